@@ -1,0 +1,54 @@
+package embedded
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config says how to run a broker. Only Dir is required, and a field left zero
+// has the default that docs/operations.md gives.
+type Config struct {
+	// Dir is the data directory. It is made if it is missing.
+	Dir string
+	// Listen is the address for Weir's clients. The default is a free port on loopback.
+	Listen string
+	// Metrics is the address of /metrics and /healthz. The default is none.
+	Metrics string
+	// Kafka is the address for Kafka's clients. The default is none.
+	Kafka string
+	// KafkaAdvertise is the address that Kafka's clients are told to use. The
+	// default is the one that each connected to.
+	KafkaAdvertise string
+
+	// TLSCert and TLSKey are PEM files, read again when they change.
+	TLSCert, TLSKey string
+	// Tokens is a file made by `weir token create`, read again when it changes.
+	Tokens string
+	// Insecure allows an address other than loopback without both TLS and tokens.
+	Insecure bool
+
+	// NoAutoCreate stops a produce from making its topic.
+	NoAutoCreate bool
+	// Topics are the settings of new topics, where their maker gives none.
+	Topics TopicDefaults
+
+	// MinFree is the room, in bytes, below which produces get "disk full".
+	MinFree int64
+	// The limits of the same names.
+	MaxRecordBytes, MaxPartitions, MaxGroups, MaxConnections, MaxBufferBytes int
+
+	// Logger gets the broker's log. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// TopicDefaults are the settings of `weir topic create`.
+type TopicDefaults struct {
+	Partitions     int
+	Durability     string // "sync", "interval" or "fast"
+	SyncInterval   time.Duration
+	SegmentBytes   int64
+	Retention      time.Duration
+	RetentionBytes int64
+	Capacity       int64
+	WhenFull       string // "drop-oldest" or "reject"
+}

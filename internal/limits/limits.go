@@ -1,0 +1,76 @@
+// Package limits holds every bound in Weir. docs/operations.md has the same
+// list as a table, and an error that a limit causes names it.
+package limits
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// Bounds that are part of the formats, or that no deployment needs to change.
+const (
+	RecordCeiling = 64 << 20                   // what max-record-bytes can be raised to
+	FrameSlack    = 64 << 10                   // a frame's room beyond its largest record
+	FrameCeiling  = RecordCeiling + FrameSlack // no request and no stored batch is larger
+	SmallFrame    = 16 << 10                   // a hello's limit; frames up to this size need no buffer of their own
+	Headers       = 1024                       // per record
+	NameBytes     = 200                        // of a topic, a group or a client
+	ListLength    = 1 << 16                    // entries in one list of a message
+	InFlight      = 128                        // unanswered requests per connection
+	Window        = 5                          // unresolved batches per producer and partition
+	Producers     = 1024                       // remembered per partition
+	FetchBytes    = 16 << 20                   // per fetch, beyond its first batch
+	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
+	Syncs         = 64                         // fsyncs under way at once
+
+	FetchWait      = time.Minute // the longest that a request waits for news
+	MinSession     = 100 * time.Millisecond
+	MaxSession     = time.Hour // also the longest time to release a partition
+	DefaultSession = 6 * time.Second
+	DefaultRelease = 30 * time.Second
+)
+
+// Limits are the bounds that can be set. Zero means the default.
+type Limits struct {
+	RecordBytes   int           // max-record-bytes: a record's key, value and headers together
+	Partitions    int           // max-partitions: of all topics together
+	Groups        int           // max-groups
+	Connections   int           // max-connections: of all listeners together
+	BufferBytes   int           // max-buffer-bytes: large frames held in memory, of all connections together
+	UnsyncedBytes int           // per partition; beyond it producers wait for the disk
+	SnapshotBytes int           // commits appended to __offsets before it is snapshotted
+	ReserveBytes  int           // size of the file that is given up for commits on a full disk
+	MinFree       int64         // min-free: produces are refused when the disk has less room
+	HelloTimeout  time.Duration // to finish TLS and the hello
+	FrameTimeout  time.Duration // to finish a frame once begun, or to take one piece of a reply
+}
+
+// WithDefaults fills in what was left zero, and checks the rest.
+func (l Limits) WithDefaults() (Limits, error) {
+	l.RecordBytes = cmp.Or(l.RecordBytes, 1<<20)
+	l.Partitions = cmp.Or(l.Partitions, 10_000)
+	l.Groups = cmp.Or(l.Groups, 10_000)
+	l.Connections = cmp.Or(l.Connections, 4096)
+	l.BufferBytes = cmp.Or(l.BufferBytes, max(64<<20, 2*l.FrameBytes()))
+	l.UnsyncedBytes = cmp.Or(l.UnsyncedBytes, 16<<20)
+	l.SnapshotBytes = cmp.Or(l.SnapshotBytes, 1<<20)
+	l.ReserveBytes = cmp.Or(l.ReserveBytes, 1<<20)
+	l.MinFree = cmp.Or(l.MinFree, 64<<20)
+	l.HelloTimeout = cmp.Or(l.HelloTimeout, 5*time.Second)
+	l.FrameTimeout = cmp.Or(l.FrameTimeout, 30*time.Second)
+	switch {
+	case l.RecordBytes < 0 || l.RecordBytes > RecordCeiling:
+		return l, fmt.Errorf("max-record-bytes is %d; it must be from 1 byte to 64 MiB", l.RecordBytes)
+	case l.BufferBytes < l.FrameBytes():
+		return l, fmt.Errorf("max-buffer-bytes is %d; it must hold one frame of %d bytes", l.BufferBytes, l.FrameBytes())
+	case min(l.Partitions, l.Groups) < 0 || max(l.Partitions, l.Groups) > ListLength:
+		return l, fmt.Errorf("max-partitions and max-groups must be from 1 to %d", ListLength)
+	case l.Connections < 0 || l.MinFree < 0:
+		return l, fmt.Errorf("max-connections (%d) and min-free (%d) must not be negative", l.Connections, l.MinFree)
+	}
+	return l, nil
+}
+
+// FrameBytes is the largest request, which always has room for one record.
+func (l Limits) FrameBytes() int { return max(l.RecordBytes, 1<<20) + FrameSlack }

@@ -1,0 +1,60 @@
+package vfs
+
+import (
+	"io"
+	"os"
+
+	"github.com/gofrs/flock"
+)
+
+// OS is the real file system. What it makes is private to its owner.
+var OS FS = osFS{}
+
+type osFS struct{}
+
+type osFile struct{ *os.File }
+
+func open(path string, flag int) (File, error) {
+	f, err := openFile(path, flag)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{f}, nil
+}
+
+func (osFS) Create(path string) (File, error) { return open(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC) }
+func (osFS) Open(path string) (File, error)   { return open(path, os.O_RDONLY) }
+func (osFS) Edit(path string) (File, error)   { return open(path, os.O_RDWR) }
+func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
+func (osFS) RemoveAll(path string) error      { return os.RemoveAll(path) }
+
+func (osFS) Size(path string) (int64, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (osFS) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = e.Name()
+	}
+	return names, err
+}
+
+// Lock uses flock(2), or LockFileEx on Windows. The kernel drops either when
+// the process dies, so no lock is ever stale.
+func (osFS) Lock(path string) (io.Closer, error) {
+	lock := flock.New(path, flock.SetPermissions(0o600))
+	ok, err := lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !ok {
+		return nil, ErrLocked
+	}
+	return lock, nil
+}

@@ -1,0 +1,27 @@
+package vfs
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sync is fdatasync, which stores the data and the size but not the times. Over
+// bytes that the file already had, it therefore costs no journal commit.
+func (f osFile) Sync() error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var syncErr error
+	err = raw.Control(func(fd uintptr) {
+		for syncErr = unix.EINTR; errors.Is(syncErr, unix.EINTR); { // a signal, not a failure
+			syncErr = unix.Fdatasync(int(fd))
+		}
+	})
+	if err = errors.Join(err, syncErr); err != nil {
+		return &os.PathError{Op: "fdatasync", Path: f.Name(), Err: err}
+	}
+	return nil
+}

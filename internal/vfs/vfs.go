@@ -1,0 +1,134 @@
+// Package vfs is the few file operations that Weir uses. All disk access passes
+// through it, so that tests can crash, stall or fail each one.
+package vfs
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"path/filepath"
+)
+
+// FS is a file system. Errors match fs.ErrNotExist and fs.ErrExist where they
+// apply. No change to a directory is durable until SyncDir.
+type FS interface {
+	// Create makes an empty file, or empties one, for reading and writing.
+	Create(path string) (File, error)
+	// Open opens a file for reading.
+	Open(path string) (File, error)
+	// Edit opens a file for reading and writing.
+	Edit(path string) (File, error)
+	// Size is a file's length.
+	Size(path string) (int64, error)
+	// Mkdir makes one directory.
+	Mkdir(path string) error
+	// List names a directory's entries, sorted.
+	List(dir string) ([]string, error)
+	// Rename moves a file or directory within its directory, atomically, replacing any file at to.
+	Rename(from, to string) error
+	// RemoveAll removes a file or a tree, if there is one. Open files stay readable.
+	RemoveAll(path string) error
+	// SyncDir makes a directory's entries durable.
+	SyncDir(dir string) error
+	// Lock takes a lock that ends with the process, or returns ErrLocked.
+	Lock(path string) (io.Closer, error)
+	// Free is the number of bytes that can still be written under dir.
+	Free(dir string) (int64, error)
+}
+
+// File is an open file. Its methods may be called concurrently.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Truncate(size int64) error
+	// Sync makes the contents and the size durable.
+	Sync() error
+}
+
+// ErrLocked means that another process holds a lock.
+var ErrLocked = errors.New("locked by another process")
+
+// ErrUnsure marks a failure after which nobody knows what the disk holds: that
+// of a sync, or of the rename that was to publish a change. Linux forgets dirty
+// pages when an fsync fails, so a second try would succeed and prove nothing.
+// Whoever gets this error must stop.
+var ErrUnsure = errors.New("the state of the disk is unknown")
+
+type unsure struct{ error }
+
+func (e unsure) Unwrap() []error { return []error{e.error, ErrUnsure} }
+
+// Unsure marks err, if it is not nil, as ErrUnsure.
+func Unsure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unsure{err}
+}
+
+// TempSuffix ends the name of a file or directory that is not yet in place.
+const TempSuffix = ".new"
+
+// ReadFile returns the contents of a small file.
+func ReadFile(fsys FS, path string) ([]byte, error) {
+	f, err := fsys.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<62))
+	return data, errors.Join(err, f.Close())
+}
+
+// WriteFile makes a file with durable contents. Its name is not yet durable.
+func WriteFile(fsys FS, path string, data []byte) error {
+	f, err := fsys.Create(path)
+	if err != nil {
+		return err
+	}
+	if _, err = f.WriteAt(data, 0); err == nil {
+		err = Unsure(f.Sync())
+	}
+	return errors.Join(err, f.Close())
+}
+
+// Replace durably makes or replaces a file. A crash leaves the old contents or
+// the new, never a mixture; an error other than ErrUnsure leaves the old.
+func Replace(fsys FS, path string, data []byte) error {
+	temp := path + TempSuffix
+	if err := WriteFile(fsys, temp, data); err != nil {
+		return errors.Join(err, fsys.RemoveAll(temp))
+	}
+	return Publish(fsys, temp, path)
+}
+
+// Publish renames, durably.
+func Publish(fsys FS, from, to string) error {
+	if err := fsys.Rename(from, to); err != nil {
+		if IsFull(err) { // refused for want of a directory entry, before anything changed
+			return err
+		}
+		return Unsure(err)
+	}
+	return Unsure(fsys.SyncDir(filepath.Dir(to)))
+}
+
+// MkdirAll makes a directory and any missing parents, and makes its name
+// durable, whether or not it was there before.
+func MkdirAll(fsys FS, dir string) error {
+	parent := filepath.Dir(dir)
+	err := fsys.Mkdir(dir)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err = MkdirAll(fsys, parent); err == nil {
+			err = fsys.Mkdir(dir)
+		}
+	}
+	existed := errors.Is(err, fs.ErrExist)
+	if err != nil && !existed {
+		return err
+	}
+	if err = fsys.SyncDir(parent); existed && errors.Is(err, fs.ErrPermission) {
+		return nil // a parent that we may not read is not one that we changed
+	}
+	return Unsure(err)
+}

@@ -1,0 +1,142 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
+)
+
+// Message is a frame's body. It names its fields once, in order, and that one
+// description both encodes and decodes it, so the two cannot drift apart.
+type Message interface{ fields(c *codec) }
+
+type codec struct {
+	buf      []byte // what has been encoded, or what is left to decode
+	decoding bool
+	problem  string // the first one met
+}
+
+func (c *codec) fail(problem string) {
+	if c.problem == "" {
+		c.problem = problem
+	}
+	c.buf = nil
+}
+
+// take consumes n bytes, or fails if the body has fewer.
+func (c *codec) take(n uint64) []byte {
+	if n > uint64(len(c.buf)) {
+		c.fail("it ends in the middle of a field")
+		return nil
+	}
+	b := c.buf[:n:n]
+	c.buf = c.buf[n:]
+	return b
+}
+
+// number is a uvarint. Negative numbers do not occur in fields of this kind.
+func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int32 | ~int64](c *codec, v *T) {
+	if !c.decoding {
+		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
+		return
+	}
+	u, n := binary.Uvarint(c.buf)
+	if n <= 0 || T(u) < 0 || uint64(T(u)) != u {
+		c.fail("a number is cut short or out of range")
+		*v = 0
+		return
+	}
+	*v, c.buf = T(u), c.buf[n:]
+}
+
+// signed is a zigzag varint.
+func (c *codec) signed(v *int64) {
+	zigzag := uint64(*v<<1) ^ uint64(*v>>63)
+	if number(c, &zigzag); c.decoding {
+		*v = int64(zigzag>>1) ^ -int64(zigzag&1)
+	}
+}
+
+func (c *codec) flag(v *bool) {
+	var n uint8
+	if *v {
+		n = 1
+	}
+	if number(c, &n); c.decoding {
+		*v = n != 0
+	}
+}
+
+// id is a topic's identity: eight bytes, big-endian.
+func (c *codec) id(v *uint64) {
+	if !c.decoding {
+		c.buf = binary.BigEndian.AppendUint64(c.buf, *v)
+	} else if b := c.take(8); b != nil {
+		*v = binary.BigEndian.Uint64(b)
+	}
+}
+
+func (c *codec) bytes(v *[]byte) {
+	size := uint64(len(*v))
+	if number(c, &size); c.decoding {
+		*v = c.take(size)
+	} else {
+		c.buf = append(c.buf, *v...)
+	}
+}
+
+func (c *codec) text(v *string) {
+	b := []byte(*v)
+	if c.bytes(&b); c.decoding {
+		*v = string(b)
+	}
+}
+
+// failure is a code, and unless that is 0, a class and a sentence.
+func (c *codec) failure(v **errcode.Error) {
+	var e errcode.Error
+	if *v != nil && !c.decoding {
+		e = **v
+	}
+	if number(c, &e.Code); e.Code != 0 {
+		number(c, &e.Class)
+		c.text(&e.Message)
+	}
+	if c.decoding {
+		if *v = nil; e.Code != 0 {
+			*v = new(e)
+		}
+	}
+}
+
+func (c *codec) position(p *settings.Position) {
+	number(c, &p.Kind)
+	c.signed(&p.Value)
+}
+
+func (c *codec) setting(v *settings.Value) {
+	c.text(&v.Name)
+	c.signed(&v.Value)
+}
+
+// list is a count and that many entries. It grows as entries are really found,
+// so a false count allocates nothing.
+func list[T any](c *codec, v *[]T, entry func(*codec, *T)) {
+	count := uint64(len(*v))
+	if number(c, &count); !c.decoding {
+		for i := range *v {
+			entry(c, &(*v)[i])
+		}
+		return
+	}
+	if count > limits.ListLength {
+		c.fail(fmt.Sprintf("a list of %d entries is over the limit of %d", count, limits.ListLength))
+	}
+	for *v = (*v)[:0]; count > 0 && c.problem == ""; count-- {
+		*v = append(*v, *new(T))
+		entry(c, &(*v)[len(*v)-1])
+	}
+}

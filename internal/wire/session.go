@@ -1,0 +1,65 @@
+package wire
+
+import "github.com/weirmq/weir/internal/errcode"
+
+// Empty is the body of a request or reply that has nothing to say.
+type Empty struct{}
+
+func (*Empty) fields(*codec) {}
+
+// Name is the body of a request about one topic or group.
+type Name struct{ Name string }
+
+func (m *Name) fields(c *codec) { c.text(&m.Name) }
+
+// Failure is the body of an Error frame.
+type Failure struct{ Err *errcode.Error }
+
+func (m *Failure) fields(c *codec) {
+	if c.failure(&m.Err); m.Err == nil && c.decoding {
+		c.fail("an error frame has no error")
+	}
+}
+
+// Hello is the first frame of a connection.
+type Hello struct {
+	Magic                  string
+	MinVersion, MaxVersion uint32
+	Token                  string
+	Client                 string // shown as the owner of a member's partitions
+}
+
+func (m *Hello) fields(c *codec) {
+	c.text(&m.Magic)
+	number(c, &m.MinVersion)
+	number(c, &m.MaxVersion)
+	c.text(&m.Token)
+	c.text(&m.Client)
+}
+
+// Welcome accepts a hello, and gives the limits that the client must keep to.
+type Welcome struct {
+	Version     uint32
+	RecordBytes int32
+	FrameBytes  int32 // of a request's body
+	Headers     int32
+	InFlight    int32
+}
+
+func (m *Welcome) fields(c *codec) {
+	number(c, &m.Version)
+	number(c, &m.RecordBytes)
+	number(c, &m.FrameBytes)
+	number(c, &m.Headers)
+	number(c, &m.InFlight)
+}
+
+// Health lists what is wrong with a broker: nothing, if it is well.
+type Health struct{ Problems []string }
+
+func (m *Health) fields(c *codec) { list(c, &m.Problems, (*codec).text) }
+
+// Chunk is a piece of a backup.
+type Chunk struct{ Data []byte }
+
+func (m *Chunk) fields(c *codec) { c.bytes(&m.Data) }
