@@ -28,15 +28,10 @@ func (g *Group) Grants(id MemberID) []Grant {
 	if m == nil {
 		return nil
 	}
-	grants := make([]Grant, 0, len(m.owned))
-	for s := range m.owned {
-		grants = append(grants, Grant{s.Partition, s.grant, s.revoked})
+	grants := make([]Grant, len(m.owned))
+	for i, s := range m.owned {
+		grants[i] = Grant{s.Partition, s.grant, s.revoked}
 	}
-	slices.SortFunc(grants, func(a, b Grant) int {
-		return cmp.Or(
-			cmp.Compare(a.Partition.Topic, b.Partition.Topic),
-			cmp.Compare(a.Partition.Index, b.Partition.Index))
-	})
 	return grants
 }
 
@@ -45,7 +40,7 @@ func (g *Group) Grants(id MemberID) []Grant {
 // burst of joins settles without a round trip for each.
 func (g *Group) Collect(id MemberID) []Grant {
 	if m := g.member(id); m != nil {
-		for s := range m.owned {
+		for _, s := range m.owned {
 			s.told = true
 		}
 	}
@@ -95,7 +90,7 @@ func (g *Group) followPlan(now Time, s *slot) {
 	default:
 		g.endGrant(s)
 		if s.owner = s.planned; s.owner != nil {
-			s.owner.owned[s] = struct{}{}
+			s.owner.owned = slices.Insert(s.owner.owned, s.owner.place(s), s)
 			g.number(s)
 		}
 	}
@@ -119,7 +114,8 @@ func (g *Group) endGrant(s *slot) {
 	if s.owner == nil {
 		return
 	}
-	delete(s.owner.owned, s)
+	i := s.owner.place(s)
+	s.owner.owned = slices.Delete(s.owner.owned, i, i+1)
 	delete(s.owner.due, s)
 	g.changed(s.owner)
 	s.owner, s.grant, s.told, s.revoked = nil, 0, false, false
@@ -127,4 +123,12 @@ func (g *Group) endGrant(s *slot) {
 
 func (g *Group) changed(m *member) {
 	g.decided.Changed = append(g.decided.Changed, m.id)
+}
+
+// place returns where s is, or belongs, in m.owned.
+func (m *member) place(s *slot) int {
+	i, _ := slices.BinarySearchFunc(m.owned, s, func(a, b *slot) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
+	})
+	return i
 }

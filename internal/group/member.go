@@ -38,7 +38,7 @@ type member struct {
 	shares []*share // one for each topic that it subscribes to
 	load   int      // the slots in all its shares
 
-	owned map[*slot]struct{}
+	owned []*slot        // sorted by partition
 	due   map[*slot]Time // those of owned that are revoked, and when each must be released
 }
 
@@ -47,7 +47,7 @@ type member struct {
 func (g *Group) Join(now Time, id MemberID, spec Spec) Decisions {
 	i, ok := g.searchMember(id)
 	if !ok {
-		m := &member{id: id, owned: map[*slot]struct{}{}, due: map[*slot]Time{}}
+		m := &member{id: id, due: map[*slot]Time{}}
 		g.members = slices.Insert(g.members, i, m)
 	}
 	m := g.members[i]
@@ -128,8 +128,8 @@ func (g *Group) remove(id MemberID) {
 	i, _ := g.searchMember(id)
 	m := g.members[i]
 	g.subscribe(m, nil)
-	for s := range m.owned {
-		g.endGrant(s)
+	for len(m.owned) > 0 {
+		g.endGrant(m.owned[len(m.owned)-1])
 	}
 	g.members = slices.Delete(g.members, i, i+1)
 }
