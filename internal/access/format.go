@@ -18,12 +18,12 @@ import (
 	"golang.org/x/text/encoding"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
 )
 
-const (
-	fileVersion   = 1
-	maxNameLength = 200
-)
+const fileVersion = 1
 
 // Token describes a token. The secret is not part of it: only its hash is kept.
 // A secret is 256 random bits, so a plain hash is as strong as a slow one.
@@ -53,22 +53,18 @@ type tokenEntry struct {
 // Validate reports what is wrong with the token's name, rights or prefixes.
 func (t Token) Validate() error {
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
-	if t.Name == "" || len(t.Name) > maxNameLength || !utf8.ValidString(t.Name) || strings.ContainsFunc(t.Name, unprintable) {
-		return fmt.Errorf("a token's name is 1 to %d bytes of printable text", maxNameLength)
+	if t.Name == "" || len(t.Name) > limits.NameBytes || !utf8.ValidString(t.Name) || strings.ContainsFunc(t.Name, unprintable) {
+		return fmt.Errorf("a token's name is 1 to %d bytes of printable text", limits.NameBytes)
 	}
 	if t.Rights == 0 {
 		return errors.New("a token needs at least one of the rights produce, consume and admin")
 	}
 	for _, prefix := range t.Prefixes {
-		if prefix == "" || strings.ContainsFunc(prefix, notInTopicName) {
+		if settings.CheckTopicName(prefix) != nil {
 			return fmt.Errorf("bad prefix %q: a prefix is the plain start of a topic's name (A-Z a-z 0-9 . _ -), with no wildcard", prefix)
 		}
 	}
 	return nil
-}
-
-func notInTopicName(r rune) bool {
-	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-", r)
 }
 
 func readTokensFile(path string) ([]byte, error) {
