@@ -1,0 +1,65 @@
+# Example rules for Prometheus. They expect the broker's scrape job to be
+# called "weir". docs/operations.md says what to do about each.
+groups:
+  - name: weir
+    rules:
+      - alert: WeirDown
+        expr: up{job="weir"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: WeirUnhealthy
+        expr: weir_healthy == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is unhealthy: weir health names the cause"
+
+      - alert: WeirDamage
+        expr: weir_damaged_partitions > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} damaged partition(s)"
+
+      - alert: WeirDiskFilling
+        expr: predict_linear(weir_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "the disk of {{ $labels.instance }} will be full within 6 hours"
+
+      - alert: WeirSlowDisk
+        expr: histogram_quantile(0.99, rate(weir_fsync_duration_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "one fsync in a hundred on {{ $labels.instance }} takes over 250 ms"
+
+      - alert: WeirGroupBehind
+        expr: max without (partition) (weir_group_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "group {{ $labels.group }} is over 5 minutes behind in {{ $labels.topic }}"
+
+      - alert: WeirGroupMissedRecords
+        expr: sum without (partition) (increase(weir_group_missed_records_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "records of {{ $labels.topic }} expired before group {{ $labels.group }} read them"
+
+      - alert: WeirGroupUnstable
+        expr: increase(weir_group_rebalances_total[10m]) > 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "members of group {{ $labels.group }} keep coming and going"
+
+      - alert: WeirDescriptorsLow
+        expr: process_open_fds{job="weir"} / process_max_fds > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has used over 80% of its file descriptors"

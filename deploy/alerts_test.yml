@@ -1,0 +1,51 @@
+# promtool test rules deploy/alerts_test.yml
+# Each rule gets a series that must fire ("bad") and one that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="weir",instance="bad"}', values: 0x70}
+      - {series: 'up{job="weir",instance="good"}', values: 1x70}
+      - {series: 'up{job="other",instance="good"}', values: 0x70}
+      - {series: 'weir_healthy{instance="bad"}', values: 0x70}
+      - {series: 'weir_healthy{instance="good"}', values: 1x70}
+      - {series: 'weir_damaged_partitions{instance="bad"}', values: 2x70}
+      - {series: 'weir_damaged_partitions{instance="good"}', values: 0x70}
+      - {series: 'weir_disk_free_bytes{instance="bad"}', values: 1000-10x70}
+      - {series: 'weir_disk_free_bytes{instance="good"}', values: 1000-1x70}
+      - {series: 'weir_fsync_duration_seconds_bucket{instance="bad",le="0.25"}', values: 0+90x70}
+      - {series: 'weir_fsync_duration_seconds_bucket{instance="bad",le="1"}', values: 0+100x70}
+      - {series: 'weir_fsync_duration_seconds_bucket{instance="bad",le="+Inf"}', values: 0+100x70}
+      - {series: 'weir_fsync_duration_seconds_bucket{instance="good",le="0.25"}', values: 0+100x70}
+      - {series: 'weir_fsync_duration_seconds_bucket{instance="good",le="+Inf"}', values: 0+100x70}
+      - {series: 'weir_group_lag_seconds{group="bad",topic="t",partition="0"}', values: 0x70}
+      - {series: 'weir_group_lag_seconds{group="bad",topic="t",partition="1"}', values: 0+60x70}
+      - {series: 'weir_group_lag_seconds{group="good",topic="t",partition="0"}', values: 200x70}
+      - {series: 'weir_group_missed_records_total{group="bad",topic="t",partition="0"}', values: 0x55 7x15}
+      - {series: 'weir_group_missed_records_total{group="good",topic="t",partition="0"}', values: 7x70}
+      - {series: 'weir_group_rebalances_total{group="bad"}', values: 0+5x70}
+      - {series: 'weir_group_rebalances_total{group="good"}', values: 0x55 50x15}
+      - {series: 'process_open_fds{job="weir",instance="bad"}', values: 900x70}
+      - {series: 'process_max_fds{job="weir",instance="bad"}', values: 1000x70}
+      - {series: 'process_open_fds{job="weir",instance="good"}', values: 100x70}
+      - {series: 'process_max_fds{job="weir",instance="good"}', values: 1000x70}
+    promql_expr_test:
+      - expr: count by (alertname, instance, group) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="WeirDown",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirUnhealthy",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirDamage",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirDiskFilling",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirSlowDisk",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirGroupBehind",group="bad"}', value: 1}
+          - {labels: '{alertname="WeirGroupMissedRecords",group="bad"}', value: 1}
+          - {labels: '{alertname="WeirGroupUnstable",group="bad"}', value: 1}
+          - {labels: '{alertname="WeirDescriptorsLow",instance="bad"}', value: 1}
+    alert_rule_test:
+      - alertname: WeirGroupBehind
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, group: bad, topic: t}
+            exp_annotations: {summary: group bad is over 5 minutes behind in t}
