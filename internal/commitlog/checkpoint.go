@@ -1,0 +1,157 @@
+package commitlog
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// The checkpoint is how recovery tells damage from a torn tail: it names a point
+// up to which the log is known to have been synced.
+//
+// Its file holds two copies, which are overwritten and synced one after the
+// other, so a crash harms at most one and so does a flipped bit. Writing a new
+// file and renaming it would be as atomic, but needs free space, and moving the
+// start is how a full disk gets some.
+const (
+	CheckpointName  = "checkpoint"
+	checkpointMagic = "WCKP"
+	secondCopy      = 512 // its position: in a sector of its own
+	checkpointEvery = time.Second
+)
+
+// Checkpoint is what the file holds.
+type Checkpoint struct {
+	Start   int64 // the oldest retained offset
+	Segment int64 // base of the segment in which Synced lies
+	Synced  Mark
+}
+
+func (c Checkpoint) encode() []byte {
+	return envelope.SealInts(checkpointMagic, c.Start, c.Segment, c.Synced.Offset, c.Synced.Pos, c.Synced.Time)
+}
+
+// File is the contents of a new checkpoint file.
+func (c Checkpoint) File() []byte {
+	file := make([]byte, secondCopy)
+	copy(file, c.encode())
+	return append(file, c.encode()...)
+}
+
+func decodeCheckpoint(b []byte) (Checkpoint, error) {
+	f, err := envelope.OpenInts(checkpointMagic, b, 5)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	return Checkpoint{f[0], f[1], Mark{f[2], f[3], f[4]}}, nil
+}
+
+type checkpointFile struct {
+	last   Checkpoint
+	shaky  bool // the first copy is on the disk, but the second may not be
+	lost   bool // neither copy can be read
+	closed bool
+}
+
+// ReadCheckpoint reads a partition's checkpoint. One that is missing or has no
+// good copy is envelope.ErrDamaged.
+func ReadCheckpoint(fsys vfs.FS, dir string) (Checkpoint, error) {
+	file, err := readCheckpoint(fsys, dir)
+	return file.last, err
+}
+
+func readCheckpoint(fsys vfs.FS, dir string) (checkpointFile, error) {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, CheckpointName))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return checkpointFile{}, err
+	}
+	first, err := decodeCheckpoint(data)
+	second, secondErr := decodeCheckpoint(data[min(secondCopy, len(data)):])
+	if errors.Is(err, envelope.ErrDamaged) {
+		return checkpointFile{last: second, lost: secondErr != nil}, secondErr
+	}
+	// The second is written only once the first is synced. If they are equal it
+	// was the last one written, and may be in the page cache alone.
+	return checkpointFile{last: first, shaky: secondErr != nil || first == second}, err
+}
+
+// save writes c, never touching one copy unless the other is on the disk.
+func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err error) {
+	path := filepath.Join(dir, CheckpointName)
+	if file.lost {
+		if err = vfs.Replace(fsys, path, c.File()); err == nil {
+			*file = checkpointFile{last: c}
+		}
+		return err
+	}
+	f, err := fsys.Edit(path)
+	if err != nil {
+		file.lost = errors.Is(err, fs.ErrNotExist)
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	put := func(pos int64, c Checkpoint) error {
+		if _, err := f.WriteAt(c.encode(), pos); err != nil {
+			return err
+		}
+		if err := f.Sync(); err != nil {
+			return vfs.Unsure(err)
+		}
+		file.last, file.shaky = c, pos != secondCopy
+		return nil
+	}
+	if file.shaky {
+		if err := put(secondCopy, file.last); err != nil {
+			return err
+		}
+	}
+	if err := put(0, c); err != nil {
+		return err
+	}
+	return put(secondCopy, c)
+}
+
+// Checkpoint records the start and the synced end now, as a timer does within a
+// second of each change.
+func (l *Log) Checkpoint() error {
+	l.checkpointMu.Lock()
+	defer l.checkpointMu.Unlock()
+	if l.position() == l.checkpoint.last && !l.checkpoint.lost {
+		return nil
+	}
+	return l.saveCheckpoint()
+}
+
+func (l *Log) position() Checkpoint {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Checkpoint{l.start, l.active().base, l.synced}
+}
+
+// saveCheckpoint needs checkpointMu.
+func (l *Log) saveCheckpoint() error {
+	l.mu.Lock()
+	failed := l.failed
+	l.mu.Unlock()
+	if failed || l.checkpoint.closed {
+		return errClosed
+	}
+	return l.checked(l.checkpoint.save(l.env.FS, l.dir, l.position()))
+}
+
+// scheduleCheckpoint needs mu.
+func (l *Log) scheduleCheckpoint() {
+	if l.timer != nil {
+		return
+	}
+	l.timer = time.AfterFunc(checkpointEvery, func() {
+		l.mu.Lock()
+		l.timer = nil
+		l.mu.Unlock()
+		l.warn("save a checkpoint", l.Checkpoint())
+	})
+}

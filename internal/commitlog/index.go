@@ -1,0 +1,96 @@
+package commitlog
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// The index is a mark for about every 32 KiB of a segment. It is only a cache:
+// it is written once, when its segment is sealed, never synced, and built again
+// from the segment whenever it is missing, stale or wrong.
+//
+// Its file is an envelope around the segment's size and then each mark's
+// offset, position and time.
+const (
+	IndexSuffix = ".idx"
+	indexMagic  = "WIDX"
+	indexEvery  = 32 << 10
+)
+
+// IndexPath names the index of a segment.
+func IndexPath(segmentPath string) string {
+	return strings.TrimSuffix(segmentPath, SegmentSuffix) + IndexSuffix
+}
+
+// extend adds at to an index, if it is far enough from the last entry.
+func extend(index []Mark, at Mark) []Mark {
+	if at.Pos-index[len(index)-1].Pos < indexEvery {
+		return index
+	}
+	return append(index, at)
+}
+
+// index offers the start of a batch just written to the active segment's index.
+func (l *Log) index(active *segment, at Mark) {
+	// Only the writer changes the active segment's index, so it may read it freely.
+	if longer := extend(active.index, at); len(longer) > len(active.index) {
+		l.env.cache.setIndex(active, longer)
+	}
+}
+
+// saveIndex writes a sealed segment's index, unless the segment has been removed.
+func (l *Log) saveIndex(s *segment, index []Mark) {
+	l.checkpointMu.Lock()
+	defer l.checkpointMu.Unlock()
+	l.mu.Lock()
+	fields, removed := []int64{s.size}, s.base < l.segments[0].base
+	l.mu.Unlock()
+	if removed || l.checkpoint.closed {
+		return
+	}
+	for _, m := range index {
+		fields = append(fields, m.Offset, m.Pos, m.Time)
+	}
+	f, err := l.env.FS.Create(IndexPath(s.path))
+	if err == nil {
+		_, err = f.WriteAt(envelope.SealInts(indexMagic, fields...), 0)
+		err = errors.Join(err, f.Close())
+	}
+	l.warn("save an index", err)
+}
+
+// loadIndex reads the index of a sealed segment that ends at limit. It returns
+// nil for one that cannot be trusted, whatever the reason.
+func (l *Log) loadIndex(s *segment, limit Mark) (index []Mark) {
+	data, err := vfs.ReadFile(l.env.FS, IndexPath(s.path))
+	if err != nil {
+		return nil
+	}
+	fields, err := envelope.OpenInts(indexMagic, data, 4)
+	if err != nil || fields[0] != limit.Pos || fields[1] != s.base || fields[2] != SegmentHeaderSize {
+		return nil
+	}
+	for f := fields[1:]; len(f) >= 3; f = f[3:] {
+		index = append(index, Mark{f[0], f[1], f[2]})
+	}
+	return index
+}
+
+// rebuildIndex reads the whole of a sealed segment, and so finds all its damage.
+func (l *Log) rebuildIndex(s *segment, limit Mark) ([]Mark, error) {
+	at, err := l.header(s)
+	if err != nil {
+		return nil, err
+	}
+	sc := NewScanner(s.file, at, limit)
+	defer sc.Close()
+	index, err := l.survey(s, sc, []Mark{at}, nil)
+	if err == nil {
+		l.env.Logger.Info("rebuilt an index", "file", IndexPath(s.path))
+		l.saveIndex(s, index)
+	}
+	return index, err
+}

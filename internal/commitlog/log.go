@@ -1,0 +1,197 @@
+// Package commitlog is one partition: a directory of segment files, and the
+// rules that make an acknowledgement true.
+//
+// Every batch takes the same path, and three offsets say how far each has come:
+//
+//	start <= synced <= written <= next
+//	         |         |          `- queued in memory, with an offset    append.go
+//	         |         `- handed to the kernel: survives a kill          write.go
+//	         `- on the disk: survives a power cut, and can be read       sync.go
+//
+// A topic's durability mode chooses only when the sync starts, and at which of
+// the last two steps the producer is told.
+package commitlog
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Env is what the logs of one broker share. All its fields are required.
+type Env struct {
+	FS            vfs.FS
+	Logger        *slog.Logger
+	Clock         Clock
+	UnsyncedBytes int
+	OnSync        func(took time.Duration)
+	OnFail        func(error) // a log has met vfs.ErrUnsure, and the broker must stop
+
+	cache cache
+	once  sync.Once
+	syncs chan struct{} // one slot for each fsync under way
+}
+
+// Mark is a boundary between two batches.
+type Mark struct {
+	Offset int64 // of the batch after it
+	Pos    int64 // in the segment's file
+	Time   int64 // append time of the batch before it
+}
+
+// Log is one partition. Its methods may be called concurrently.
+type Log struct {
+	env    *Env
+	dir    string
+	opened time.Duration // monotonic
+
+	// The locks nest in this order. mu is never held across I/O, so a stalled
+	// disk stalls only those who need the disk.
+	writeMu      sync.Mutex // held to change the active segment's file; guards allocated
+	syncMu       sync.Mutex // held across an fsync: of two at once, only one might hear of a failure
+	checkpointMu sync.Mutex // guards checkpoint, and the removal of segments
+	mu           sync.Mutex // guards all from settings down
+
+	allocated  int64 // size of the active segment's file, zeros ahead included
+	checkpoint checkpointFile
+
+	settings  settings.Topic
+	segments  []*segment // by offset, never empty; the last is active
+	start     int64
+	floor     int64 // the slowest group's commit
+	synced    Mark  // changes under syncMu too
+	written   Mark  // changes under writeMu too
+	next      Mark  // its Pos is unused
+	acked     int64 // end of the last batch acknowledged before its sync
+	queue     *[]byte
+	unsynced  int64     // bytes queued or written, and not synced
+	drained   sync.Cond // signalled when unsynced falls or refusal is set
+	waiters   []waiter
+	producers producers
+	watchers  map[chan<- struct{}]struct{}
+	damage    []Damage
+	timer     *time.Timer // set while a checkpoint is due
+	refusal   error       // why appends are refused: closed, or failed
+	failed    bool
+
+	work, urgent chan struct{} // wake the syncer, and cut its interval short
+	closing      chan struct{}
+	stopped      chan struct{}
+}
+
+func newLog(env *Env, dir string, s settings.Topic) *Log {
+	env.once.Do(func() { env.syncs = make(chan struct{}, limits.Syncs) })
+	l := &Log{
+		env: env, dir: dir, opened: env.Clock.Mono(), settings: s,
+		producers: producers{}, watchers: map[chan<- struct{}]struct{}{},
+		work: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	l.drained.L = &l.mu
+	return l
+}
+
+func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
+
+// Range returns the oldest retained offset and the synced end.
+func (l *Log) Range() (start, end int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.start, l.synced.Offset
+}
+
+// Bytes is the size of the log's segments, without the zeros ahead.
+func (l *Log) Bytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	total := l.synced.Pos + l.unsynced
+	for _, s := range l.segments[:len(l.segments)-1] {
+		total += s.size
+	}
+	return total
+}
+
+// Configure applies a topic's changed settings.
+func (l *Log) Configure(s settings.Topic) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.settings = s
+	l.advanceRing()
+	l.notify()
+	if l.unsynced > 0 {
+		signal(l.urgent)
+	}
+}
+
+// Watch has c signalled, without blocking, whenever there may be more to read
+// or more room to write, and when the log closes.
+func (l *Log) Watch(c chan<- struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watchers[c] = struct{}{}
+}
+
+// Unwatch undoes Watch.
+func (l *Log) Unwatch(c chan<- struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.watchers, c)
+}
+
+func (l *Log) notify() {
+	for c := range l.watchers {
+		signal(c)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+var errClosed = errcode.New(errcode.Unavailable, "the partition is closed: its topic is being deleted, or the broker is stopping")
+
+// Close syncs all that was appended and records that it did. It is called once.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	l.refusal = errClosed
+	l.drained.Broadcast()
+	l.mu.Unlock()
+	close(l.closing)
+	<-l.stopped
+	l.write()
+
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	var err error
+	if l.allocated > l.written.Pos || l.synced != l.written {
+		err = l.cutAndSync()
+	}
+	err = errors.Join(err, l.Checkpoint())
+
+	l.checkpointMu.Lock()
+	defer l.checkpointMu.Unlock()
+	l.checkpoint.closed = true
+	l.mu.Lock()
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	l.notify()
+	l.mu.Unlock()
+	return errors.Join(err, l.closeSegments())
+}
+
+func (l *Log) closeSegments() (err error) {
+	for _, s := range l.segments {
+		err = errors.Join(err, l.env.cache.forget(s))
+	}
+	return errors.Join(err, l.env.cache.release(l.active()))
+}

@@ -1,0 +1,168 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"sort"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
+)
+
+// Span is a run of whole, checked batches in one segment. It holds the segment
+// open and one piece of it in memory, until Close.
+type Span struct {
+	From, To Mark
+
+	log     *Log
+	segment *segment
+	scanner *Scanner
+}
+
+// Size is the length of the span's batches.
+func (s *Span) Size() int64 { return s.To.Pos - s.From.Pos }
+
+// Copy writes the batches to w, in bounded pieces.
+func (s *Span) Copy(w io.Writer) error { return s.scanner.Copy(w, s.From.Pos, s.To.Pos) }
+
+// AppendTo appends the batches to buf.
+func (s *Span) AppendTo(buf []byte) ([]byte, error) {
+	w := bytes.NewBuffer(buf)
+	w.Grow(int(s.Size()))
+	err := s.Copy(w)
+	return w.Bytes(), err
+}
+
+// Close lets go of the segment.
+func (s *Span) Close() {
+	if s.scanner != nil {
+		s.scanner.Close()
+	}
+	s.log.warn("close a segment", s.log.env.cache.release(s.segment))
+}
+
+// Read returns the batch that holds offset, and as many after it as fit in
+// maxBytes. At the end of the log it returns nil. Its error may be a Damage.
+func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
+	span, err := l.seek(offset)
+	if span == nil {
+		return nil, err
+	}
+	// Damage only ends the span. The next read starts at it, and is told.
+	for sc := span.scanner; ; span.To = sc.At {
+		if b := sc.headerAt(sc.At.Pos); b == nil || span.Size()+b.Size() > maxBytes || sc.Next() == nil {
+			return span, nil
+		}
+	}
+}
+
+// seek returns the span of the one batch that holds offset.
+func (l *Log) seek(offset int64) (*Span, error) {
+	span, limit, err := l.open(offset)
+	if span == nil {
+		return nil, err
+	}
+	err = span.start(limit, func(m Mark) bool { return m.Offset <= offset })
+	for sc := span.scanner; err == nil; {
+		if span.From = sc.At; sc.Next() != nil {
+			if span.To = sc.At; span.To.Offset > offset {
+				return span, nil
+			}
+			continue
+		}
+		var d Damage
+		if d, err = SkipDamage(span.segment.path, sc); err == nil {
+			if d = l.report(d); d.To > offset {
+				err = d
+			}
+		}
+	}
+	span.Close()
+	return nil, err
+}
+
+// open returns an empty span in the segment that holds offset, and the end of
+// what is synced there. At the end of the log it returns nil.
+func (l *Log) open(offset int64) (*Span, Mark, error) {
+	for {
+		s, limit, err := l.locate(offset)
+		if s == nil {
+			return nil, limit, err
+		}
+		switch err := l.env.cache.acquire(l.env.FS, s); {
+		case err == nil:
+			return &Span{log: l, segment: s}, limit, nil
+		case errors.Is(err, fs.ErrNotExist):
+			return nil, limit, l.report(Damage{s.path, s.base, limit.Offset, "it is gone"})
+		case !errors.Is(err, errForgotten):
+			return nil, limit, err
+		} // retention took it just now, and locate will say so
+	}
+}
+
+func (l *Log) locate(offset int64) (s *segment, limit Mark, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.refusal != nil:
+		return nil, limit, l.refusal
+	case offset < l.start || offset > l.synced.Offset:
+		return nil, limit, errcode.New(errcode.OutOfRange, "offset %d is out of range: the partition starts at %d and ends at %d", offset, l.start, l.synced.Offset)
+	case offset == l.synced.Offset:
+		return nil, limit, nil
+	}
+	for _, d := range l.damage {
+		if d.From <= offset && offset < d.To {
+			return nil, limit, d
+		}
+	}
+	after := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].base > offset })
+	switch after {
+	case 0:
+		return nil, limit, l.missingHead()
+	case len(l.segments):
+		return l.active(), l.synced, nil
+	}
+	return l.segments[after-1], Mark{Offset: l.segments[after].base, Pos: l.segments[after-1].size}, nil
+}
+
+func (l *Log) missingHead() Damage {
+	return Damage{l.dir, l.start, l.segments[0].base, "its oldest segment is gone"}
+}
+
+// start puts the span's scanner at the last index entry for which before is true.
+func (s *Span) start(limit Mark, before func(Mark) bool) error {
+	l, seg := s.log, s.segment
+	pick := func(index []Mark) Mark {
+		return index[max(0, sort.Search(len(index), func(i int) bool { return !before(index[i]) })-1)]
+	}
+	s.scanner = NewScanner(seg.file, Mark{}, limit)
+	index := l.env.cache.index(seg)
+	if index == nil { // sealed, since the active segment's is always in memory
+		if _, err := l.header(seg); err != nil {
+			return err
+		}
+		if index = l.loadIndex(seg, limit); !s.scanner.agrees(index) {
+			var err error
+			if index, err = l.rebuildIndex(seg, limit); err != nil {
+				return err
+			}
+		}
+		l.env.cache.setIndex(seg, index)
+	}
+	s.scanner.At = pick(index)
+	return nil
+}
+
+// agrees reports whether a loaded index describes this segment, by its last entry.
+func (s *Scanner) agrees(index []Mark) bool {
+	if len(index) == 0 {
+		return false
+	}
+	last := index[len(index)-1]
+	var header [record.HeaderSize]byte
+	_, err := s.file.ReadAt(header[:], last.Pos)
+	return err == nil && record.Batch(header[:]).Offset() == last.Offset
+}

@@ -1,0 +1,103 @@
+package commitlog
+
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Group commit. An fsync costs about the same for one batch as for hundreds, so
+// all that arrives during one fsync shares the next. No timer gathers a group:
+// a lone producer gets an fsync to itself at once, and groups grow by
+// themselves as the load rises or the disk slows.
+//
+// The invariant: synced moves only to a point that was written before the
+// fsync began. What is written while it runs may or may not be covered by it.
+
+// syncer is the log's one goroutine. Close stops it.
+func (l *Log) syncer() {
+	defer close(l.stopped)
+	for {
+		select {
+		case <-l.work:
+		case <-l.closing:
+			return
+		}
+		l.awaitInterval()
+		l.env.syncs <- struct{}{}
+		l.write()
+		err := l.sync(false)
+		<-l.env.syncs
+		if err != nil {
+			return
+		}
+	}
+}
+
+// awaitInterval waits for the next tick, in the modes that have one.
+func (l *Log) awaitInterval() {
+	l.mu.Lock()
+	s, idle := l.settings, l.unsynced == 0
+	l.mu.Unlock()
+	if s.Durability == settings.Sync || idle {
+		return
+	}
+	tick := time.NewTimer(s.SyncInterval() - (l.env.Clock.Mono()-l.opened)%s.SyncInterval())
+	defer tick.Stop()
+	select {
+	case <-tick.C:
+	case <-l.urgent:
+	case <-l.closing:
+	}
+}
+
+// sync makes what has been written durable, shows it to consumers and tells
+// its producers. With force it syncs even if nothing was written.
+func (l *Log) sync(force bool) error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	l.mu.Lock()
+	file, target, failed := l.active().file, l.written, l.failed
+	l.mu.Unlock()
+	if failed {
+		return vfs.ErrUnsure
+	}
+	if target == l.synced && !force {
+		return nil
+	}
+
+	began := time.Now()
+	if err := vfs.Unsure(file.Sync()); err != nil {
+		l.fail(err)
+		return err
+	}
+	l.env.OnSync(time.Since(began))
+
+	l.mu.Lock()
+	l.unsynced -= target.Pos - l.synced.Pos
+	l.synced = target
+	l.advanceRing()
+	l.scheduleCheckpoint()
+	l.drained.Broadcast()
+	l.notify()
+	l.mu.Unlock()
+	l.acknowledge()
+	return nil
+}
+
+// fail ends the log's writing for good. A failed fsync is never tried again:
+// the kernel may have dropped the pages, and would then report success.
+func (l *Log) fail(cause error) {
+	l.mu.Lock()
+	l.failed, l.queue = true, nil
+	l.refusal = errcode.New(errcode.Unavailable, "the broker is stopping because its disk failed: %v", cause)
+	unsure := l.takeWaiters(nil, func(waiter) bool { return true })
+	l.drained.Broadcast()
+	l.mu.Unlock()
+	for _, w := range unsure {
+		w.done(0, WriteError(cause))
+	}
+	l.env.OnFail(cause)
+}

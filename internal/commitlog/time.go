@@ -1,0 +1,117 @@
+package commitlog
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+)
+
+// Clock has two faces, because the date can jump and elapsed time cannot.
+type Clock interface {
+	Wall() int64         // Unix ms
+	Mono() time.Duration // since any fixed moment
+}
+
+// SystemClock is the machine's.
+var SystemClock Clock = systemClock{time.Now()}
+
+type systemClock struct{ zero time.Time }
+
+func (systemClock) Wall() int64           { return time.Now().UnixMilli() }
+func (c systemClock) Mono() time.Duration { return time.Since(c.zero) }
+
+// A moment is when a batch was appended.
+type moment struct {
+	wall int64
+	mono time.Duration
+	ours bool // by this process, so that mono is known
+}
+
+// earliestDate is 2020. An older stamp came from a clock that had not been set.
+const earliestDate = 1_577_836_800_000
+
+// age trusts the date only where it must. What this process wrote is aged by
+// elapsed time, and what it inherited is at least as old as the process.
+func (l *Log) age(m moment) time.Duration {
+	now := l.env.Clock.Mono()
+	switch {
+	case m.ours:
+		return now - m.mono
+	case m.wall < earliestDate:
+		return now - l.opened
+	}
+	return max(now-l.opened, time.UnixMilli(l.env.Clock.Wall()).Sub(time.UnixMilli(m.wall)))
+}
+
+// TimeAt is the append time of the record at offset, which must be before the end.
+func (l *Log) TimeAt(offset int64) (int64, error) {
+	span, err := l.seek(offset)
+	if span == nil {
+		return 0, err
+	}
+	defer span.Close()
+	return span.To.Time, nil
+}
+
+// OffsetAt is the offset of the first record appended at or after t, or the
+// end. If damage hides which that is, it is the first offset that it could be.
+func (l *Log) OffsetAt(t int64) (int64, error) {
+	l.mu.Lock()
+	segments, offset, end := slices.Clone(l.segments), l.start, l.synced
+	l.mu.Unlock()
+	if t > end.Time {
+		return end.Offset, nil
+	}
+	if i := sort.Search(len(segments), func(i int) bool { return l.timeBefore(segments[i]) >= t }); i > 0 {
+		offset = max(offset, segments[i-1].base)
+	}
+	for found := false; !found; {
+		var err error
+		switch offset, found, err = l.findTime(offset, t); {
+		case errcode.Is(err, errcode.OutOfRange): // retention has overtaken the search
+			offset, _ = l.Range()
+		case errcode.Is(err, errcode.Damaged):
+			found = true
+		case err != nil:
+			return 0, err
+		}
+	}
+	return offset, nil
+}
+
+// findTime searches the segment that holds from. Not found, it returns the segment's end.
+func (l *Log) findTime(from, t int64) (offset int64, found bool, err error) {
+	span, limit, err := l.open(from)
+	if span == nil {
+		return from, err == nil, err
+	}
+	defer span.Close()
+	if err := span.start(limit, func(m Mark) bool { return m.Time < t }); err != nil {
+		return from, false, err
+	}
+	for sc := span.scanner; !sc.Done(); {
+		at := sc.At
+		if b := sc.Next(); b == nil || b.Time() >= t {
+			return max(from, at.Offset), true, sc.Err()
+		}
+	}
+	return limit.Offset, false, nil
+}
+
+// timeBefore is the append time of the last batch before a segment, from its
+// header. If that cannot be read it is as late as can be, which errs towards
+// reading and keeping more.
+func (l *Log) timeBefore(s *segment) int64 {
+	if l.env.cache.acquire(l.env.FS, s) != nil {
+		return math.MaxInt64
+	}
+	at, err := ReadSegmentHeader(s.file, s.base)
+	if errors.Join(err, l.env.cache.release(s)) != nil {
+		return math.MaxInt64
+	}
+	return at.Time
+}
