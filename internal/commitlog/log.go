@@ -120,13 +120,11 @@ func (l *Log) Bytes() int64 {
 // Configure applies a topic's changed settings.
 func (l *Log) Configure(s settings.Topic) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.settings = s
 	l.advanceRing()
 	l.notify()
-	if l.unsynced > 0 {
-		signal(l.urgent)
-	}
+	l.mu.Unlock()
+	l.Hurry() // the syncer may be waiting out the old interval
 }
 
 // Watch has c signalled, without blocking, whenever there may be more to read

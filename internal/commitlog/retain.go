@@ -84,6 +84,18 @@ func (l *Log) Expire() (err error) {
 	}
 }
 
+// RollIfOversized seals an active segment that has outgrown its settings.
+func (l *Log) RollIfOversized() (bool, error) {
+	l.mu.Lock()
+	oversized := l.written.Pos > segmentBytes(l.settings)
+	l.mu.Unlock()
+	if !oversized {
+		return false, nil
+	}
+	err := l.Roll()
+	return err == nil, err
+}
+
 // ErrFull refuses a batch that a topic with when-full=reject has no room for.
 var ErrFull = errcode.New(errcode.TopicFull, "topic full")
 

@@ -101,3 +101,12 @@ func (l *Log) fail(cause error) {
 	}
 	l.env.OnFail(cause)
 }
+
+// Hurry starts the next sync now, whatever the interval.
+func (l *Log) Hurry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unsynced > 0 {
+		signal(l.urgent)
+	}
+}

@@ -1,0 +1,196 @@
+// Package broker is topics, groups and their committed offsets, over one data
+// directory. It knows no socket: each listener translates its own protocol into
+// the calls here.
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Config says how to open a broker. Only Dir is required.
+type Config struct {
+	Dir        string
+	FS         vfs.FS
+	Logger     *slog.Logger
+	Clock      commitlog.Clock // for append times and retention; sessions go by the machine's
+	Limits     limits.Limits
+	Defaults   []settings.Value // for new topics, over settings.Default
+	AutoCreate bool
+	OnSync     func(took time.Duration)
+	OnProduce  func(took time.Duration) // from a batch's arrival to its acknowledgement
+}
+
+// Broker is an open data directory. Its methods may be called concurrently.
+type Broker struct {
+	cfg      Config
+	defaults settings.Topic
+	env      *commitlog.Env
+	lock     io.Closer
+	damage   []commitlog.Damage // found on opening, outside any topic
+	space    space
+	offsets  *offsets
+
+	// The locks nest in this order. Only adminMu is ever held across I/O.
+	adminMu  sync.Mutex // held to make, alter or delete a topic; guards closed
+	groupsMu sync.Mutex // guards groups and all in them
+	topicsMu sync.RWMutex
+
+	closed  bool
+	groups  map[string]*liveGroup
+	members uint64 // how many have ever joined
+	byName  map[string]*Topic
+	byID    map[uint64]*Topic
+	changed chan struct{} // closed and replaced when topics change
+
+	stopOnce sync.Once
+	done     chan struct{}
+	err      error // set before done is closed
+	janitor  sync.WaitGroup
+}
+
+// Open locks a data directory, making it if need be, and recovers all in it.
+func Open(cfg Config) (_ *Broker, err error) {
+	cfg.FS, cfg.Clock = cmp.Or(cfg.FS, vfs.OS), cmp.Or(cfg.Clock, commitlog.SystemClock)
+	if cfg.Logger = cmp.Or(cfg.Logger, slog.Default()); cfg.OnSync == nil {
+		cfg.OnSync = func(time.Duration) {}
+	}
+	if cfg.Limits, err = cfg.Limits.WithDefaults(); err != nil {
+		return nil, err
+	}
+	b := &Broker{
+		cfg: cfg, groups: map[string]*liveGroup{}, byName: map[string]*Topic{}, byID: map[uint64]*Topic{},
+		changed: make(chan struct{}), done: make(chan struct{}),
+	}
+	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
+		return nil, err
+	}
+	b.env = &commitlog.Env{
+		FS: cfg.FS, Logger: cfg.Logger, Clock: cfg.Clock,
+		UnsyncedBytes: cfg.Limits.UnsyncedBytes, OnSync: cfg.OnSync, OnFail: b.stop,
+	}
+	if b.lock, err = lockDir(cfg.FS, cfg.Dir); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{b.prepareDir, b.openTopics, b.openOffsets, b.makeReserve, b.Err} {
+		if err := step(); err != nil {
+			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())
+		}
+	}
+	b.janitor.Go(b.sweep)
+	return b, nil
+}
+
+// Limits are the broker's limits, with defaults filled in.
+func (b *Broker) Limits() limits.Limits { return b.cfg.Limits }
+
+// Done is closed when the broker is closed, or has stopped because its disk failed.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Err is why the broker stopped by itself, or nil.
+func (b *Broker) Err() error {
+	select {
+	case <-b.done:
+		return b.err
+	default:
+		return nil
+	}
+}
+
+func (b *Broker) stop(cause error) {
+	b.stopOnce.Do(func() {
+		if cause != nil {
+			b.err = fmt.Errorf("stopped, since nothing more can be promised of this disk: %w; check it, then start again", cause)
+			b.cfg.Logger.Error("the disk failed, stopping", "error", cause)
+		}
+		close(b.done)
+	})
+}
+
+// diskError is what a client is told of a failed file operation. If that leaves
+// the disk in doubt, it stops the broker.
+func (b *Broker) diskError(err error) error {
+	if errors.Is(err, vfs.ErrUnsure) {
+		b.stop(err)
+	}
+	return commitlog.WriteError(err)
+}
+
+var errStopping = errcode.New(errcode.Unavailable, "the broker is stopping")
+
+// running refuses work that would touch the disk of a stopped broker.
+func (b *Broker) running() error {
+	select {
+	case <-b.done:
+		return errStopping
+	default:
+		return nil
+	}
+}
+
+// Hurry starts every sync that is waiting for its interval.
+func (b *Broker) Hurry() {
+	for _, t := range b.Topics() {
+		for _, p := range t.Partitions() {
+			p.Hurry()
+		}
+	}
+}
+
+// Close syncs everything and unlocks the directory.
+func (b *Broker) Close() (err error) {
+	b.stop(nil)
+	b.janitor.Wait()
+	b.adminMu.Lock()
+	defer b.adminMu.Unlock()
+	if b.closed {
+		return nil
+	}
+	b.closed = true
+	b.endMembers()
+	if b.offsets != nil {
+		err = b.offsets.close()
+	}
+	for _, t := range b.Topics() {
+		err = errors.Join(err, closeAll(t.Partitions()))
+	}
+	return errors.Join(err, b.lock.Close())
+}
+
+// Damage lists all the damage found so far, the internal topic's included.
+func (b *Broker) Damage() []commitlog.Damage {
+	damage := append(b.offsets.log.Damage(), b.damage...)
+	for _, t := range b.Topics() {
+		if t.Damage != nil {
+			damage = append(damage, *t.Damage)
+		}
+		for _, p := range t.Partitions() {
+			damage = append(damage, p.Damage()...)
+		}
+	}
+	return damage
+}
+
+// Problems lists what makes the broker unhealthy.
+func (b *Broker) Problems() (problems []string) {
+	for _, err := range []error{b.Err(), b.measureSpace()} {
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	for _, d := range b.Damage() {
+		problems = append(problems, d.Error())
+	}
+	return problems
+}

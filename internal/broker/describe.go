@@ -1,0 +1,87 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/group"
+)
+
+// GroupView is a group at one moment.
+type GroupView struct {
+	Name       string
+	Members    []MemberView
+	Partitions []PartitionView // of every topic that it has a member or a commit for
+	Rebalances int64
+}
+
+// MemberView is one member.
+type MemberView struct {
+	Name string
+	MemberSpec
+}
+
+// PartitionView is a group's progress in one partition.
+type PartitionView struct {
+	Partition *Partition
+	Committed int64 // -1: nothing
+	End       int64
+	Lag       int64 // retained records from the commit on
+	Missed    int64 // those that have expired ahead of the commit included
+	Owner     string
+}
+
+// Group describes a group. It does not touch the disk.
+func (b *Broker) Group(name string) (GroupView, error) {
+	view := GroupView{Name: name}
+	reads, owners := map[string]bool{}, map[group.Partition]string{}
+	b.groupsMu.Lock()
+	exists := b.groupExists(name)
+	if g := b.groups[name]; g != nil {
+		view.Rebalances = g.rebalances
+		for _, id := range g.state.Members() {
+			m := g.members[id]
+			view.Members = append(view.Members, MemberView{m.Name, m.spec})
+			for _, topic := range m.spec.Topics {
+				reads[topic] = true
+			}
+			for _, grant := range g.state.Grants(id) {
+				owners[grant.Partition] = m.Name
+			}
+		}
+	}
+	b.groupsMu.Unlock()
+	if !exists {
+		return view, unknownGroup(name)
+	}
+	for _, t := range b.Topics() {
+		b.offsets.mu.Lock()
+		committed := b.offsets.ledger.Groups[name][t.ID] != nil
+		b.offsets.mu.Unlock()
+		if !committed && !reads[t.Name] {
+			continue
+		}
+		for _, p := range t.Partitions() {
+			c, ok := b.Committed(name, p)
+			start, end := p.Range()
+			v := PartitionView{p, -1, end, end - max(start, c.Offset), 0, owners[p.key()]}
+			if ok {
+				v.Committed, v.Missed = c.Offset, c.Missed+max(0, start-c.Offset)
+			}
+			view.Partitions = append(view.Partitions, v)
+		}
+	}
+	return view, nil
+}
+
+// LagTime is the age of the oldest record that the group has yet to read. It
+// reads the log, and is 0 if that record has just expired or is damaged.
+func (b *Broker) LagTime(v PartitionView) time.Duration {
+	if v.Lag == 0 {
+		return 0
+	}
+	appended, err := v.Partition.TimeAt(v.End - v.Lag)
+	if err != nil {
+		return 0
+	}
+	return max(0, time.UnixMilli(b.cfg.Clock.Wall()).Sub(time.UnixMilli(appended)))
+}

@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// The data directory:
+//
+//	format                     its version
+//	lock
+//	reserve                    space kept for commits on a full disk
+//	__offsets/                 a partition
+//	topics/ID-NAME.topic/      ID is 16 hex digits, so no two topics can share
+//	    settings               files, even where case is folded
+//	    0/ 1/ ...              its partitions
+//
+// A topic is made as .new and deleted as .gone. Either takes effect in one
+// rename, and opening removes what a crash left under those names.
+const (
+	FormatName   = "format"
+	LockName     = "lock"
+	OffsetsName  = "__offsets"
+	TopicsName   = "topics"
+	SettingsName = "settings"
+	reserveName  = "reserve"
+
+	TopicSuffix = ".topic"
+	goneSuffix  = ".gone"
+
+	formatMagic   = "WEIR"
+	settingsMagic = "WTOP"
+)
+
+// FormatFile is the contents of the file that gives the directory's version.
+func FormatFile() []byte { return envelope.Seal(formatMagic, nil) }
+
+// CheckFormat reads that file. It may be fs.ErrNotExist, envelope.ErrDamaged or envelope.ErrNewer.
+func CheckFormat(fsys vfs.FS, dir string) error {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, FormatName))
+	if err == nil {
+		_, err = envelope.Open(formatMagic, data)
+	}
+	return err
+}
+
+func lockDir(fsys vfs.FS, dir string) (io.Closer, error) {
+	if dir == "" {
+		return nil, errors.New("no data directory was given")
+	}
+	if err := CheckFormat(fsys, dir); errors.Is(err, envelope.ErrNewer) {
+		return nil, fmt.Errorf("data directory %s was %w", dir, err)
+	}
+	err := vfs.MkdirAll(fsys, filepath.Clean(dir))
+	var lock io.Closer
+	if err == nil {
+		lock, err = fsys.Lock(filepath.Join(dir, LockName))
+	}
+	switch {
+	case errors.Is(err, vfs.ErrLocked):
+		return nil, fmt.Errorf("data directory %s is %w: stop that broker, or choose another directory", dir, err)
+	case err != nil:
+		return nil, fmt.Errorf("cannot use %s as the data directory: %w", dir, err)
+	}
+	return lock, nil
+}
+
+func (b *Broker) path(names ...string) string {
+	return filepath.Join(b.cfg.Dir, filepath.Join(names...))
+}
+
+// prepareDir makes what a new directory lacks. The topics directory comes last,
+// so once that exists, anything else that is missing is damage.
+func (b *Broker) prepareDir() error {
+	fsys := b.cfg.FS
+	names, err := fsys.List(b.cfg.Dir)
+	if err != nil {
+		return err
+	}
+	if err := fsys.SyncDir(b.cfg.Dir); err != nil {
+		return err
+	}
+	fresh := !slices.Contains(names, TopicsName)
+	switch err = CheckFormat(fsys, b.cfg.Dir); {
+	case fresh && errors.Is(err, fs.ErrNotExist):
+		err = vfs.Replace(fsys, b.path(FormatName), FormatFile())
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, envelope.ErrDamaged):
+		// Every other file carries its own version, so it is safe to go on.
+		d := commitlog.Damage{File: b.path(FormatName), What: "it is bad or missing"}
+		b.cfg.Logger.Error(d.Error())
+		b.damage, err = append(b.damage, d), nil
+	}
+	if err == nil && fresh && !slices.Contains(names, OffsetsName) {
+		temp := b.path(OffsetsName + vfs.TempSuffix)
+		if err = b.createPartition(temp); err == nil {
+			err = vfs.Publish(fsys, temp, b.path(OffsetsName))
+		}
+	}
+	if err == nil && fresh {
+		err = vfs.MkdirAll(fsys, b.path(TopicsName))
+	}
+	return err
+}
+
+// createPartition makes a partition where only a crash can have left anything.
+func (b *Broker) createPartition(dir string) error {
+	if err := b.cfg.FS.RemoveAll(dir); err != nil {
+		return err
+	}
+	return commitlog.Create(b.cfg.FS, dir)
+}
+
+// TopicDirName names a topic's directory, but for its suffix.
+func TopicDirName(id uint64, name string) string { return fmt.Sprintf("%016x-%s", id, name) }
+
+// ParseTopicDir undoes TopicDirName for an entry of the topics directory.
+func ParseTopicDir(entry string) (id uint64, name, suffix string, ok bool) {
+	suffix = filepath.Ext(entry)
+	hex, name, _ := strings.Cut(strings.TrimSuffix(entry, suffix), "-")
+	id, err := strconv.ParseUint(hex, 16, 64)
+	return id, name, suffix, err == nil && len(hex) == 16 && settings.CheckTopicName(name) == nil
+}
+
+// SettingsFile is the contents of a topic's settings file: an envelope around JSON.
+func SettingsFile(s settings.Topic) []byte {
+	var fields []string
+	for _, v := range s.Values() {
+		fields = append(fields, fmt.Sprintf("%q:%d", v.Name, v.Value))
+	}
+	return envelope.Seal(settingsMagic, []byte("{"+strings.Join(fields, ",")+"}"))
+}
+
+// ReadSettings reads the settings in a topic's directory.
+func ReadSettings(fsys vfs.FS, dir string) (s settings.Topic, err error) {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, SettingsName))
+	if err == nil {
+		data, err = envelope.Open(settingsMagic, data)
+	}
+	var fields map[string]int64
+	if err == nil {
+		err = json.Unmarshal(data, &fields)
+	}
+	s = settings.Default()
+	for name, value := range fields {
+		if err == nil {
+			s, err = s.With(settings.Value{Name: name, Value: value})
+		}
+	}
+	return s, err
+}

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/weirmq/weir/internal/record"
+)
+
+// Entry is one record of __offsets. Its key is the group's name, and its value:
+//
+//	0  u8   kind
+//	1  u64  topic
+//	9  u32  partition
+//	13 i64  offset
+//	21 i64  missed
+type Entry struct {
+	Kind      EntryKind
+	Group     string
+	Topic     uint64
+	Partition int32
+	Commit
+}
+
+// Commit is a group's place in a partition.
+type Commit struct {
+	Offset int64 // the next to read
+	Missed int64 // records that went unread
+}
+
+// EntryKind says what an entry does to the Ledger.
+type EntryKind uint8
+
+// The kinds of entry.
+const (
+	EntryCommit      EntryKind = iota + 1 // set the offset, and add to missed
+	EntrySnapshot                         // set both
+	EntryBegin                            // set the offset, unless there is one
+	EntryDeleteGroup                      // forget the group
+	EntryProducerIDs                      // Kafka producer ids below the offset may have been issued
+)
+
+const entrySize = 29
+
+// EncodeEntries makes one batch of entries, so that they are stored all or none.
+func EncodeEntries(entries []Entry) record.Batch {
+	b := record.Begin(make([]byte, 0, record.HeaderSize+64*len(entries)))
+	for _, e := range entries {
+		value := append(make([]byte, 0, entrySize), byte(e.Kind))
+		value = binary.BigEndian.AppendUint64(value, e.Topic)
+		value = binary.BigEndian.AppendUint32(value, uint32(e.Partition))
+		value = binary.BigEndian.AppendUint64(value, uint64(e.Offset))
+		value = binary.BigEndian.AppendUint64(value, uint64(e.Missed))
+		b = b.Append(&record.Record{Key: []byte(e.Group), Value: value})
+	}
+	b.Seal(0, 0, len(entries))
+	return b
+}
+
+// DecodeEntries undoes EncodeEntries.
+func DecodeEntries(b record.Batch) (entries []Entry, err error) {
+	records := b.Records()
+	for r := (record.Record{}); records.Next(&r); {
+		v := r.Value
+		if len(v) < entrySize || EntryKind(v[0]) < EntryCommit || EntryKind(v[0]) > EntryProducerIDs {
+			return nil, fmt.Errorf("the batch at offset %d of %s holds an entry that this release does not know", b.Offset(), OffsetsName)
+		}
+		entries = append(entries, Entry{
+			EntryKind(v[0]), string(r.Key), binary.BigEndian.Uint64(v[1:]), int32(binary.BigEndian.Uint32(v[9:])),
+			Commit{int64(binary.BigEndian.Uint64(v[13:])), int64(binary.BigEndian.Uint64(v[21:]))},
+		})
+	}
+	return entries, records.Err()
+}
+
+// Ledger is what the entries of __offsets add up to. Its zero value is empty.
+type Ledger struct {
+	Groups      map[string]map[uint64]map[int32]Commit // by group, topic and partition
+	ProducerIDs int64
+}
+
+// Apply plays one entry, on opening and while running alike.
+func (l *Ledger) Apply(e Entry) {
+	old, committed := l.Groups[e.Group][e.Topic][e.Partition]
+	switch {
+	case e.Kind == EntryDeleteGroup:
+		delete(l.Groups, e.Group)
+		return
+	case e.Kind == EntryProducerIDs:
+		l.ProducerIDs = max(l.ProducerIDs, e.Offset)
+		return
+	case e.Kind == EntryBegin && committed:
+		return
+	case e.Kind == EntryCommit:
+		e.Missed += old.Missed
+	}
+	if l.Groups == nil {
+		l.Groups = map[string]map[uint64]map[int32]Commit{}
+	}
+	if l.Groups[e.Group] == nil {
+		l.Groups[e.Group] = map[uint64]map[int32]Commit{}
+	}
+	if l.Groups[e.Group][e.Topic] == nil {
+		l.Groups[e.Group][e.Topic] = map[int32]Commit{}
+	}
+	l.Groups[e.Group][e.Topic][e.Partition] = e.Commit
+}
+
+// Snapshot is the fewest entries that add up to the same ledger.
+func (l *Ledger) Snapshot() []Entry {
+	entries := []Entry{{Kind: EntryProducerIDs, Commit: Commit{Offset: l.ProducerIDs}}}
+	for group, topics := range l.Groups {
+		for topic, commits := range topics {
+			for partition, c := range commits {
+				entries = append(entries, Entry{EntrySnapshot, group, topic, partition, c})
+			}
+		}
+	}
+	return entries
+}
+
+// DropTopics forgets the commits in topics that are gone, and groups that have no others.
+func (l *Ledger) DropTopics(gone func(topic uint64) bool) {
+	for group, topics := range l.Groups {
+		for topic := range topics {
+			if gone(topic) {
+				delete(topics, topic)
+			}
+		}
+		if len(topics) == 0 {
+			delete(l.Groups, group)
+		}
+	}
+}

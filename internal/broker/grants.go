@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/group"
+	"github.com/weirmq/weir/internal/settings"
+)
+
+// Grant is a member's right to consume and commit one partition.
+type Grant struct {
+	Partition *Partition
+	ID        uint64
+	Revoked   bool
+	Offset    int64 // where to start; set by Assignment
+}
+
+// Grants are the member's grants. With collect they count as handed over, and
+// can no longer be taken back without a release.
+func (m *Member) Grants(collect bool) (grants []Grant, err error) {
+	err = m.whileMember(func(g *liveGroup) {
+		list := g.state.Grants
+		if collect {
+			list = g.state.Collect
+		}
+		for _, held := range list(m.id) {
+			// Topics and grants change together, under groupsMu.
+			if t, err := g.b.Topic(held.Partition.Topic); err == nil {
+				grants = append(grants, Grant{Partition: t.Partitions()[held.Partition.Index], ID: held.ID, Revoked: held.Revoked})
+			}
+		}
+	})
+	return grants, err
+}
+
+// Assignment collects the member's grants, each with its starting offset. A new
+// grant waits until the commits before it are durable, or its owner would repeat
+// what the last one had finished. Where nothing is committed, from is, so that a
+// member that dies before its first commit cannot move the group's beginning.
+// One goroutine calls it.
+func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Grant, error) {
+	b, name := m.g.b, m.g.name
+	grants, err := m.Grants(true)
+	if err != nil {
+		return nil, err
+	}
+	var fresh []*Grant
+	for i := range grants {
+		var known bool
+		if grants[i].Offset, known = m.starting[grants[i].ID]; !known {
+			fresh = append(fresh, &grants[i])
+		}
+	}
+	if len(fresh) > 0 {
+		if err := b.Store(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var begun []Progress
+	for _, g := range fresh {
+		if c, ok := b.Committed(name, g.Partition); ok {
+			g.Offset = c.Offset
+			continue
+		}
+		if g.Offset, err = m.beginning(ctx, g.Partition, from); err != nil {
+			return nil, err
+		}
+		begun = append(begun, Progress{g.Partition, g.ID, Commit{Offset: g.Offset}})
+	}
+	if len(begun) > 0 {
+		// If this is fenced another assignment follows, and if the disk is full it is still right to read.
+		if err := await(ctx, func(done func(error)) { m.store(EntryBegin, begun, func([]error) { done(nil) }) }); err != nil {
+			return nil, err
+		}
+	}
+	m.starting = make(map[uint64]int64, len(grants))
+	for _, g := range grants {
+		m.starting[g.ID] = g.Offset
+	}
+	return grants, nil
+}
+
+// beginning is where to start with nothing committed. A partition made since the
+// member joined holds only newer records, so even "the end" means its start.
+func (m *Member) beginning(ctx context.Context, p *Partition, from settings.Position) (int64, error) {
+	if err := m.whileMember(func(*liveGroup) {
+		if int(p.Index) >= m.atJoin[p.Topic.ID] {
+			from = settings.Position{Kind: settings.AtStart}
+		}
+	}); err != nil {
+		return 0, err
+	}
+	offset, err := p.Resolve(ctx, from)
+	if errcode.Is(err, errcode.OutOfRange) {
+		err = nil
+	}
+	return offset, err
+}
+
+var errFenced = errcode.New(errcode.Fenced, "the partition has moved to another member, or the group was sought: this commit does not count")
+
+// Progress is a commit, and the grant that it is made under. Missed counts from the last commit.
+type Progress struct {
+	Partition *Partition
+	Grant     uint64
+	Commit
+}
+
+// Commit stores the member's progress. done, which must not block, gets an error
+// for each entry: nil once it is durable. Commits apply in the order made.
+func (m *Member) Commit(progress []Progress, done func([]error)) {
+	m.store(EntryCommit, progress, done)
+}
+
+func (m *Member) store(kind EntryKind, progress []Progress, done func([]error)) {
+	errs := make([]error, len(progress))
+	finish := func(err error) {
+		for i := range errs {
+			if errs[i] == nil {
+				errs[i] = err
+			}
+		}
+		done(errs)
+	}
+	if m.whileMember(func(g *liveGroup) {
+		var entries []Entry
+		for i, c := range progress {
+			switch start, end := c.Partition.Range(); {
+			case !g.state.Holds(m.id, c.Partition.key(), c.Grant):
+				errs[i] = errFenced
+			case c.Offset < 0 || c.Offset > end:
+				errs[i] = c.Partition.outOfRange(c.Offset, start, end)
+			case c.Missed < 0 || c.Missed > c.Offset:
+				errs[i] = errcode.New(errcode.Invalid, "%d records cannot have been missed before offset %d", c.Missed, c.Offset)
+			default:
+				entries = append(entries, c.Partition.entry(kind, g.name, c.Commit))
+			}
+		}
+		g.b.offsets.submit(entries, finish)
+	}) != nil {
+		finish(errFenced)
+	}
+}
+
+// Release gives grants back. Those that the member no longer holds are ignored.
+func (m *Member) Release(grants ...Grant) error {
+	released := make([]group.Grant, len(grants))
+	for i, g := range grants {
+		released[i] = group.Grant{Partition: g.Partition.key(), ID: g.ID}
+	}
+	return m.whileMember(func(g *liveGroup) { g.apply(g.state.Release(now(), m.id, released...)) })
+}
