@@ -1,0 +1,189 @@
+package offline
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// checkIsDataDir keeps a mistyped path from being "repaired" into a data directory.
+func checkIsDataDir(fsys vfs.FS, dir string) error {
+	names, err := fsys.List(dir)
+	if err != nil {
+		return fmt.Errorf("cannot read the data directory: %w", err)
+	}
+	switch err := broker.CheckFormat(fsys, dir); {
+	case errors.Is(err, envelope.ErrNewer):
+		return fmt.Errorf("data directory %s was %w", dir, err)
+	case err == nil || slices.Contains(names, broker.OffsetsName):
+		return nil
+	case errors.Is(err, fs.ErrPermission):
+		return err
+	}
+	entries, _ := fsys.List(filepath.Join(dir, broker.TopicsName)) // with an error there are none
+	for _, entry := range entries {
+		if _, _, _, ok := broker.ParseTopicDir(entry); ok {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s is not a Weir data directory: name the one that `weir serve --data` was given", dir)
+}
+
+// A directory is a survey of a data directory, under way.
+type directory struct {
+	fsys   vfs.FS
+	path   string
+	report *Report
+	ledger broker.Ledger
+}
+
+// survey goes on past a file that cannot be read, and joins the errors.
+func survey(fsys vfs.FS, path string) (*Report, error) {
+	d := &directory{fsys: fsys, path: path, report: &Report{Findings: []Finding{}}}
+	topics := filepath.Join(path, broker.TopicsName)
+	entries, err := fsys.List(topics)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.report, d.withoutTopics(topics)
+	}
+	return d.report, errors.Join(err, d.format(), d.offsets(), d.topics(topics, entries))
+}
+
+// withoutTopics tells a first start that was cut short from a loss: the broker
+// makes the topics directory last, but before it stores any commit.
+func (d *directory) withoutTopics(topics string) error {
+	err := d.format()
+	if _, missing := d.fsys.List(filepath.Join(d.path, broker.OffsetsName)); !errors.Is(missing, fs.ErrNotExist) {
+		err = errors.Join(err, d.offsets())
+	}
+	if len(d.ledger.Groups) > 0 {
+		d.damaged(topics, "it is gone, and every topic with it", "make an empty one",
+			func() error { return vfs.MkdirAll(d.fsys, topics) })
+	}
+	return err
+}
+
+func (d *directory) damaged(file, what, remedy string, mend func() error) {
+	d.report.Findings = append(d.report.Findings, Finding{File: file, What: what, Damage: true, Remedy: remedy})
+	d.report.remedies = append(d.report.remedies, mend)
+}
+
+// replacing is the remedy for a small file: new contents, with the old set aside.
+func (d *directory) replacing(path string, contents []byte) func() error {
+	return func() error {
+		if err := setAside(d.fsys, path, 0, math.MaxInt64); err != nil {
+			return err
+		}
+		return vfs.Replace(d.fsys, path, contents)
+	}
+}
+
+func badOrMissing(err error) bool {
+	return errors.Is(err, envelope.ErrDamaged) || errors.Is(err, fs.ErrNotExist)
+}
+
+func (d *directory) format() error {
+	path := filepath.Join(d.path, broker.FormatName)
+	err := broker.CheckFormat(d.fsys, d.path)
+	if badOrMissing(err) {
+		d.damaged(path, "it is bad or missing", "write it again", d.replacing(path, broker.FormatFile()))
+		return nil
+	}
+	return err
+}
+
+// offsets checks the internal topic, and adds up its commits as the broker would.
+func (d *directory) offsets() error {
+	p := &partition{fsys: d.fsys, dir: filepath.Join(d.path, broker.OffsetsName)}
+	p.visit = func(b record.Batch) error {
+		entries, err := broker.DecodeEntries(b)
+		for _, e := range entries {
+			d.ledger.Apply(e)
+		}
+		return err
+	}
+	err := p.survey()
+	for i, f := range p.findings {
+		if f.From < f.To {
+			p.findings[i].Remedy += "; groups resume from their last readable commit"
+		}
+	}
+	d.include(p)
+	return err
+}
+
+func (d *directory) include(p *partition) {
+	d.report.Findings = append(d.report.Findings, p.findings...)
+	if slices.ContainsFunc(p.findings, func(f Finding) bool { return f.Damage }) {
+		d.report.remedies = append(d.report.remedies, p.mend)
+	}
+}
+
+// topics passes over what the broker would ignore or clear away.
+func (d *directory) topics(dir string, entries []string) (err error) {
+	ids, names := map[uint64]bool{}, map[string]bool{}
+	for _, entry := range entries {
+		id, name, suffix, ok := broker.ParseTopicDir(entry)
+		if !ok || suffix != broker.TopicSuffix {
+			continue
+		}
+		path := filepath.Join(dir, entry)
+		if ids[id] || names[name] {
+			err = errors.Join(err, fmt.Errorf("%s has the name or identity of another topic: move one of them away", path))
+		}
+		ids[id], names[name] = true, true
+		err = errors.Join(err, d.topic(path, id, name))
+	}
+	return err
+}
+
+func (d *directory) topic(dir string, id uint64, name string) error {
+	s, err := broker.ReadSettings(d.fsys, dir)
+	if badOrMissing(err) {
+		s, err = d.lostSettings(dir, name)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(dir, broker.SettingsName), err)
+	}
+	d.report.Topics++
+	for i := range int32(s.Partitions) {
+		p := &partition{fsys: d.fsys, dir: filepath.Join(dir, strconv.Itoa(int(i)))}
+		for _, topics := range d.ledger.Groups {
+			p.committed = max(p.committed, topics[id][i].Offset)
+		}
+		err = errors.Join(err, p.survey())
+		d.include(p)
+		d.report.Partitions++
+		d.report.Records += p.records
+	}
+	return err
+}
+
+// lostSettings falls back on the defaults, under which nothing is ever deleted.
+// What the bad file seems to say is no guide: one wrong digit of a retention
+// would erase the topic.
+func (d *directory) lostSettings(dir, name string) (settings.Topic, error) {
+	s, path := settings.Default(), filepath.Join(dir, broker.SettingsName)
+	entries, err := d.fsys.List(dir)
+	if err != nil {
+		return s, err
+	}
+	for _, entry := range entries {
+		if i, err := strconv.Atoi(entry); err == nil && i < limits.ListLength && strconv.Itoa(i) == entry {
+			s.Partitions = max(s.Partitions, int64(i)+1)
+		}
+	}
+	remedy := fmt.Sprintf("write defaults (partitions %d, durability sync, no retention, no capacity); set any others again with `weir topic alter %s`", s.Partitions, name)
+	d.damaged(path, "it is bad or missing", remedy, d.replacing(path, broker.SettingsFile(s)))
+	return s, nil
+}
