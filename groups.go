@@ -1,0 +1,110 @@
+package weir
+
+import (
+	"context"
+	"time"
+
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// GroupSummary is a group in one line.
+type GroupSummary struct {
+	Name    string
+	Members int
+	Topics  []string
+	Lag     int64 // of all its partitions together
+}
+
+// GroupInfo describes a group.
+type GroupInfo struct {
+	Name       string
+	Members    []Member
+	Partitions []GroupPartition
+}
+
+// Member is one running consumer.
+type Member struct {
+	Name, Addr string
+	Topics     []string
+}
+
+// GroupPartition is a group's progress in one partition.
+type GroupPartition struct {
+	Topic     string
+	Partition int
+	Committed int64         // the next offset to read, or -1 if there is no commit
+	End       int64         // one past the last record
+	Lag       int64         // records still to be read
+	LagTime   time.Duration // age of the oldest of them
+	Missed    int64         // records that went unread
+	Owner     string        // a member's name, or empty
+}
+
+// Seek says where to move a group.
+type Seek struct {
+	Topic      string
+	Partitions []int // none means all
+	To         Origin
+	DryRun     bool // report the moves without making them
+}
+
+// Move is what a seek does to one partition. From is -1 if there was no commit.
+type Move struct {
+	Partition int
+	From, To  int64
+}
+
+// ListGroups returns every group, by name.
+func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
+	var reply wire.Groups
+	if err := c.do(ctx, c.retryFor, wire.TypeListGroups, &wire.Empty{}, &reply); err != nil {
+		return nil, err
+	}
+	return mapped(reply.Groups, func(g wire.GroupSummary) GroupSummary {
+		return GroupSummary{Name: g.Name, Members: int(g.Members), Topics: g.Topics, Lag: g.Lag}
+	}), nil
+}
+
+// DescribeGroup returns a group's members and its progress.
+func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupInfo, error) {
+	var reply wire.Group
+	if err := c.do(ctx, c.retryFor, wire.TypeDescribeGroup, &wire.Name{Name: name}, &reply); err != nil {
+		return GroupInfo{}, err
+	}
+	return GroupInfo{
+		Name:    name,
+		Members: mapped(reply.Members, func(m wire.GroupMember) Member { return Member(m) }),
+		Partitions: mapped(reply.Partitions, func(p wire.GroupPartition) GroupPartition {
+			return GroupPartition{
+				Topic: p.Topic, Partition: int(p.Partition), Committed: p.Committed, End: p.End,
+				Lag: p.Lag, LagTime: time.Duration(p.LagMs) * time.Millisecond, Missed: p.Missed, Owner: p.Owner,
+			}
+		}),
+	}, nil
+}
+
+// SeekGroup moves a group's commits in a topic, all of them or none. The group
+// may be running, or may not exist yet.
+func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move, error) {
+	if err := seek.To.check(); err != nil {
+		return nil, public(err, false)
+	}
+	request := wire.Seek{Group: name, Topic: seek.Topic, To: seek.To.position, DryRun: seek.DryRun}
+	for _, p := range seek.Partitions {
+		if p < 0 || p >= limits.ListLength {
+			return nil, public(invalid("topic %q has no partition %d", seek.Topic, p), false)
+		}
+		request.Partitions = append(request.Partitions, int32(p))
+	}
+	var reply wire.Sought
+	if err := c.do(ctx, c.retryFor, wire.TypeSeek, &request, &reply); err != nil {
+		return nil, err
+	}
+	return mapped(reply.Moves, func(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }), nil
+}
+
+// DeleteGroup forgets a group's commits. Its running members end with [ErrUnknownGroup].
+func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+	return c.do(ctx, c.retryFor, wire.TypeDeleteGroup, &wire.Name{Name: name}, &wire.Empty{})
+}

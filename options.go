@@ -1,0 +1,258 @@
+package weir
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// An Option changes how records are read or consumed. One that does not apply to
+// the call it is given to fails that call with [ErrInvalid].
+type Option interface{ apply(*options) error }
+
+type options struct {
+	group  bool // they are Consume's rather than Read's
+	topics []string
+
+	origin    Origin
+	untilEnd  bool
+	limit     int64 // 0: none
+	batchSize int
+	onGap     func(Gap) error
+
+	partition *int
+
+	commitEachRecord        bool
+	commitEvery             time.Duration // 0: after each batch or record
+	concurrency             int
+	firstPause, mostPause   time.Duration
+	attempts                int // 0: no limit
+	deadLetter              string
+	session, releaseTimeout time.Duration
+}
+
+type option func(*options) error
+
+func (f option) apply(o *options) error { return f(o) }
+
+func (c *Client) parseOptions(group bool, topics []string, opts []Option) (*options, error) {
+	o := &options{
+		group: group, topics: slices.Compact(slices.Sorted(slices.Values(topics))),
+		batchSize: 1000, concurrency: 1, firstPause: 100 * time.Millisecond, mostPause: 10 * time.Second,
+		session: limits.DefaultSession, releaseTimeout: limits.DefaultRelease,
+	}
+	err := require(len(topics) > 0, "name at least one topic to read")
+	for _, topic := range topics {
+		err = cmp.Or(err, settings.CheckTopicName(topic))
+	}
+	for _, opt := range opts {
+		err = cmp.Or(err, opt.apply(o))
+	}
+	if o.deadLetter != "" {
+		err = cmp.Or(err,
+			require(o.attempts > 0, "a dead-letter topic needs a limit on attempts, or nothing would ever reach it"),
+			require(!slices.Contains(topics, o.deadLetter), "the dead-letter topic %q cannot be one that is being consumed", o.deadLetter))
+	}
+	if o.onGap == nil {
+		o.onGap = func(g Gap) error {
+			c.log.Warn("records expired or were lost before they were read",
+				"topic", g.Topic, "partition", g.Partition, "from", g.From, "missed", g.To-g.From)
+			return nil
+		}
+	}
+	return o, public(err, false)
+}
+
+// patience is how long the call waits for a broker that is away.
+func (o *options) patience(c *Client) time.Duration {
+	if o.untilEnd {
+		return c.retryFor
+	}
+	return Forever
+}
+
+func require(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
+	}
+	return invalid(format, args...)
+}
+
+func groupOption(name string, set func(*options) error) Option {
+	return option(func(o *options) error {
+		return cmp.Or(require(o.group, "%s applies to Consume, not to Read", name), set(o))
+	})
+}
+
+// Origin is a place in each partition. As an [Option] it is where reading
+// begins, and in a group it applies only where nothing is committed. It is also
+// the target of a [Seek]. The zero value is [FromStart].
+type Origin struct{ position settings.Position }
+
+// FromStart is the oldest record that is still kept. It is the default.
+func FromStart() Origin { return Origin{} }
+
+// FromEnd is the next record to be produced.
+func FromEnd() Origin { return origin(settings.AtEnd, 0) }
+
+// FromOffset is the record at an offset.
+func FromOffset(offset int64) Origin { return origin(settings.AtOffset, offset) }
+
+// FromLast is n records before the end, or the start if there are fewer.
+func FromLast(n int64) Origin { return origin(settings.AtLast, n) }
+
+// FromTime is the first record that the broker appended at or after t, or the end.
+func FromTime(t time.Time) Origin { return origin(settings.AtTime, max(t.UnixMilli(), 0)) }
+
+func origin(kind settings.PositionKind, value int64) Origin {
+	return Origin{settings.Position{Kind: kind, Value: value}}
+}
+
+func (from Origin) check() error {
+	return require(from.position.Value >= 0, "an offset or a count of records cannot be %d", from.position.Value)
+}
+
+// resolve is the offset to read from. One that has expired stays as it was asked
+// for, so that the reader is told of the gap.
+func (from Origin) resolve(r wire.Range) (int64, error) {
+	if from.position.Kind == settings.AtOffset && from.position.Value < r.Start {
+		return from.position.Value, nil
+	}
+	if r.Err != nil {
+		return 0, r.Err
+	}
+	return r.At, nil
+}
+
+func (from Origin) apply(o *options) error {
+	o.origin = from
+	return from.check()
+}
+
+// UntilEnd stops at the ends that the partitions had when the call began. Consume
+// returns once the whole group has committed up to them. A topic that does not
+// exist is then an error, rather than something to wait for.
+func UntilEnd() Option { return option(func(o *options) error { o.untilEnd = true; return nil }) }
+
+// Limit stops after exactly n records. Consume commits those, and no others.
+func Limit(n int64) Option {
+	return option(func(o *options) error {
+		o.limit = n
+		return require(n > 0, "the limit on records must be at least 1, not %d", n)
+	})
+}
+
+// BatchSize is the most records in a batch, and so between two commits by
+// default. It is 1000 unless set. No batch waits to be filled.
+func BatchSize(n int) Option {
+	return option(func(o *options) error {
+		o.batchSize = n
+		return require(n > 0, "the batch size must be at least 1, not %d", n)
+	})
+}
+
+// OnGap calls f for each [Gap], in place of logging a warning. An error from f
+// ends the call and is returned by it, and the gap is then not committed.
+func OnGap(f func(Gap) error) Option {
+	return option(func(o *options) error { o.onGap = f; return nil })
+}
+
+// Partition makes Read read one partition alone.
+func Partition(p int) Option {
+	return option(func(o *options) error {
+		o.partition = &p
+		return require(!o.group, "a member of a group cannot choose its partition: the broker assigns them")
+	})
+}
+
+// CommitEachBatch commits after each batch, without waiting for the disk. It is
+// the default. A crash repeats at most two batches of each partition.
+func CommitEachBatch() Option {
+	return groupOption("CommitEachBatch", func(o *options) error {
+		o.commitEachRecord, o.commitEvery = false, 0
+		return nil
+	})
+}
+
+// CommitEachRecord makes each record's commit durable before the next record of
+// its partition is handled. A crash repeats at most one record of each partition
+// being handled. A batch handler gets one record at a time.
+func CommitEachRecord() Option {
+	return groupOption("CommitEachRecord", func(o *options) error {
+		o.commitEachRecord, o.commitEvery = true, 0
+		return nil
+	})
+}
+
+// CommitEvery commits on a timer. A crash repeats up to d's worth of records.
+func CommitEvery(d time.Duration) Option {
+	return groupOption("CommitEvery", func(o *options) error {
+		o.commitEachRecord, o.commitEvery = false, d
+		return require(d > 0, "the time between commits must be above zero, not %v", d)
+	})
+}
+
+// Concurrency is how many partitions Consume handles at once. The default is 1.
+// One partition's records are always handled in order, one call at a time.
+func Concurrency(n int) Option {
+	return groupOption("Concurrency", func(o *options) error {
+		o.concurrency = n
+		return require(n > 0 && n <= limits.ListLength, "concurrency must be from 1 to %d, not %d", limits.ListLength, n)
+	})
+}
+
+// Backoff sets the pause before a failed record is tried again, which doubles
+// from first up to most. The defaults are 100 ms and 10 s.
+func Backoff(first, most time.Duration) Option {
+	return groupOption("Backoff", func(o *options) error {
+		o.firstPause, o.mostPause = first, most
+		return require(first > 0 && most >= first, "a backoff from %v to %v must start above zero and not shrink", first, most)
+	})
+}
+
+// Attempts is how often a record may fail before it goes to the [DeadLetter]
+// topic or, if there is none, ends Consume with an error. The default, 0, is to
+// try for ever. The count starts again when the partition changes hands.
+func Attempts(n int) Option {
+	return groupOption("Attempts", func(o *options) error {
+		o.attempts = n
+		return require(n >= 0, "the number of attempts cannot be %d", n)
+	})
+}
+
+// DeadLetter is the topic for records that have used up their [Attempts]. Each
+// keeps its key, value, headers and time, and gains the headers weir-topic,
+// weir-partition, weir-offset, weir-group and weir-error. See [Client.Redrive].
+func DeadLetter(topic string) Option {
+	return groupOption("DeadLetter", func(o *options) error {
+		o.deadLetter = topic
+		return settings.CheckTopicName(topic)
+	})
+}
+
+// SessionTimeout is how long a frozen or unreachable member keeps its
+// partitions. The default is 6 s. A slow handler does not count against it.
+func SessionTimeout(d time.Duration) Option {
+	return groupOption("SessionTimeout", func(o *options) error {
+		o.session = d
+		return checkTimeout("session", d)
+	})
+}
+
+// ReleaseTimeout is how long a handler may go on with a partition that is wanted
+// elsewhere, before the member is dropped. The default is 30 s.
+func ReleaseTimeout(d time.Duration) Option {
+	return groupOption("ReleaseTimeout", func(o *options) error {
+		o.releaseTimeout = d
+		return checkTimeout("release", d)
+	})
+}
+
+func checkTimeout(name string, d time.Duration) error {
+	return require(d >= limits.MinSession && d <= limits.MaxSession,
+		"the %s timeout must be from %v to %v, not %v", name, limits.MinSession, limits.MaxSession, d)
+}
