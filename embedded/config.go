@@ -1,8 +1,12 @@
 package embedded
 
 import (
+	"cmp"
 	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/weirmq/weir/internal/settings"
 )
 
 // Config says how to run a broker. Only Dir is required, and a field left zero
@@ -51,4 +55,24 @@ type TopicDefaults struct {
 	RetentionBytes int64
 	Capacity       int64
 	WhenFull       string // "drop-oldest" or "reject"
+}
+
+// values are the defaults that are set, as the broker takes them.
+func (d TopicDefaults) values() ([]settings.Value, error) {
+	durability := slices.Index(settings.DurabilityNames, cmp.Or(d.Durability, "sync"))
+	whenFull := slices.Index(settings.WhenFullNames, cmp.Or(d.WhenFull, "drop-oldest"))
+	milliseconds := func(d time.Duration) int64 { // rounded up, so that a short time never means "for ever"
+		if d > 0 {
+			d += time.Millisecond - 1
+		}
+		return d.Milliseconds()
+	}
+	set := settings.Topic{
+		Partitions: int64(d.Partitions), Durability: int64(durability), SyncIntervalMs: milliseconds(d.SyncInterval),
+		SegmentBytes: d.SegmentBytes, RetentionMs: milliseconds(d.Retention), RetentionBytes: d.RetentionBytes,
+		Capacity: d.Capacity, WhenFull: int64(whenFull),
+	}
+	values := slices.DeleteFunc(set.Values(), func(v settings.Value) bool { return v.Value == 0 })
+	_, err := settings.Default().With(values...)
+	return values, err
 }

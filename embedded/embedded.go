@@ -1,0 +1,139 @@
+// Package embedded runs a whole Weir broker inside a Go program or a test. It
+// is what `weir serve` runs too.
+package embedded
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/server"
+)
+
+// Broker is a running broker.
+type Broker struct {
+	core                   *broker.Broker
+	server                 *server.Server
+	metricsAddr, kafkaAddr string
+
+	stops    []func() error // in the order started
+	stopOnce sync.Once
+	done     chan struct{}
+	err      error // set before done is closed
+}
+
+// Start opens the data directory, recovers it and begins to serve.
+func Start(cfg Config) (*Broker, error) {
+	cfg.Logger, cfg.Listen = cmp.Or(cfg.Logger, slog.Default()), cmp.Or(cfg.Listen, "127.0.0.1:0")
+	b := &Broker{done: make(chan struct{})}
+	if err := b.start(cfg); err != nil {
+		return nil, errors.Join(err, b.unwind())
+	}
+	go func() {
+		<-b.core.Done()
+		b.stop()
+	}()
+	return b, nil
+}
+
+func (b *Broker) start(cfg Config) error {
+	defaults, err := cfg.Topics.values()
+	if err != nil {
+		return err
+	}
+	serving, err := b.secure(cfg)
+	if err != nil {
+		return err
+	}
+	b.core, err = broker.Open(broker.Config{
+		Dir: cfg.Dir, Logger: cfg.Logger, Defaults: defaults, AutoCreate: !cfg.NoAutoCreate,
+		Limits: limits.Limits{
+			RecordBytes: cfg.MaxRecordBytes, Partitions: cfg.MaxPartitions, Groups: cfg.MaxGroups,
+			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree,
+		},
+	})
+	if err != nil {
+		return err
+	}
+	b.stops = append(b.stops, b.core.Close)
+
+	serving.Broker = b.core
+	if b.server, err = server.Start(serving, cfg.Listen); err != nil {
+		return err
+	}
+	b.stops = append(b.stops, func() error { b.server.Close(); return nil })
+	return nil
+}
+
+// secure loads the certificate and the tokens, and checks the addresses against
+// them, before anything touches the data directory.
+func (b *Broker) secure(cfg Config) (s server.Config, err error) {
+	s = server.Config{Logger: cfg.Logger, Insecure: cfg.Insecure}
+	if (cfg.TLSCert == "") != (cfg.TLSKey == "") {
+		return s, errors.New("TLS needs both a certificate (--tls-cert) and its key (--tls-key)")
+	}
+	if cfg.TLSCert != "" {
+		if s.TLS, err = access.ServerTLS(cfg.TLSCert, cfg.TLSKey, cfg.Logger); err != nil {
+			return s, err
+		}
+	}
+	if cfg.Tokens != "" {
+		if s.Tokens, err = access.OpenTokens(cfg.Tokens, cfg.Logger); err != nil {
+			return s, err
+		}
+		b.stops = append(b.stops, func() error { s.Tokens.Close(); return nil })
+	}
+	if _, err = s.CheckAddr(cfg.Listen); err == nil && cfg.Kafka != "" {
+		_, err = s.CheckAddr(cfg.Kafka)
+	}
+	return s, err
+}
+
+func (b *Broker) unwind() (err error) {
+	for _, stop := range slices.Backward(b.stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
+
+func (b *Broker) stop() {
+	b.stopOnce.Do(func() {
+		err := b.unwind()
+		b.err = cmp.Or(b.core.Err(), err) // after a failure, the rest only follows from it
+		close(b.done)
+	})
+}
+
+// Addr is the address for Weir's clients.
+func (b *Broker) Addr() string { return b.server.Addr() }
+
+// MetricsAddr is the address of /metrics and /healthz, or empty.
+func (b *Broker) MetricsAddr() string { return b.metricsAddr }
+
+// KafkaAddr is the address for Kafka's clients, or empty.
+func (b *Broker) KafkaAddr() string { return b.kafkaAddr }
+
+// Close answers the requests in flight, syncs everything and stops. It returns
+// Err, and may be called more than once.
+func (b *Broker) Close() error {
+	b.stop()
+	return b.err
+}
+
+// Done is closed once the broker has stopped: by Close, or by itself because an fsync failed.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Err is nil while the broker runs and after a clean stop, and otherwise why it stopped.
+func (b *Broker) Err() error {
+	select {
+	case <-b.done:
+		return b.err
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,119 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// Group describes a group, without the topics that the client may not consume.
+// If that is all of them, it is Forbidden.
+func (p *Peer) Group(name string) (broker.GroupView, error) {
+	view, err := p.Server.Broker.Group(name)
+	if err != nil || p.Pass.AllowsAll(access.Consume) {
+		return view, err
+	}
+	hidden := func(topic string) bool { return !p.Pass.Allows(access.Consume, topic) }
+	view.Partitions = slices.DeleteFunc(view.Partitions, func(v broker.PartitionView) bool { return hidden(v.Partition.Topic.Name) })
+	for i, m := range view.Members {
+		view.Members[i].Topics = slices.DeleteFunc(slices.Clone(m.Topics), hidden)
+	}
+	view.Members = slices.DeleteFunc(view.Members, func(m broker.MemberView) bool { return len(m.Topics) == 0 })
+	if len(view.Partitions)+len(view.Members) == 0 {
+		return view, errcode.New(errcode.Forbidden, "token %q lacks the right (consume) to any topic of group %q", p.Pass.Name(), name)
+	}
+	return view, nil
+}
+
+// DeleteGroup deletes a group, if the client administers every topic that it reads.
+func (p *Peer) DeleteGroup(name string) error {
+	view, err := p.Server.Broker.Group(name)
+	if err != nil {
+		return err
+	}
+	for _, topic := range topicsOf(view) {
+		if !p.Pass.Allows(access.Admin, topic) {
+			return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
+		}
+	}
+	return p.Server.Broker.DeleteGroup(p.storing(), name)
+}
+
+func topicsOf(view broker.GroupView) (topics []string) {
+	for _, m := range view.Members {
+		topics = append(topics, m.Topics...)
+	}
+	for _, v := range view.Partitions {
+		topics = append(topics, v.Partition.Topic.Name)
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+func (c *conn) listGroups(request, *wire.Empty) (wire.Message, error) {
+	var answer wire.Groups
+	for _, name := range c.b.Groups() {
+		view, err := c.Group(name)
+		if err != nil { // gone just now, or not this client's to see
+			continue
+		}
+		g := wire.GroupSummary{Name: name, Members: int32(len(view.Members)), Topics: topicsOf(view)}
+		for _, v := range view.Partitions {
+			g.Lag += v.Lag
+		}
+		answer.Groups = append(answer.Groups, g)
+	}
+	return &answer, nil
+}
+
+func (c *conn) describeGroup(_ request, m *wire.Name) (wire.Message, error) {
+	view, err := c.Group(m.Name)
+	for _, v := range view.Partitions {
+		if err == nil {
+			_, _, err = v.Partition.Settled(c.ctx)
+		}
+	}
+	if err == nil { // again, now that the ends take in all that has been acknowledged
+		view, err = c.Group(m.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var answer wire.Group
+	for _, m := range view.Members {
+		answer.Members = append(answer.Members, wire.GroupMember{Name: m.Name, Addr: m.Addr, Topics: m.Topics})
+	}
+	for _, v := range view.Partitions {
+		answer.Partitions = append(answer.Partitions, wire.GroupPartition{
+			Topic: v.Partition.Topic.Name, Partition: v.Partition.Index, Committed: v.Committed, End: v.End,
+			Lag: v.Lag, LagMs: c.b.LagTime(v).Milliseconds(), Missed: v.Missed, Owner: v.Owner,
+		})
+	}
+	return &answer, nil
+}
+
+func (c *conn) seek(_ request, m *wire.Seek) (wire.Message, error) {
+	if err := c.Allow(access.Admin, m.Topic); err != nil {
+		return nil, err
+	}
+	t, err := c.b.Topic(m.Topic)
+	if err != nil {
+		return nil, err
+	}
+	moves, err := c.b.PlanSeek(c.ctx, m.Group, t, m.Partitions, m.To)
+	if err == nil && !m.DryRun {
+		err = c.b.Seek(c.storing(), m.Group, moves)
+	}
+	var answer wire.Sought
+	for _, move := range moves {
+		answer.Moves = append(answer.Moves, wire.Move{Partition: move.Partition.Index, From: move.From, To: move.To})
+	}
+	return &answer, err
+}
+
+func (c *conn) deleteGroup(_ request, m *wire.Name) (wire.Message, error) {
+	return &wire.Empty{}, c.DeleteGroup(m.Name)
+}

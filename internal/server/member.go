@@ -1,0 +1,123 @@
+package server
+
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+var errNotMember = errcode.New(errcode.Invalid, "this connection has not joined a group")
+
+// join makes the connection a member. The request stays open, and each change
+// of assignment is pushed as a part of its answer.
+func (c *conn) join(r request, body []byte) error {
+	var m wire.Join
+	switch err := wire.Decode(body, &m); {
+	case err != nil:
+		return err
+	case c.member != nil:
+		return errcode.New(errcode.Invalid, "a connection joins once: open another")
+	case len(m.Topics) == 0:
+		return errcode.New(errcode.Invalid, "a member needs at least one topic")
+	}
+	for _, topic := range m.Topics {
+		if err := c.Allow(access.Consume, topic); err != nil {
+			return err
+		}
+	}
+	member, err := c.b.Join(broker.MemberSpec{
+		Group: m.Group, Client: c.client, Addr: c.RemoteAddr(), Topics: m.Topics,
+		Session: time.Duration(m.SessionMs) * time.Millisecond, Release: time.Duration(m.ReleaseMs) * time.Millisecond,
+	})
+	if err != nil {
+		return err
+	}
+	c.member = member
+	c.workers.Go(func() {
+		err := c.pushAssignments(r, member, m.From)
+		member.Leave()
+		c.reply(r, nil, err)
+	})
+	return nil
+}
+
+func (c *conn) pushAssignments(r request, member *broker.Member, from settings.Position) error {
+	for {
+		select {
+		case <-member.Changed():
+		case <-c.ctx.Done():
+			return c.ctx.Err()
+		}
+		grants, err := member.Assignment(c.ctx, from)
+		if err != nil {
+			return err
+		}
+		a := wire.Assignment{Member: member.Name, Grants: make([]wire.Grant, len(grants))}
+		for i, g := range grants {
+			p := g.Partition
+			a.Grants[i] = wire.Grant{TopicName: p.Topic.Name, Topic: p.Topic.ID, Partition: p.Index, ID: g.ID, Offset: g.Offset, Revoked: g.Revoked}
+		}
+		if err := c.part(r, &a); err != nil {
+			return err
+		}
+	}
+}
+
+// heartbeat keeps a member's session alive. From anyone else it is a ping.
+func (c *conn) heartbeat(r request, _ []byte) error {
+	var err error
+	if c.member != nil {
+		err = c.member.Heartbeat()
+	}
+	c.reply(r, &wire.Empty{}, err)
+	return nil
+}
+
+func (c *conn) commit(r request, body []byte) error {
+	var m wire.Commit
+	if err := wire.Decode(body, &m); err != nil {
+		return err
+	}
+	if c.member == nil {
+		return errNotMember
+	}
+	answer := wire.Committed{Errs: make([]*errcode.Error, len(m.Offsets))}
+	var progress []broker.Progress
+	var places []int // of each progress in the request
+	for i, o := range m.Offsets {
+		p, err := c.partition(access.Consume, o.Topic, o.Partition)
+		if answer.Errs[i] = c.failure(r, err); err == nil {
+			progress = append(progress, broker.Progress{Partition: p, Grant: o.Grant, Commit: broker.Commit{Offset: o.Offset, Missed: o.Missed}})
+			places = append(places, i)
+		}
+	}
+	c.member.Commit(progress, func(errs []error) {
+		for i, err := range errs {
+			answer.Errs[places[i]] = c.failure(r, err)
+		}
+		c.reply(r, &answer, nil)
+	})
+	return nil
+}
+
+func (c *conn) release(r request, body []byte) error {
+	var m wire.Release
+	if err := wire.Decode(body, &m); err != nil {
+		return err
+	}
+	if c.member == nil {
+		return errNotMember
+	}
+	var grants []broker.Grant
+	for _, held := range m.Grants {
+		if p, err := c.partition(access.Consume, held.Topic, held.Partition); err == nil { // a deleted topic has no grants
+			grants = append(grants, broker.Grant{Partition: p, ID: held.Grant})
+		}
+	}
+	c.reply(r, &wire.Empty{}, c.member.Release(grants...))
+	return nil
+}

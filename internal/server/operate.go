@@ -1,0 +1,50 @@
+package server
+
+import (
+	"bufio"
+	"fmt"
+	"slices"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// chunkBytes is the most that one part of a backup holds.
+const chunkBytes = 64 << 10
+
+func (c *conn) health(request, *wire.Empty) (wire.Message, error) {
+	problems := c.Server.Problems()
+	if len(problems) > 0 && !c.Pass.AllowsAll(anyRight) { // they name other people's topics
+		problems = []string{fmt.Sprintf("the broker has %d problems, which a token for all topics can see", len(problems))}
+	}
+	return &wire.Health{Problems: problems[:min(len(problems), 1000)]}, nil
+}
+
+func (c *conn) backup(r request, _ *wire.Empty) (wire.Message, error) {
+	switch {
+	case !c.Pass.AllowsAll(access.Admin):
+		return nil, errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to all topics, which a backup needs", c.Pass.Name())
+	case c.Server.Backup == nil:
+		return nil, errcode.New(errcode.Unsupported, "this broker makes no backups")
+	}
+	w := bufio.NewWriterSize(chunkWriter{c, r}, chunkBytes)
+	if err := c.Server.Backup(c.ctx, w); err != nil {
+		return nil, err
+	}
+	return &wire.Empty{}, w.Flush()
+}
+
+type chunkWriter struct {
+	c *conn
+	r request
+}
+
+func (w chunkWriter) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, chunkBytes) {
+		if err := w.c.part(w.r, &wire.Chunk{Data: chunk}); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}

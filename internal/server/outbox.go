@@ -1,0 +1,134 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// outbox holds frames until they can be sent, so that whoever answers a request
+// (a partition's syncer, say) never waits for a slow client, and answers that
+// are ready together leave in one write. It is bounded by the requests in flight.
+type outbox struct {
+	writeMu sync.Mutex // held to write to the peer; guards spare
+	spare   []byte
+
+	mu      sync.Mutex // guards the rest
+	out     []byte
+	answers int  // requests that out finishes
+	corked  bool // the reader is about to flush, so the writer need not wake
+	wake    chan struct{}
+}
+
+// reply finishes a request, with m or else with err. It does not block.
+func (c *conn) reply(r request, m wire.Message, err error) {
+	kind := wire.TypeReply
+	if err != nil {
+		kind, m = wire.TypeError, &wire.Failure{Err: c.failure(r, err)}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out = wire.AppendFrame(c.out, kind, r.correlation, m)
+	if c.answers++; !c.corked {
+		c.wakeWriter()
+	}
+}
+
+// failure is err as the client gets it, or nil.
+func (c *conn) failure(r request, err error) *errcode.Error {
+	if errors.Is(err, context.Canceled) {
+		err = errcode.New(errcode.Unavailable, "the broker is stopping, or the connection is closing")
+	}
+	e := errcode.From(err)
+	if e != nil {
+		c.Server.OnError(r.kind.String(), e.Code)
+	}
+	return e
+}
+
+// part sends a Part frame, and waits until the client has room for it.
+func (c *conn) part(r request, m wire.Message) error {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	return c.flush(wire.AppendFrame(nil, wire.TypePart, r.correlation, m))
+}
+
+// queuePart adds a small Part frame, to leave with what follows it. It waits
+// for the client only once enough has collected.
+func (c *conn) queuePart(r request, m wire.Message) error {
+	c.mu.Lock()
+	c.out = wire.AppendFrame(c.out, wire.TypePart, r.correlation, m)
+	waiting := len(c.out)
+	c.mu.Unlock()
+	if waiting < limits.SmallFrame {
+		return nil
+	}
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	return c.flush(nil)
+}
+
+func (c *conn) wakeWriter() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *conn) cork() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.corked = true
+}
+
+// uncork sends what the request just read has answered. If the client has no
+// other request waiting, the reader does so itself, which saves a hand-off.
+func (c *conn) uncork() {
+	c.mu.Lock()
+	c.corked = false
+	waiting := c.answers > 0
+	c.mu.Unlock()
+	switch {
+	case !waiting:
+	case !c.Buffered() && c.writeMu.TryLock():
+		defer c.writeMu.Unlock()
+		_ = c.flush(nil) // a failure closes the peer, which the reader will notice
+	default:
+		c.wakeWriter()
+	}
+}
+
+func (c *conn) writer(stop <-chan struct{}) {
+	for {
+		select {
+		case <-c.wake:
+			c.writeMu.Lock()
+			_ = c.flush(nil) // a failure closes the peer, which the reader will notice
+			c.writeMu.Unlock()
+		case <-stop:
+			return
+		}
+	}
+}
+
+// flush sends all that is waiting, and after it last. It needs writeMu.
+func (c *conn) flush(last []byte) (err error) {
+	c.mu.Lock()
+	out, answers := append(c.out, last...), c.answers
+	c.out, c.answers = c.spare[:0], 0
+	c.mu.Unlock()
+	if len(out) > 0 {
+		_, err = c.Write(out)
+	}
+	if c.spare = out; cap(out) > 2*limits.SmallFrame {
+		c.spare = nil
+	}
+	for range answers {
+		<-c.slots
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// roomWait is how long the answer "topic full" is held back in the hope of room.
+// The batch is not kept meanwhile: the client sends it again as soon as it hears.
+const roomWait = time.Second
+
+// produce is a request whose batches are on their way to the disk.
+type produce struct {
+	c       *conn
+	r       request
+	answer  wire.Produced
+	pending atomic.Int32
+}
+
+// startProduce appends each batch, on the reader's goroutine and so in the order
+// sent. Whichever is settled last sends the reply.
+func (c *conn) startProduce(r request, body []byte) error {
+	if err := wire.Decode(body, &c.produce); err != nil {
+		return err
+	}
+	batches := c.produce.Batches
+	defer clear(batches) // they point into the frame
+	req := &produce{c: c, r: r, answer: wire.Produced{Results: make([]wire.ProduceResult, len(batches))}}
+	req.pending.Store(int32(len(batches)) + 1)
+	defer req.settle()
+	for i, b := range batches {
+		result := &req.answer.Results[i]
+		p, err := c.partition(access.Produce, b.Topic, b.Partition)
+		if err != nil {
+			req.finish(result, err)
+			continue
+		}
+		result.Partitions = int32(len(p.Topic.Partitions()))
+		c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
+			if result.Offset = offset; errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
+				req.awaitRoom(result, p, record.Batch(b.Batch).Count())
+			} else {
+				req.finish(result, err)
+			}
+		})
+	}
+	return nil
+}
+
+func (req *produce) awaitRoom(result *wire.ProduceResult, p *broker.Partition, count int64) {
+	req.c.workers.Go(func() {
+		ctx, cancel := context.WithTimeout(req.c.ctx, roomWait)
+		defer cancel()
+		req.finish(result, req.c.b.AwaitRoom(ctx, p, count))
+	})
+}
+
+func (req *produce) finish(result *wire.ProduceResult, err error) {
+	result.Err = req.c.failure(req.r, err)
+	req.settle()
+}
+
+func (req *produce) settle() {
+	if req.pending.Add(-1) == 0 {
+		req.c.reply(req.r, &req.answer, nil)
+	}
+}
