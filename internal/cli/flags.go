@@ -11,7 +11,11 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const envAnnotation = "weir-env"
+// Annotations of a flag: the name of its variable, and a mark if its value came from there.
+const (
+	envAnnotation     = "weir-env"
+	fromEnvAnnotation = "weir-from-env"
+)
 
 // bindEnv lets a variable stand in for each named flag: WEIR_TLS_CA for --tls-ca.
 func bindEnv(flags *pflag.FlagSet, names ...string) {
@@ -44,8 +48,14 @@ func applyEnv(flags *pflag.FlagSet) error {
 			err = usagef("invalid value %q in %s: %w", value, variable[0], cause)
 		}
 		f.Changed = true
+		f.Annotations[fromEnvAnnotation] = variable
 	})
 	return err
+}
+
+// fromEnv reports whether a flag's value came from its variable.
+func fromEnv(cmd *cobra.Command, name string) bool {
+	return cmd.Flag(name).Annotations[fromEnvAnnotation] != nil
 }
 
 // parsedValue is a flag whose text is read and written by a pair of functions.

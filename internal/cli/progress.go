@@ -36,10 +36,13 @@ type progress struct {
 	stop func()
 }
 
+// hiddenProgress counts and shows nothing.
+func hiddenProgress() *progress { return &progress{stop: func() {}} }
+
 // startProgress shows a bar on stderr, if that is a terminal. A total of zero
 // or less means that it is not known.
 func startProgress(cmd *cobra.Command, label string, unit progressUnit, total int64) *progress {
-	p := &progress{stop: func() {}}
+	p := hiddenProgress()
 	if !isTerminal(cmd.ErrOrStderr()) {
 		return p
 	}

@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+)
+
+// firstContact is how long a command waits for a broker that it has not yet
+// reached: long enough for one that is starting, short enough for a typing slip.
+const firstContact = 2 * time.Second
+
+// connection holds the flags that say how to reach a broker.
+type connection struct {
+	broker, token, tokenFile, tlsCA string
+	tls                             bool
+	timeout                         time.Duration
+}
+
+// addConnectionFlags adds the flags to cmd and its subcommands.
+func addConnectionFlags(cmd *cobra.Command) *connection {
+	c := &connection{timeout: 30 * time.Second}
+	f := cmd.PersistentFlags()
+	f.StringVarP(&c.broker, "broker", "b", weir.DefaultAddr, "the broker's `host:port`")
+	f.StringVar(&c.token, "token", "", "access `token`; other users can see it here, but not in a variable or file")
+	f.StringVar(&c.tokenFile, "token-file", "", "`file` that holds the access token")
+	f.BoolVar(&c.tls, "tls", false, "connect with TLS")
+	f.StringVar(&c.tlsCA, "tls-ca", "", "connect with TLS, trusting the certificates in this PEM `file`")
+	f.Var(durationValue(&c.timeout), "timeout", "how long to keep trying when the broker is away")
+	bindEnv(f, "broker", "token", "token-file", "tls", "tls-ca", "timeout")
+	return c
+}
+
+// with runs work on a client, which it then closes.
+func (c *connection) with(cmd *cobra.Command, work func(*weir.Client) error) error {
+	client, err := c.dial(cmd)
+	if err != nil {
+		return err
+	}
+	return closeAfter(client, work(client))
+}
+
+// closeAfter closes c and returns err, or else the error of closing.
+func closeAfter(c io.Closer, err error) error {
+	if closeErr := c.Close(); err == nil {
+		return closeErr
+	}
+	return err
+}
+
+// dial connects, or gives up after firstContact.
+func (c *connection) dial(cmd *cobra.Command) (*weir.Client, error) {
+	options, err := c.options(cmd)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), firstContact)
+	defer cancel()
+	client, err := weir.Dial(ctx, c.broker, options...)
+	switch {
+	case errors.Is(err, weir.ErrUnavailable):
+		return nil, fmt.Errorf("%w\nStart a broker with 'weir serve', or give its address with --broker or WEIR_BROKER.", err) //nolint:staticcheck // the hint is a sentence
+	case err != nil:
+		return nil, err
+	}
+	return client, nil
+}
+
+// dialPatiently connects, and waits for ever for a broker that is away.
+func (c *connection) dialPatiently(cmd *cobra.Command) (*weir.Client, error) {
+	for first := true; ; first = false {
+		started := time.Now()
+		client, err := c.dial(cmd)
+		if !errors.Is(err, weir.ErrUnavailable) || cmd.Context().Err() != nil {
+			return client, err
+		}
+		if first {
+			notef(cmd, "weir: waiting for the broker: %v", err)
+		}
+		pause(cmd.Context(), time.Second-time.Since(started))
+	}
+}
+
+// pause sleeps for d, or until ctx ends.
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func (c *connection) options(cmd *cobra.Command) ([]weir.DialOption, error) {
+	if _, port, err := net.SplitHostPort(c.broker); err != nil || port == "" || strings.ContainsAny(c.broker, "/,") {
+		return nil, usagef("bad broker address %q: write HOST:PORT, like %s", c.broker, weir.DefaultAddr)
+	}
+	token, err := c.bearer(cmd)
+	if err != nil {
+		return nil, err
+	}
+	config, err := c.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	return []weir.DialOption{
+		weir.Token(token), weir.TLS(config), weir.RetryFor(c.timeout), weir.Logger(slog.New(noteHandler{cmd: cmd})),
+	}, nil
+}
+
+// bearer returns the token. Of --token and --token-file, one on the command
+// line wins over the other's variable.
+func (c *connection) bearer(cmd *cobra.Command) (string, error) {
+	if c.token != "" && c.tokenFile != "" && fromEnv(cmd, "token") == fromEnv(cmd, "token-file") {
+		return "", usagef("give one of --token (WEIR_TOKEN) and --token-file (WEIR_TOKEN_FILE), not both")
+	}
+	if c.tokenFile == "" || c.token != "" && !fromEnv(cmd, "token") {
+		return c.token, nil
+	}
+	f, err := os.Open(c.tokenFile)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the token: %w", err)
+	}
+	// As lines, so that it may have been saved by any editor or by PowerShell.
+	lines := newRecordReader(f, inputForm{format: formatLines, maxBytes: 4 << 10, warn: func(string) {}})
+	first, err := lines.next()
+	token := strings.TrimSpace(string(first.Value))
+	if err != nil || token == "" {
+		err = fmt.Errorf("cannot read a token from the first line of %s", c.tokenFile)
+	}
+	return token, closeAfter(f, err)
+}
+
+// tlsConfig returns nil for plain TCP.
+func (c *connection) tlsConfig() (*tls.Config, error) {
+	if !c.tls && c.tlsCA == "" {
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if c.tlsCA != "" {
+		pem, err := os.ReadFile(c.tlsCA)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read --tls-ca: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), byteOrderMark))) {
+			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.tlsCA)
+		}
+	}
+	return config, nil
+}
+
+// noteHandler shows the client's log as notes for a person.
+type noteHandler struct {
+	cmd   *cobra.Command
+	attrs []slog.Attr
+}
+
+func (noteHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+
+func (h noteHandler) WithGroup(string) slog.Handler { return h }
+
+func (h noteHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return noteHandler{h.cmd, slices.Concat(h.attrs, attrs)}
+}
+
+func (h noteHandler) Handle(_ context.Context, r slog.Record) error {
+	var details []string
+	add := func(a slog.Attr) bool {
+		details = append(details, a.String())
+		return true
+	}
+	for _, a := range h.attrs {
+		add(a)
+	}
+	r.Attrs(add)
+	text := strings.TrimPrefix(r.Message, "weir: ")
+	if len(details) > 0 {
+		text += " (" + strings.Join(details, ", ") + ")"
+	}
+	notef(h.cmd, "weir: %s", escape(text))
+	return nil
+}

@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/settings"
+)
+
+const (
+	commitBatch  = "batch"
+	commitRecord = "record"
+)
+
+func init() { register(newConsumeCommand) }
+
+type consumeFlags struct {
+	conn                                    *connection
+	group, separator, format, commit, onGap string
+	origin                                  originValue
+	partition, count                        int64
+	untilEnd                                bool
+	exec                                    execFlags
+}
+
+func newConsumeCommand() *cobra.Command {
+	c := &consumeFlags{format: formatLines, onGap: "warn", origin: originValue{text: "start"}}
+	cmd := &cobra.Command{
+		Use:     "consume TOPIC...",
+		Aliases: []string{"consumer"},
+		Short:   "Print records, or run a command for each",
+		Long: `Print each record's value on a line, from the oldest, and wait for more.
+
+With -g, the members of a group share the partitions, and each commits what it
+has written out. What sits in a pipe counts as delivered, and is lost to the
+group if the pipe's reader dies. So write a worker with --exec, which commits a
+record only once its command has succeeded.
+
+` + execHelp,
+		Example: `  weir consume orders -e
+  weir consume orders -o @-2h --format json
+  weir consume orders -g billing --exec ./charge.sh --attempts 5 --dead-letter orders.dead`,
+		Args: needArgs("TOPIC..."),
+		RunE: c.run,
+	}
+	f := cmd.Flags()
+	f.StringVarP(&c.group, "group", "g", "", "consume as a member of this `group`, and commit")
+	f.VarP(&c.origin, "offset", "o", "begin at start, end, N, -N (the last N of each partition) or @TIME;\nin a group, only where nothing is committed")
+	f.VarP(partitionValue(&c.partition), "partition", "p", "read this partition alone; not with -g")
+	f.VarP(countValue(&c.count), "count", "n", "exit after this many records")
+	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit at the ends seen at the start; with -g, once the group has committed up to them")
+	f.StringVarP(&c.separator, "key-separator", "K", "", "print the key and `sep` before each value; \\t is a tab")
+	addChoiceFlag(cmd, &c.format, "format", "form of the output", formatLines, formatJSON, formatRaw)
+	f.StringVar(&c.commit, "commit", "", "`when` to commit: batch, record, or a duration (default batch; record with --exec)")
+	addChoiceFlag(cmd, &c.onGap, "on-gap", "what to do when records expired unread", "warn", "fail")
+	c.exec.add(f)
+	c.conn = addConnectionFlags(cmd)
+	return cmd
+}
+
+func (c *consumeFlags) run(cmd *cobra.Command, topics []string) error {
+	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
+	if err := c.check(cmd, topics); err != nil {
+		return err
+	}
+	options, err := c.options(cmd)
+	if err != nil {
+		return err
+	}
+	separator, err := keySeparator(cmd, c.separator, c.format)
+	if err != nil {
+		return err
+	}
+	dial := c.conn.dialPatiently
+	if c.untilEnd {
+		dial = c.conn.dial
+	}
+	client, err := dial(cmd)
+	if err == nil {
+		if c.exec.command != "" {
+			err = c.work(cmd, client, topics, options)
+		} else {
+			err = c.print(cmd, client, topics, options, separator)
+		}
+		err = closeAfter(client, err)
+	}
+	// A signal is how a consumer is meant to end.
+	if cmd.Context().Err() != nil && (client == nil || errors.Is(err, context.Canceled)) {
+		return nil
+	}
+	return err
+}
+
+func (c *consumeFlags) check(cmd *cobra.Command, topics []string) error {
+	given := cmd.Flags().Changed
+	for _, topic := range topics {
+		if err := settings.CheckTopicName(topic); err != nil {
+			return usageError{err}
+		}
+	}
+	if err := settings.CheckGroupName(c.group); err != nil && given("group") {
+		return usageError{err}
+	}
+	for _, needs := range [][2]string{
+		{"commit", "group"}, {"attempts", "exec"}, {"exec-timeout", "exec"},
+		{"dead-letter", "exec"}, {"dead-letter", "attempts"}, {"dead-letter", "group"},
+	} {
+		if given(needs[0]) && !given(needs[1]) {
+			return usagef("--%s needs --%s", needs[0], needs[1])
+		}
+	}
+	switch {
+	case given("partition") && given("group"):
+		return usagef("-p cannot go with -g: the broker shares out a group's partitions")
+	case given("count") && c.count == 0:
+		return usagef("-n must be at least 1")
+	case given("attempts") && (c.exec.attempts == 0 || c.exec.attempts > math.MaxInt32):
+		return usagef("--attempts must be from 1 to %s; leave it out to try for ever", formatCount(math.MaxInt32))
+	case given("exec") && (given("format") || given("key-separator")):
+		return usagef("--exec gives its command the bare value, so it cannot go with --format or -K")
+	}
+	return c.exec.check(cmd, topics)
+}
+
+func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
+	options := []weir.Option{c.origin.origin}
+	if cmd.Flags().Changed("partition") {
+		options = append(options, weir.Partition(int(c.partition)))
+	}
+	if c.count > 0 {
+		options = append(options, weir.Limit(c.count))
+	}
+	if c.untilEnd {
+		options = append(options, weir.UntilEnd())
+	}
+	if c.onGap == "fail" {
+		options = append(options, weir.OnGap(func(gap weir.Gap) error {
+			return fmt.Errorf("%s; to go on without them, use --on-gap warn", gap)
+		}))
+	}
+	switch {
+	case c.group == "":
+	case c.commit == commitRecord, c.commit == "" && c.exec.command != "":
+		options = append(options, weir.CommitEachRecord())
+	case c.commit != commitBatch && c.commit != "":
+		every, err := parseDuration(c.commit)
+		if err != nil || every == 0 {
+			return nil, usagef("bad --commit %q: write batch, record, or a duration with a unit, like 5s", c.commit)
+		}
+		options = append(options, weir.CommitEvery(every))
+	}
+	return options, nil
+}
+
+func (c *consumeFlags) print(cmd *cobra.Command, client *weir.Client, topics []string, options []weir.Option, separator []byte) error {
+	p := newPrinter(cmd, c.format, separator, c.group != "")
+	if c.untilEnd && p.file != nil {
+		p.progress = startProgress(cmd, "consuming", inRecords, c.count)
+	}
+	defer p.progress.stop()
+
+	ctx := cmd.Context()
+	var err error
+	if c.group == "" {
+		err = readBatches(ctx, client, topics, options, func(batch []weir.Message) error { return p.print(ctx, batch) })
+	} else {
+		if c.commit == commitRecord {
+			options = append(options, weir.BatchSize(1))
+		}
+		err = client.ConsumeBatches(ctx, c.group, topics, func(_ context.Context, batch []weir.Message) error {
+			if err := p.print(ctx, batch); err != nil {
+				return weir.Stop(err)
+			}
+			return nil
+		}, options...)
+	}
+	if isClosedPipe(err) {
+		return nil // the reader has had enough, as head does
+	}
+	return err
+}
+
+// readBatches reads without a group, until handle or the reading fails.
+func readBatches(ctx context.Context, client *weir.Client, topics []string, options []weir.Option, handle func([]weir.Message) error) error {
+	for batch, err := range client.ReadBatches(ctx, topics, options...) {
+		if err == nil {
+			err = handle(batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

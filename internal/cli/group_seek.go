@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/settings"
+)
+
+func newGroupSeekCommand(conn *connection) *cobra.Command {
+	var seek weir.Seek
+	var to originValue
+	var partition int64
+	cmd := &cobra.Command{
+		Use:   "seek GROUP --topic TOPIC --to WHERE",
+		Short: "Move a group's commits, to read again or to skip",
+		Long: `Move a group's commits in a topic, to read records again or to skip them.
+The group may be running, or may not exist yet.`,
+		Example: `  weir group seek billing --topic orders --to @-2h --dry-run
+  weir group seek billing --topic orders --to 1500 -p 3`,
+		Args: needName("GROUP", settings.CheckGroupName),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("topic") || !cmd.Flags().Changed("to") {
+				return usagef("say where with both --topic and --to, as in --topic orders --to start")
+			}
+			if err := settings.CheckTopicName(seek.Topic); err != nil {
+				return usageError{err}
+			}
+			if seek.To = to.origin; cmd.Flags().Changed("partition") {
+				seek.Partitions = []int{int(partition)}
+			}
+			return conn.with(cmd, func(client *weir.Client) error { return seekGroup(cmd, client, args[0], seek) })
+		},
+	}
+	f := cmd.Flags()
+	f.StringVarP(&seek.Topic, "topic", "t", "", "the `topic` in which to move")
+	f.Var(&to, "to", "start, end, N, -N (N before the end) or @TIME, as in @-2h or @2026-03-01T09:00:00Z")
+	f.VarP(partitionValue(&partition), "partition", "p", "move in this partition alone")
+	f.BoolVar(&seek.DryRun, "dry-run", false, "show the moves and make none")
+	addYesFlag(cmd)
+	addFormatFlag(cmd)
+	return cmd
+}
+
+func seekGroup(cmd *cobra.Command, client *weir.Client, group string, seek weir.Seek) error {
+	trial := seek
+	trial.DryRun = true
+	moves, err := client.SeekGroup(cmd.Context(), group, trial)
+	if err != nil {
+		return err
+	}
+	if seek.DryRun {
+		defer notef(cmd, "dry run: nothing was changed")
+		return printMoves(cmd, seek.Topic, moves)
+	}
+	var again, skipped int64
+	for _, m := range moves {
+		if m.From >= 0 {
+			again, skipped = again+max(m.From-m.To, 0), skipped+max(m.To-m.From, 0)
+		}
+	}
+	if err := confirm(cmd, "Move group %s in %s of %s, %s back and %s forward?",
+		group, plural(len(moves), "partition"), seek.Topic, plural(again, "record"), formatCount(skipped)); err != nil {
+		return err
+	}
+	if moves, err = client.SeekGroup(cmd.Context(), group, seek); err != nil {
+		return err
+	}
+	return printMoves(cmd, seek.Topic, moves)
+}
+
+func printMoves(cmd *cobra.Command, topic string, moves []weir.Move) error {
+	type entry struct {
+		Topic     string `json:"topic"`
+		Partition int    `json:"partition"`
+		From      *int64 `json:"from"`
+		To        int64  `json:"to"`
+	}
+	entries := make([]entry, len(moves))
+	rows := newTable("TOPIC", "PARTITION", "FROM", "TO")
+	for i, m := range moves {
+		entries[i] = entry{topic, m.Partition, commitJSON(m.From), m.To}
+		rows.row(topic, m.Partition, commitCell(m.From), m.To)
+	}
+	if wantJSON(cmd) {
+		return printJSON(cmd, entries)
+	}
+	return rows.print(cmd)
+}

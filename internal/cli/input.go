@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/limits"
+)
+
+// The forms of records on input and output.
+const (
+	formatLines = "lines"
+	formatJSON  = "json"
+	formatRaw   = "raw"
+)
+
+const (
+	inputBufferBytes = 256 << 10
+	byteOrderMark    = "\ufeff"
+)
+
+// inputForm says how a file becomes records.
+type inputForm struct {
+	format    string
+	separator []byte        // -K; nil: lines have no key
+	key       []byte        // -k: for records that bring none
+	headers   []weir.Header // -H: added to each record's own
+	maxBytes  int           // the broker's max-record-bytes
+	// warn is told of input that is accepted but may not be what was meant.
+	warn func(message string)
+}
+
+// recordReader decodes the records of one file. It never reads ahead of the
+// line it returns, so that a typed line is not held back.
+type recordReader struct {
+	inputForm
+	in   *bufio.Reader
+	long []byte // collects a line that does not fit in's buffer
+	line int    // number of the last line read, or being read
+	done bool
+}
+
+func newRecordReader(in io.Reader, form inputForm) *recordReader {
+	return &recordReader{inputForm: form, in: bufio.NewReaderSize(in, inputBufferBytes)}
+}
+
+// next returns the next record, whose bytes are good until the following call,
+// or io.EOF. After another error r.line is the line at fault, or 0 for none.
+func (r *recordReader) next() (rec weir.Record, err error) {
+	switch r.format {
+	case formatRaw:
+		rec.Value, err = r.readAll()
+	case formatJSON:
+		rec, err = r.nextJSON()
+	default:
+		rec, err = r.nextLine()
+	}
+	if err != nil {
+		return weir.Record{}, err
+	}
+	if rec.Key == nil {
+		rec.Key = r.key
+	}
+	if rec.Headers == nil {
+		rec.Headers = r.headers
+	} else {
+		rec.Headers = append(rec.Headers, r.headers...)
+	}
+	// The client checks these too, but only after later lines have been sent.
+	size := len(rec.Key) + len(rec.Value)
+	for _, h := range rec.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	switch {
+	case size > r.maxBytes:
+		return weir.Record{}, r.tooLong()
+	case len(rec.Headers) > limits.Headers:
+		return weir.Record{}, fmt.Errorf("the record has %d headers, and the limit is %d", len(rec.Headers), limits.Headers)
+	}
+	return rec, nil
+}
+
+func (r *recordReader) tooLong() error {
+	return fmt.Errorf("too long: the broker takes records of up to %s (raise it with weir serve --max-record-bytes)",
+		formatExactSize(int64(r.maxBytes)))
+}
+
+func (r *recordReader) readAll() ([]byte, error) {
+	if r.done {
+		return nil, io.EOF
+	}
+	r.done = true
+	value, err := io.ReadAll(io.LimitReader(r.in, int64(r.maxBytes)+1))
+	if value == nil {
+		value = []byte{} // an empty file is an empty value, not a null
+	}
+	return value, err
+}
+
+func (r *recordReader) nextLine() (weir.Record, error) {
+	line, err := r.readLine(r.maxBytes + len(r.separator))
+	if err != nil || r.separator == nil {
+		return weir.Record{Value: line}, err
+	}
+	key, value, found := bytes.Cut(line, r.separator)
+	if !found {
+		return weir.Record{}, fmt.Errorf("no key separator %q in %.40q (add it, or leave out -K)", r.separator, line)
+	}
+	return weir.Record{Key: key, Value: value}, nil
+}
+
+// readLine returns the next line that is not empty, without its ending. It
+// gives up on one that is well over limit, so that memory stays bounded.
+func (r *recordReader) readLine(limit int) ([]byte, error) {
+	if r.line == 0 && !r.done {
+		if err := r.chooseEncoding(); err != nil {
+			return nil, err
+		}
+	}
+	for !r.done {
+		r.line++
+		line, err := r.in.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			for r.long = r.long[:0]; errors.Is(err, bufio.ErrBufferFull); line, err = r.in.ReadSlice('\n') {
+				if r.long = append(r.long, line...); len(r.long) > limit+len("\r") {
+					return nil, r.tooLong()
+				}
+			}
+			r.long = append(r.long, line...)
+			line = r.long
+		}
+		switch {
+		case err == nil:
+			line = bytes.TrimSuffix(line[:len(line)-1], []byte("\r"))
+		case errors.Is(err, io.EOF):
+			r.done = true // a terminal would wait for a second Ctrl-D
+		default:
+			return nil, err
+		}
+		if r.line == 1 {
+			r.checkFirstLine(line)
+		}
+		if len(line) > 0 {
+			return line, nil
+		}
+	}
+	return nil, io.EOF
+}
+
+// checkFirstLine warns of text whose lines will not be found as its writer sees them.
+func (r *recordReader) checkFirstLine(line []byte) {
+	switch {
+	case len(line) >= 4 && (line[0] == 0 && line[2] == 0 && line[1] != 0 || line[1] == 0 && line[3] == 0 && line[0] != 0):
+		r.warn("the input looks like UTF-16 without a byte-order mark, which is not decoded; convert it with iconv")
+	case r.done && bytes.ContainsRune(line, '\r'):
+		r.warn(`the input has CR but no LF, so it is all one line; convert it with tr '\r' '\n'`)
+	}
+}

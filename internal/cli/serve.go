@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/limits"
+)
+
+// off is the address of a listener that is not wanted.
+const off = "off"
+
+func init() { register(newServeCommand) }
+
+type serveFlags struct {
+	config              embedded.Config // the flags that need no conversion
+	autoCreate          bool
+	topics              topicFlags
+	logLevel, logFormat string
+
+	recordBytes, bufferBytes, partitions, groups, connections int64
+}
+
+func newServeCommand() *cobra.Command {
+	s := new(serveFlags)
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Aliases: []string{"server"},
+		Short:   "Run a broker",
+		Long: `Run a broker on a data directory, which is made if it is missing.
+
+SIGTERM or Ctrl-C finishes what is in flight and exits 0. If the disk fails to
+sync, the broker stops itself and exits 1.
+
+The topic flags are defaults for new topics, and change none that exists.`,
+		Example: `  weir serve
+  weir serve --data /var/lib/weir --retention 7d
+  weir serve --listen :7420 --tls-cert cert.pem --tls-key key.pem --tokens tokens`,
+		Args: needArgs(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	c := &s.config
+	f.StringVar(&c.Dir, "data", "./weir-data", "data `directory`")
+	f.StringVar(&c.Listen, "listen", weir.DefaultAddr, "`address` for Weir's clients")
+	f.StringVar(&c.Metrics, "metrics", "127.0.0.1:7421", "`address` of /metrics and /healthz, or off")
+	f.StringVar(&c.Kafka, "kafka", off, "`address` for Kafka's clients, or off")
+	f.StringVar(&c.KafkaAdvertise, "kafka-advertise", "", "`address` that Kafka's clients are told to use, if not the one they dialled")
+	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM certificate `file`, read again when it changes")
+	f.StringVar(&c.TLSKey, "tls-key", "", "PEM key `file` of --tls-cert")
+	f.StringVar(&c.Tokens, "tokens", "", "require a token from this `file` (see weir token)")
+	f.BoolVar(&c.Insecure, "insecure", false, "allow an address other than loopback without both TLS and tokens")
+	f.BoolVar(&s.autoCreate, "auto-create", true, "make a topic when it is first produced to")
+	s.topics.add(cmd, true)
+	s.addLimitFlags(f)
+	s.logLevel, s.logFormat = "info", "text"
+	addChoiceFlag(cmd, &s.logLevel, "log-level", "least severe level that is logged", "debug", "info", "warn", "error")
+	addChoiceFlag(cmd, &s.logFormat, "log-format", "form of the log on stderr", "text", "json")
+	f.VisitAll(func(flag *pflag.Flag) { bindEnv(f, flag.Name) })
+	return cmd
+}
+
+func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
+	d, err := limits.Limits{}.WithDefaults()
+	cobra.CheckErr(err)
+	s.config.MinFree, s.recordBytes = d.MinFree, int64(d.RecordBytes)
+	s.partitions, s.groups, s.connections = int64(d.Partitions), int64(d.Groups), int64(d.Connections)
+	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
+	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+formatExactSize(limits.RecordCeiling))
+	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
+	f.Var(countValue(&s.groups), "max-groups", "most groups")
+	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
+	f.Var(sizeValue(&s.bufferBytes), "max-buffer-bytes",
+		"memory for requests being read (default "+formatExactSize(int64(d.BufferBytes))+", or two of the largest)")
+}
+
+// brokerConfig turns the flags into a Config, in which zero means the default.
+func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
+	c := s.config
+	if c.Dir == "" || c.Listen == "" {
+		return c, usagef("--data and --listen must not be empty")
+	}
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return c, usagef("--tls-cert and --tls-key go together")
+	}
+	for _, addr := range []*string{&c.Metrics, &c.Kafka} {
+		if *addr == off {
+			*addr = ""
+		}
+	}
+	c.NoAutoCreate = !s.autoCreate
+	c.MinFree = max(c.MinFree, 1) // --min-free 0 asks for no margin
+	for _, limit := range []struct {
+		flag  string
+		value int64
+		field *int
+	}{
+		{"max-record-bytes", s.recordBytes, &c.MaxRecordBytes},
+		{"max-partitions", s.partitions, &c.MaxPartitions},
+		{"max-groups", s.groups, &c.MaxGroups},
+		{"max-connections", s.connections, &c.MaxConnections},
+		{"max-buffer-bytes", s.bufferBytes, &c.MaxBufferBytes},
+	} {
+		if cmd.Flags().Changed(limit.flag) && (limit.value == 0 || limit.value > math.MaxInt) {
+			return c, usagef("--%s cannot be %d", limit.flag, limit.value)
+		}
+		*limit.field = int(limit.value)
+	}
+	if _, err := (limits.Limits{
+		RecordBytes: c.MaxRecordBytes, BufferBytes: c.MaxBufferBytes, Partitions: c.MaxPartitions, Groups: c.MaxGroups,
+	}).WithDefaults(); err != nil {
+		return c, usageError{err}
+	}
+	if err := s.topics.check(cmd); err != nil {
+		return c, err
+	}
+	t := s.topics
+	c.Topics = embedded.TopicDefaults{
+		Partitions: int(t.partitions), Durability: t.durability, SyncInterval: t.syncInterval, SegmentBytes: t.segmentBytes,
+		Retention: t.retention, RetentionBytes: t.retentionBytes, Capacity: t.capacity, WhenFull: t.whenFull,
+	}
+	var err error
+	c.Logger, err = s.logger(cmd)
+	return c, err
+}
+
+func (s *serveFlags) logger(cmd *cobra.Command) (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(s.logLevel)); err != nil {
+		return nil, err
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if s.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options)), nil
+	}
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)), nil
+}
+
+func (s *serveFlags) run(cmd *cobra.Command) error {
+	config, err := s.brokerConfig(cmd)
+	if err != nil {
+		return err
+	}
+	log := config.Logger
+	b, err := embedded.Start(config)
+	if err != nil {
+		return err
+	}
+	log.Info("ready", "listen", b.Addr(), "metrics", cmp.Or(b.MetricsAddr(), off), "kafka", cmp.Or(b.KafkaAddr(), off),
+		"data", config.Dir, "version", buildVersion())
+	notifySystemd(log, daemon.SdNotifyReady)
+
+	outcome := "stopped itself"
+	select {
+	case <-cmd.Context().Done():
+		log.Info("stopping")
+		outcome = "did not stop cleanly"
+	case <-b.Done():
+	}
+	notifySystemd(log, daemon.SdNotifyStopping)
+	if err := b.Close(); err != nil {
+		return fmt.Errorf("the broker %s: %w", outcome, err)
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// notifySystemd does nothing unless systemd asked to be told.
+func notifySystemd(log *slog.Logger, state string) {
+	if _, err := daemon.SdNotify(false, state); err != nil {
+		log.Warn("cannot notify systemd", "state", state, "err", err)
+	}
+}
