@@ -1,0 +1,59 @@
+package compare
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/weirmq/weir/evaluation/internal/result"
+)
+
+var absolutePath = regexp.MustCompile(`(^|[\s"'(=])/[^\s"':)]+`)
+
+// withoutPaths is the first line of an error, fit to be published.
+func withoutPaths(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return absolutePath.ReplaceAllString(line, "${1}PATH")
+}
+
+func printSample(w io.Writer, s result.Sample, err error) {
+	line := fmt.Sprintf("round %d  %-15s %-16s %-6s", s.Round, s.Workload, s.System, s.Style)
+	for _, name := range slices.Sorted(maps.Keys(s.Values)) {
+		line += fmt.Sprintf(" %s=%s", name, result.Number(s.Values[name]))
+	}
+	if err != nil {
+		line += " FAILED: " + err.Error()
+	}
+	fmt.Fprintln(w, line)
+}
+
+// printRun shows the medians, each with half the range of its rounds, and the verdicts.
+func printRun(out io.Writer, run *result.Run) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := func(title string, rows [][]string) {
+		if len(rows) < 2 {
+			return
+		}
+		rows[0][0] = title
+		for _, row := range rows {
+			fmt.Fprintln(w, strings.Join(row, "\t"))
+		}
+		fmt.Fprintln(w)
+	}
+	for _, name := range []string{result.Rate, result.P99, result.Wire, result.Disk} {
+		table(name, run.Table(name, run.Workloads()))
+	}
+	table("process", run.Details("process", result.Start, result.Idle, result.Loaded))
+	table(takeover, run.Details(takeover, result.HeldTime, result.NextTime))
+	table(powerCut, run.Details(powerCut, result.Records, result.Lost, result.NoStart))
+	rows := [][]string{{"", "workload", "got", "bar", "set by", "verdict"}}
+	for _, v := range run.Verdicts {
+		rows = append(rows, []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, v.Word()})
+	}
+	table("target", rows)
+	return w.Flush()
+}

@@ -1,0 +1,78 @@
+package result
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Provenance says where figures came from. It holds no path or name of the machine.
+type Provenance struct {
+	Command  string `json:"command"`
+	Commit   string `json:"commit"`
+	Date     string `json:"date"`
+	Hardware string `json:"hardware"`
+}
+
+// Describe gives the provenance of a command that keeps its data under dir.
+// The commit is marked as modified if any of the sources, git pathspecs under root, differs from it.
+func Describe(command, dir, root string, sources ...string) Provenance {
+	commit := output(root, "git", "rev-parse", "--short=12", "HEAD")
+	if commit == "" {
+		commit = "unknown"
+	} else if output(root, "git", append([]string{"status", "--porcelain", "--"}, sources...)...) != "" {
+		commit += "-modified"
+	}
+	return Provenance{Command: command, Commit: commit, Date: time.Now().UTC().Format(time.DateOnly), Hardware: hardware(dir)}
+}
+
+// Root finds the clone that holds the working directory.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "evaluation", "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.Join(errors.New("run this inside a clone of Weir"), err)
+}
+
+func hardware(dir string) string {
+	cpu := runtime.GOARCH
+	info, _ := os.ReadFile("/proc/cpuinfo") // without it the architecture has to do
+	if m := regexp.MustCompile(`(?m)^model name\s*: (.+)$`).FindSubmatch(info); m != nil {
+		cpu = string(m[1])
+	}
+	if strings.Contains(string(info), " hypervisor") {
+		cpu += " (virtual)"
+	}
+	parts := []string{fmt.Sprintf("%d cores of %s", runtime.NumCPU(), cpu)}
+	var system unix.Sysinfo_t
+	if unix.Sysinfo(&system) == nil {
+		parts = append(parts, fmt.Sprintf("%.0f GiB", float64(system.Totalram)*float64(system.Unit)/(1<<30)))
+	}
+	if fs := output(dir, "findmnt", "--noheadings", "--first-only", "--output=FSTYPE", "--target=."); fs != "" {
+		parts = append(parts, fs)
+	}
+	release, _, _ := strings.Cut(output(dir, "uname", "-r"), "-")
+	return strings.Join(append(parts, "Linux "+release), ", ")
+}
+
+// output is what a command prints, or nothing if it fails.
+func output(dir, name string, args ...string) string {
+	cmd := exec.Command(name, args...)
+	cmd.Dir = dir
+	out, err := cmd.Output()
+	if err != nil {
+		return ""
+	}
+	return strings.TrimSpace(string(out))
+}

@@ -1,0 +1,115 @@
+// Package system installs, starts and talks to each system in the comparison.
+package system
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+
+	"github.com/weirmq/weir/evaluation/internal/result"
+)
+
+// System is a product at one setting.
+type System struct {
+	result.System
+	// Server is how to run it. Systems whose setting belongs to the topic share one.
+	Server *Server
+	// Styles are its ways of sending a batch, if it has several. Each is tried, and the best kept.
+	Styles []string
+	// Client talks to the server at addr.
+	Client func(addr string) Client
+}
+
+// Server is a way to run a product.
+type Server struct {
+	Name string
+	// install makes sure that the product is on this machine, and gives its versions.
+	install func(ctx context.Context, env *Env) (map[string]string, error)
+	// commands prepares p.Dir and gives the processes to start, the server last.
+	commands func(ctx context.Context, env *Env, p *Process) ([]*exec.Cmd, error)
+	// ping succeeds once a client could make a topic.
+	ping func(ctx context.Context, addr string) error
+	// JIT marks a server that is slow until it has been warmed up.
+	JIT bool
+}
+
+// Topic is a topic, a stream, or a set of streams or queues that stand for partitions.
+type Topic struct {
+	Name       string
+	Partitions int
+	ValueBytes int
+	Style      string
+	// Shared means that several consumers compete, so each record needs its own acknowledgement.
+	Shared bool
+}
+
+// Record is a value and, on a topic with several partitions, a key.
+type Record struct{ Key, Value []byte }
+
+// Handler is given each value, which it may not keep, and says whether to go on.
+type Handler func(value []byte) bool
+
+// Client is a system's recommended Go client. Each call makes a connection of its own.
+type Client interface {
+	Create(ctx context.Context, t Topic) error
+	Delete(ctx context.Context, t Topic) error
+	Producer(ctx context.Context, t Topic) (Producer, error)
+	// Read hands over the topic from its start, in the fastest way there is, until handle has had enough.
+	Read(ctx context.Context, t Topic, handle Handler) error
+	// Consume does the same as a member of a group whose progress the server keeps.
+	Consume(ctx context.Context, t Topic, handle Handler) error
+}
+
+// Producer is one connection.
+type Producer interface {
+	// Send returns once every record is acknowledged.
+	Send(ctx context.Context, batch []Record) error
+	Close() error
+}
+
+// All lists the systems, in the order of the tables.
+func All() []System { return slices.Clone(all) }
+
+// all is made once, as a Server is known by its address.
+var all = slices.Concat(floors(), weirs(), kafkas(), natses(), rabbits(), redises())
+
+// Named finds a system.
+func Named(name string) (System, error) {
+	for _, s := range All() {
+		if s.Name == name {
+			return s, nil
+		}
+	}
+	return System{}, fmt.Errorf("no system is named %q", name)
+}
+
+// What an acknowledged record survives.
+const (
+	survivesKill = "a kill"
+	survivesCut  = "a power cut"
+)
+
+func describe(name, setting, ack string, roles ...result.Role) result.System {
+	return result.System{Name: name, Setting: setting, Ack: ack, Roles: roles}
+}
+
+// parts names the streams, subjects or queues of a system that has no partitions of its own.
+type parts []string
+
+func partsOf(t Topic) parts {
+	names := make(parts, t.Partitions)
+	for i := range names {
+		names[i] = fmt.Sprintf("%s.%d", t.Name, i)
+	}
+	return names
+}
+
+// of picks by FNV-1a.
+func (p parts) of(key []byte) string {
+	hash := uint32(2166136261)
+	for _, b := range key {
+		hash = (hash ^ uint32(b)) * 16777619
+	}
+	return p[hash%uint32(len(p))]
+}

@@ -1,0 +1,135 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"math"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weirmq/weir/evaluation/internal/result"
+)
+
+// follow runs load while a member of a group consumes, and gives the number of records
+// that load sent and the time until the last was handled. The member has joined, and
+// caught up, before the clock starts. handled is told each later record's number, and when.
+func follow(ctx context.Context, c Cell, handled func(n int, at time.Duration), load func(*fleet, time.Time) error) (int, time.Duration, error) {
+	f, err := connect(ctx, c)
+	if err != nil {
+		return 0, 0, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		check, before = newChecker(c.topic, c.connections), f.total()
+		caughtUp      = make(chan struct{})
+		ended         = make(chan error, 1)
+		began         atomic.Pointer[time.Time]
+		total         atomic.Int64
+		took          time.Duration
+	)
+	total.Store(math.MaxInt64)
+	go func() {
+		ended <- c.Client.Consume(ctx, c.topic, func(value []byte) bool {
+			n, ok := check.add(value)
+			switch {
+			case !ok:
+			case check.count == before:
+				close(caughtUp)
+			case int64(check.count) == total.Load():
+				took, ok = time.Since(*began.Load()), false
+			case handled != nil && check.count > before:
+				handled(n, time.Since(*began.Load()))
+			}
+			return ok
+		})
+	}()
+	select {
+	case err := <-ended:
+		return 0, 0, errors.Join(check.verdict(f.acked, err), f.close())
+	case <-caughtUp:
+	}
+	c.Process.Settle()
+	began.Store(new(time.Now()))
+	if err = load(f, *began.Load()); err == nil {
+		// One more record, sent after the total is known, so that the handler cannot be left waiting.
+		total.Store(int64(f.total() + 1))
+		err = f.send(ctx, 0, 1)
+	}
+	if err != nil {
+		cancel()
+	}
+	readErr := <-ended
+	return f.total() - before, took, errors.Join(err, check.verdict(f.acked, readErr), f.close())
+}
+
+// together times records from their producers to a group's handler.
+func together(ctx context.Context, c Cell) (result.Values, error) {
+	records, took, err := follow(ctx, c, nil, func(f *fleet, _ time.Time) error {
+		_, err := f.drive(ctx, c.Duration)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return timing(records, took, nil), nil
+}
+
+// spacing gives 10,000 records a second.
+const spacing = 100 * time.Microsecond
+
+// latency sends at a fixed rate, and times each record from when it was due until
+// its handler ran. Whatever fell due during one send goes as the next batch.
+func latency(ctx context.Context, c Cell) (result.Values, error) {
+	count := int(c.Duration / spacing)
+	waits := make([]time.Duration, 0, count)
+	records, took, err := follow(ctx, c, func(n int, at time.Duration) {
+		waits = append(waits, at-time.Duration(n)*spacing) // number 0 went before the clock started
+	}, func(f *fleet, began time.Time) error {
+		alarm, err := newAlarm()
+		if err != nil {
+			return err
+		}
+		for next := 1; next <= count && err == nil; next = f.acked[0] {
+			if due := min(count, int(time.Since(began)/spacing)); due >= next {
+				err = f.send(ctx, 0, min(due-next+1, 1000)) // NATS takes no larger atomic batch
+			} else {
+				err = alarm.sleep(time.Duration(next)*spacing - time.Since(began))
+			}
+		}
+		return errors.Join(err, alarm.file.Close())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return timing(records, took, waits), nil
+}
+
+// alarm is a timerfd. Go's own timers wake an idle program up to a millisecond late,
+// which is more than some of the latencies to be measured.
+type alarm struct {
+	fd   int
+	file *os.File
+}
+
+func newAlarm() (alarm, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		return alarm{}, err
+	}
+	return alarm{fd, os.NewFile(uintptr(fd), "timerfd")}, nil
+}
+
+func (a alarm) sleep(d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	if err := unix.TimerfdSettime(a.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil); err != nil {
+		return err
+	}
+	_, err := a.file.Read(make([]byte, 8))
+	return err
+}
