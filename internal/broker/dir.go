@@ -89,6 +89,9 @@ func (b *Broker) prepareDir() error {
 	if err != nil {
 		return err
 	}
+	if slices.Contains(names, RestoringName) {
+		return ErrRestoring
+	}
 	if err := fsys.SyncDir(b.cfg.Dir); err != nil {
 		return err
 	}
@@ -98,9 +101,8 @@ func (b *Broker) prepareDir() error {
 		err = vfs.Replace(fsys, b.path(FormatName), FormatFile())
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, envelope.ErrDamaged):
 		// Every other file carries its own version, so it is safe to go on.
-		d := commitlog.Damage{File: b.path(FormatName), What: "it is bad or missing"}
-		b.cfg.Logger.Error(d.Error())
-		b.damage, err = append(b.damage, d), nil
+		err = nil
+		b.report(commitlog.Damage{File: b.path(FormatName), What: "it is bad or missing"})
 	}
 	if err == nil && fresh && !slices.Contains(names, OffsetsName) {
 		temp := b.path(OffsetsName + vfs.TempSuffix)
@@ -108,10 +110,20 @@ func (b *Broker) prepareDir() error {
 			err = vfs.Publish(fsys, temp, b.path(OffsetsName))
 		}
 	}
-	if err == nil && fresh {
-		err = vfs.MkdirAll(fsys, b.path(TopicsName))
+	if err != nil || !fresh {
+		return err
 	}
-	return err
+	// Commits prove that there were topics. To start without them would discard
+	// those commits, when perhaps the topics are only not mounted.
+	if c, err := commitlog.ReadCheckpoint(fsys, b.path(OffsetsName)); err == nil && c.Synced.Offset > 0 {
+		return fmt.Errorf("damaged: %s is gone: put it back, or make it again, empty, to start with no topics", b.path(TopicsName))
+	}
+	return vfs.MkdirAll(fsys, b.path(TopicsName))
+}
+
+func (b *Broker) report(d commitlog.Damage) {
+	b.cfg.Logger.Error(d.Error())
+	b.damage = append(b.damage, d)
 }
 
 // createPartition makes a partition where only a crash can have left anything.

@@ -21,6 +21,7 @@ type liveGroup struct {
 	name       string
 	state      *group.Group
 	members    map[group.MemberID]*Member
+	topics     map[string]bool // that a member has subscribed to; the coordinator hears of no others
 	timer      *time.Timer
 	rebalances int64
 }

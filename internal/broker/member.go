@@ -48,7 +48,7 @@ func (b *Broker) Join(spec MemberSpec) (*Member, error) {
 	}
 	g := b.groups[spec.Group]
 	if g == nil {
-		g = &liveGroup{b: b, name: spec.Group, state: group.New(), members: map[group.MemberID]*Member{}}
+		g = &liveGroup{b: b, name: spec.Group, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]bool{}}
 		g.timer = time.AfterFunc(spec.Session, g.tick)
 		b.groups[spec.Group] = g
 	}
@@ -83,6 +83,7 @@ func (m *Member) subscribe(spec MemberSpec) {
 	g := m.g
 	m.spec = spec
 	for _, name := range spec.Topics {
+		g.topics[name] = true
 		if t, err := g.b.Topic(name); err == nil {
 			m.atJoin[t.ID] = len(t.Partitions())
 			g.apply(g.state.SetTopic(now(), name, int32(len(t.Partitions()))))

@@ -166,19 +166,19 @@ func (o *offsets) append(entries []Entry) error {
 }
 
 func (o *offsets) apply(entries []Entry) {
+	touched := map[uint64]bool{}
 	o.mu.Lock()
 	for _, e := range entries {
+		if touched[e.Topic] = true; e.Kind == EntryDeleteGroup {
+			for topic := range o.ledger.Groups[e.Group] {
+				touched[topic] = true
+			}
+		}
 		o.ledger.Apply(e)
 	}
 	o.mu.Unlock()
-	for _, e := range entries {
-		if e.Kind == EntryDeleteGroup {
-			for _, t := range o.b.Topics() {
-				for _, p := range t.Partitions() {
-					o.refreshFloor(p)
-				}
-			}
-		} else if t, err := o.b.TopicByID(e.Topic); err == nil && t.Settings().Rejects() {
+	for id := range touched {
+		if t, err := o.b.TopicByID(id); err == nil && t.Settings().Rejects() {
 			for _, p := range t.Partitions() { // a group's first commit holds back the others too
 				o.refreshFloor(p)
 			}

@@ -133,7 +133,9 @@ func (b *Broker) announce(t *Topic, exists bool) {
 	b.changed = make(chan struct{})
 	b.topicsMu.Unlock()
 	for _, g := range b.groups {
-		g.apply(g.state.SetTopic(now(), t.Name, int32(partitions)))
+		if g.topics[t.Name] {
+			g.apply(g.state.SetTopic(now(), t.Name, int32(partitions)))
+		}
 	}
 }
 

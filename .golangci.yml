@@ -1,0 +1,228 @@
+version: "2"
+
+run:
+  relative-path-mode: cfg
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - misspell
+    - nolintlint
+    - unconvert
+    - usestdlibvars
+  settings:
+    # The import table of docs/design.md. Imports point down it only; tests are exempt.
+    depguard:
+      rules:
+        leaves:
+          list-mode: strict
+          files: ["${config-path}/internal/errcode/*.go", "${config-path}/internal/limits/*.go", "${config-path}/internal/settings/*.go", "${config-path}/internal/envelope/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+        group:
+          list-mode: strict
+          files: ["${config-path}/internal/group/*.go", "!$test"]
+          allow:
+            - $gostd
+        vfs:
+          list-mode: strict
+          files: ["${config-path}/internal/vfs/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/gofrs/flock
+            - golang.org/x/sys
+        simfs:
+          list-mode: strict
+          files: ["${config-path}/internal/vfs/simfs/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/vfs$
+        record:
+          list-mode: strict
+          files: ["${config-path}/internal/record/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+        wire:
+          list-mode: strict
+          files: ["${config-path}/internal/wire/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/record$
+        commitlog:
+          list-mode: strict
+          files: ["${config-path}/internal/commitlog/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs$
+        broker:
+          list-mode: strict
+          files: ["${config-path}/internal/broker/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs$
+        access:
+          list-mode: strict
+          files: ["${config-path}/internal/access/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/vfs$
+            - github.com/gofrs/flock
+            - golang.org/x/sys
+        server:
+          list-mode: strict
+          files: ["${config-path}/internal/server/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/access$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/wire$
+            - golang.org/x/sync
+        kafka:
+          list-mode: strict
+          files: ["${config-path}/internal/kafka/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/access$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/server$
+            - github.com/twmb/franz-go/pkg/kmsg
+            - github.com/klauspost/compress
+            - github.com/pierrec/lz4
+            - golang.org/x/sync
+        storage-tools:
+          list-mode: strict
+          files: ["${config-path}/internal/offline/*.go", "${config-path}/internal/backup/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs$
+        metrics:
+          list-mode: strict
+          files: ["${config-path}/internal/metrics/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/prometheus
+        client:
+          list-mode: strict
+          files: ["${config-path}/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/wire$
+        embedded:
+          list-mode: strict
+          files: ["${config-path}/embedded/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/access$
+            - github.com/weirmq/weir/internal/backup$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/kafka$
+            - github.com/weirmq/weir/internal/metrics$
+            - github.com/weirmq/weir/internal/server$
+            - github.com/weirmq/weir/internal/vfs$
+        load:
+          list-mode: strict
+          files: ["${config-path}/internal/load/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir$
+            - github.com/HdrHistogram
+            - golang.org/x/sync
+        weir-main:
+          list-mode: strict
+          files: ["${config-path}/cmd/weir/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/cli$
+        crash-main:
+          list-mode: strict
+          files: ["${config-path}/cmd/weir-crash/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/crash$
+        examples:
+          list-mode: strict
+          files: ["${config-path}/examples/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir$
+            - github.com/weirmq/weir/embedded$
+            - golang.org/x/sync
+        cli:
+          list-mode: lax
+          files: ["${config-path}/internal/cli/**", "!$test"]
+          deny:
+            - pkg: github.com/weirmq/weir/internal/crash
+              desc: no fault injection in the product
+            - pkg: github.com/weirmq/weir/internal/vfs/simfs
+              desc: no fault injection in the product
+
+formatters:
+  enable:
+    - gofmt
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
