@@ -1,0 +1,71 @@
+package crash
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/crash/check"
+	"github.com/weirmq/weir/internal/crash/proc"
+)
+
+// readLogs asks a broker that no one is writing to for all that it holds.
+func readLogs(ctx context.Context, client *weir.Client) ([]check.Log, error) {
+	if problems, err := client.Health(ctx); err != nil {
+		return nil, err
+	} else if len(problems) > 0 {
+		return nil, fmt.Errorf("the broker is not healthy: %s", strings.Join(problems, "; "))
+	}
+	var records []check.Record
+	expiring := weir.OnGap(func(weir.Gap) error { return nil }) // a gap that is not retention shows as missing records
+	for m, err := range client.Read(ctx, topic, weir.UntilEnd(), expiring) {
+		if err != nil {
+			return nil, err
+		}
+		id, sum := proc.Identify(m.Key, m.Value)
+		records = append(records, check.Record{Partition: m.Partition, Offset: m.Offset, ID: id, Sum: sum})
+	}
+	// After the read, as retention may have moved the starts during it.
+	_, partitions, err := client.DescribeTopic(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := commits(ctx, client, len(partitions))
+	if err != nil {
+		return nil, err
+	}
+	logs := make([]check.Log, len(partitions))
+	for i, p := range partitions {
+		logs[i] = check.Log{Start: p.Start, End: p.End, Committed: committed[i]}
+	}
+	for _, r := range records {
+		if log := &logs[r.Partition]; r.Offset >= log.Start {
+			log.Records = append(log.Records, r)
+		}
+	}
+	return logs, nil
+}
+
+// commits returns the group's position in each partition, or -1 where it has none.
+func commits(ctx context.Context, client *weir.Client, partitions int) ([]int64, error) {
+	info, err := client.DescribeGroup(ctx, group)
+	committed := slices.Repeat([]int64{-1}, partitions)
+	for _, p := range info.Partitions {
+		committed[p.Partition] = p.Committed
+	}
+	return committed, err
+}
+
+// awaitGroup waits until the group has committed all that the topic holds.
+func awaitGroup(ctx context.Context, client *weir.Client) error {
+	_, partitions, err := client.DescribeTopic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	return poll(ctx, "the group to reach the end", func() (bool, error) {
+		committed, err := commits(ctx, client, len(partitions))
+		return !slices.ContainsFunc(partitions, func(p weir.PartitionInfo) bool { return committed[p.Partition] < p.End }), err
+	})
+}

@@ -1,0 +1,163 @@
+package crash
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/internal/crash/proc"
+)
+
+var (
+	allFaults      = []string{faultKill, faultPower, faultSim, faultConsumer}
+	allModes       = []string{"sync", "interval", modeFast}
+	allExperiments = []string{experimentDuplicates, experimentRebalance, experimentCrowd}
+)
+
+// Main runs weir-crash and returns its exit status: 1 for a broken promise or
+// a test that could not be run, 2 for wrong usage.
+func Main(args []string, stdout, stderr io.Writer) int {
+	if proc.IsMember() {
+		if err := proc.RunMember(func(h proc.Handler) proc.Handler { return h }); err != nil {
+			fmt.Fprintln(stderr, "consumer:", err)
+			return 1
+		}
+		return 0
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	h := &harness{stderr: stderr}
+	var failure error
+	cmd := h.newCommand(func(asJSON bool) { failure = h.testAndPrint(ctx, stdout, asJSON) })
+	cmd.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	cmd.SetOut(stdout)
+	if err := cmd.Execute(); err != nil {
+		fmt.Fprintf(stderr, "weir-crash: %v\nSee weir-crash --help.\n", err)
+		return 2
+	}
+	if failure != nil {
+		fmt.Fprintln(stderr, "weir-crash:", failure)
+		return 1
+	}
+	return 0
+}
+
+// newCommand returns a command whose errors are all of usage. It calls run if there is none.
+func (h *harness) newCommand(run func(asJSON bool)) *cobra.Command {
+	var format string
+	cmd := &cobra.Command{
+		Use:   "weir-crash",
+		Short: "Crash Weir on purpose and check that it kept its promises",
+		Long: `Crash Weir on purpose and check that it kept its promises.
+
+  kill      SIGKILL of a real broker and real consumers
+  power     the same, with a power cut on a disk image of its own (Linux, root)
+  sim       a crash after every file operation, and a failure of each, on a simulated disk
+  consumer  duplicates and rebalancing when consumers die, freeze, leave and join
+
+With no flags it runs, briefly, all that needs no root. It works in the
+temporary directory, touches no other broker, and exits 1 if a promise is broken.`,
+		Example: `  weir-crash
+  sudo weir-crash --fault kill,power --runs 500 --format json > crashes.json
+  sudo weir-crash --fault power --sync-interval 10ms,100ms,1s`,
+		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := errors.Join(among("format", []string{format}, []string{"table", "json"}), h.check(cmd.Flags().Changed)); err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("seed") {
+				h.seed = rand.Uint64N(1e9)
+			}
+			if !cmd.Flags().Changed("fault") {
+				fmt.Fprintln(h.stderr, "Real power cuts need root, and are left out: sudo weir-crash --fault power")
+			}
+			run(format == "json")
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringSliceVar(&h.faults, "fault", []string{faultKill, faultSim, faultConsumer}, "`faults` to inject: kill, power, sim, consumer")
+	flags.StringSliceVar(&h.modes, "durability", allModes, "`modes` to test")
+	flags.IntVar(&h.runs, "runs", 0, "runs of each mode (kill, power), crash states (sim), or kills of each kind (consumer); a few by default")
+	flags.Uint64Var(&h.seed, "seed", 0, "seed of the first run; each further run takes the next (default random)")
+	flags.IntVar(&h.parallel, "parallel", 4, "runs, or groups of consumers, side by side")
+	flags.DurationSliceVar(&h.intervals, "sync-interval", nil, "with --fault power: measure fast mode's loss under a steady load at these `intervals`")
+	flags.StringSliceVar(&h.experiments, "experiment", allExperiments, "with --fault consumer: the `experiments` to run")
+	flags.StringVar(&h.weir, "weir", "", "`path` of the weir binary (default: beside this program, built from the current clone, or in PATH)")
+	flags.StringVar(&format, "format", "table", "table or json")
+	return cmd
+}
+
+// check refuses flags that would test nothing, or something other than was meant.
+func (o *options) check(given func(flag string) bool) error {
+	if err := errors.Join(among("fault", o.faults, allFaults), among("durability", o.modes, allModes), among("experiment", o.experiments, allExperiments)); err != nil {
+		return err
+	}
+	switch {
+	case given("runs") && (o.runs < 1 || o.runs > 1e8):
+		return errors.New("--runs must be from 1 to 100,000,000")
+	case o.parallel < 1 || o.parallel > 256:
+		return errors.New("--parallel must be from 1 to 256")
+	case given("experiment") && !slices.Contains(o.faults, faultConsumer):
+		return errors.New("--experiment needs --fault consumer")
+	case len(o.modes) == 2 && slices.Contains(o.faults, faultSim):
+		return errors.New("--fault sim takes one --durability, or all three")
+	case len(o.intervals) > 0 && (!slices.Equal(o.faults, []string{faultPower}) || given("durability") && !slices.Equal(o.modes, []string{modeFast})):
+		return errors.New("--sync-interval measures fast mode under a power cut: use it with --fault power alone")
+	case slices.ContainsFunc(o.intervals, func(d time.Duration) bool { return d < time.Millisecond || d > 20*time.Second }):
+		return errors.New("--sync-interval must be from 1ms to 20s")
+	}
+	if o.weir != "" {
+		if _, err := exec.LookPath(o.weir); err != nil {
+			return fmt.Errorf("--weir: %w", err)
+		}
+	}
+	return nil
+}
+
+func among(flag string, values, allowed []string) error {
+	if len(values) == 0 {
+		values = []string{""}
+	}
+	for i, v := range values {
+		if !slices.Contains(allowed, v) {
+			return fmt.Errorf("--%s is %q; it takes %s", flag, v, strings.Join(allowed, ", "))
+		}
+		if slices.Index(values, v) < i {
+			return fmt.Errorf("--%s names %s twice", flag, v)
+		}
+	}
+	return nil
+}
+
+func (h *harness) testAndPrint(ctx context.Context, stdout io.Writer, asJSON bool) error {
+	err := h.test(ctx)
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	if err != nil { // so that no one takes the report for a whole one
+		h.report.Skipped = append(h.report.Skipped, "the rest: "+err.Error())
+	}
+	err = h.verdict(err)
+	if asJSON {
+		return errors.Join(err, json.NewEncoder(stdout).Encode(h.report))
+	}
+	if err := errors.Join(err, h.report.writeTables(stdout)); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(stdout, "\nNo promise was broken (seed %d, %g s).\n", h.seed, h.report.Seconds)
+	return err
+}

@@ -1,0 +1,301 @@
+package crash
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/crash/check"
+	"github.com/weirmq/weir/internal/crash/powercut"
+	"github.com/weirmq/weir/internal/crash/proc"
+)
+
+const (
+	topic = "records"
+	group = "readers"
+)
+
+// A run carries out one plan on one data directory:
+//
+//	for each life:  load -> crash -> (start -> crash)... -> start -> audit
+//	at last:        load -> the group catches up -> audit -> stop -> weir verify
+//
+// It ends at the first broken promise, so that the directory is kept as it was found.
+type run struct {
+	*site
+	plan      plan
+	disk      *powercut.Disk // nil unless the fault is a power cut
+	ledger    *check.Ledger
+	relay     *relay
+	producers *producers
+	members   []*proc.Member
+	events    atomic.Int64 // from members
+	result    outcome
+}
+
+// outcome is what came of a run.
+type outcome struct {
+	check.Verdict
+	seed                                 uint64
+	crashes, startupCrashes, memberKills int
+	recoveries                           []time.Duration
+	kept                                 string // where a broken run's files are
+}
+
+// errDisk marks trouble with the harness's own disk, which says nothing of the broker.
+var errDisk = errors.New("disk image")
+
+// errBroken ends a run whose ledger already holds the reason.
+var errBroken = errors.New("a promise was broken")
+
+// execute carries out a plan. An error means that it could not be judged.
+func execute(ctx context.Context, weirPath string, p plan) (result outcome, err error) {
+	r := &run{plan: p, ledger: check.NewLedger(p.promises)}
+	if r.site, err = newSite(weirPath); err != nil {
+		return result, err
+	}
+	if p.fault == faultPower {
+		if r.disk, err = powercut.New(256 << 20); err != nil {
+			return result, errors.Join(err, r.remove())
+		}
+		defer func() { err = errors.Join(err, r.disk.Close()) }()
+		r.data = filepath.Join(r.disk.Dir(), "data")
+	}
+	if r.relay, err = newRelay(); err != nil {
+		return result, errors.Join(err, r.remove())
+	}
+	err = r.play(ctx)
+	if ctx.Err() != nil || errors.Is(err, errDisk) {
+		return result, errors.Join(err, ctx.Err(), r.remove())
+	}
+	if err != nil && !errors.Is(err, errBroken) {
+		r.ledger.Violate(check.Broker, err.Error())
+	}
+	result = r.result
+	result.seed, result.Verdict = p.seed, r.ledger.Verdict()
+	if len(result.Problems) == 0 {
+		return result, r.remove()
+	}
+	result.kept = r.dir
+	fmt.Fprintf(r.log, "harness: the plan was %+v\n", p)
+	if r.disk != nil {
+		err = os.CopyFS(filepath.Join(r.dir, "data"), os.DirFS(r.data))
+		if errors.Is(err, os.ErrNotExist) { // the directory itself did not survive
+			err = nil
+		}
+		return result, errors.Join(err, r.keep())
+	}
+	return result, r.keep()
+}
+
+func (r *run) play(parent context.Context) (err error) {
+	ctx, fail := context.WithCancelCause(parent)
+	watchdog := time.AfterFunc(proc.Patience, func() { fail(errors.New("the run stopped making progress")) })
+	defer func() {
+		watchdog.Stop()
+		fail(nil)
+		r.relay.point("")
+		r.killAll()
+		if r.producers != nil {
+			_ = r.producers.running.Wait() // they were cancelled just above
+		}
+		err = errors.Join(err, r.relay.close())
+	}()
+	if err := r.begin(ctx, fail); err != nil {
+		return err
+	}
+	for _, l := range r.plan.lives {
+		watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
+		if err := r.load(ctx, l); err != nil {
+			return err
+		}
+		if err := r.crash(ctx, l); err != nil {
+			return err
+		}
+		if err := r.audit(ctx); err != nil {
+			return err
+		}
+		r.relay.point(r.addr)
+	}
+	watchdog.Reset(proc.Patience + r.plan.syncInterval)
+	return r.end(ctx)
+}
+
+// begin makes the topic and the group, and starts the clients.
+func (r *run) begin(ctx context.Context, fail func(error)) error {
+	if err := r.startBroker(ctx); err != nil {
+		return err
+	}
+	if _, err := r.admin.CreateTopic(ctx, topic, r.plan.topicSettings()...); err != nil {
+		return err
+	}
+	// With a commit at zero, the group must be told of whatever expires before it joins.
+	if _, err := r.admin.SeekGroup(ctx, group, weir.Seek{Topic: topic, To: weir.FromStart()}); err != nil {
+		return err
+	}
+	r.relay.point(r.addr)
+	r.producers = startProducers(ctx, r.plan, r.ledger, func() (*weir.Client, error) { return r.dial(ctx, r.relay.addr()) }, fail)
+	for range r.plan.members {
+		if err := r.addMember(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) addMember() error {
+	next := map[int]int64{} // the offset after the last that this member handled
+	config := proc.MemberConfig{Addr: r.relay.addr(), Topic: topic, Group: group, Commit: r.plan.commit, Timer: 5 * time.Millisecond}
+	m, err := r.startMember(config, func(e proc.Event) {
+		defer r.events.Add(1)
+		partition := int(e.Partition)
+		if e.GapEnd > 0 {
+			r.ledger.Expired(partition, e.Offset, e.GapEnd)
+			delete(next, partition)
+			return
+		}
+		r.ledger.Handled(check.Record{Partition: partition, Offset: e.Offset, ID: e.ID, Sum: e.Sum})
+		// Such a member goes on to a record only once the commit of the one before is acknowledged.
+		if config.Commit == proc.EachRecord && next[partition] == e.Offset {
+			r.ledger.Committed(partition, e.Offset)
+		}
+		next[partition] = e.Offset + 1
+	})
+	if err == nil {
+		r.members = append(r.members, m)
+	}
+	return err
+}
+
+// load sends a life's batches, and returns with the last of them in flight.
+func (r *run) load(ctx context.Context, l life) error {
+	before := r.events.Load()
+	for range l.warmUp {
+		if err := r.producers.send(ctx); err != nil {
+			return err
+		}
+	}
+	if err := poll(ctx, "the group to consume", func() (bool, error) { return l.warmUp == 0 || r.events.Load() > before, nil }); err != nil {
+		return err
+	}
+	began := time.Now().Add(l.rest)
+	for i := range l.batches {
+		time.Sleep(time.Until(began.Add(time.Duration(i) * l.pace)))
+		if i == l.killMember {
+			if err := r.replaceMember(); err != nil {
+				return err
+			}
+		}
+		if err := r.producers.send(ctx); err != nil {
+			return err
+		}
+	}
+	time.Sleep(l.jitter)
+	return nil
+}
+
+func (r *run) replaceMember() error {
+	victim := r.members[0]
+	r.members = r.members[1:]
+	r.result.memberKills++
+	if err := victim.Kill(); err != nil {
+		return fmt.Errorf("kill a consumer: %w", err)
+	}
+	return r.addMember()
+}
+
+// crash ends a life, interrupts as many start-ups as it asks for, and leaves the broker ready.
+func (r *run) crash(ctx context.Context, l life) error {
+	r.relay.point("")
+	r.closeAdmin()
+	at := time.Now()
+	if err := r.strike(l.cut); err != nil {
+		return err
+	}
+	r.ledger.Crashed(at)
+	r.result.crashes++
+	for _, fraction := range l.restarts {
+		if err := r.spawnBroker(); err != nil {
+			return err
+		}
+		time.Sleep(time.Duration(fraction * float64(r.startup)))
+		if err := r.strike(r.disk != nil); err != nil {
+			return err
+		}
+		r.result.crashes++
+		if !r.broker.WasReady() {
+			r.result.startupCrashes++
+		}
+	}
+	if err := r.startBroker(ctx); err != nil {
+		return err
+	}
+	r.result.recoveries = append(r.result.recoveries, r.startup)
+	return nil
+}
+
+func (r *run) strike(cut bool) error {
+	if err := r.broker.Kill(); err != nil {
+		return fmt.Errorf("kill the broker: %w", err)
+	}
+	fmt.Fprintf(r.log, "harness: killed the broker; power cut: %v\n", cut)
+	if cut {
+		if err := r.disk.Cut(); err != nil {
+			return fmt.Errorf("%w: %w", errDisk, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) audit(ctx context.Context) error {
+	logs, err := readLogs(ctx, r.admin)
+	if err != nil {
+		return fmt.Errorf("read back: %w", err)
+	}
+	if len(logs) != r.plan.promises.Partitions {
+		return fmt.Errorf("the topic had %d partitions and now has %d", r.plan.promises.Partitions, len(logs))
+	}
+	r.ledger.Audit(logs)
+	if len(r.ledger.Verdict().Problems) > 0 {
+		return errBroken
+	}
+	return nil
+}
+
+// end shows that the last recovery left a broker that works, and files that are whole.
+func (r *run) end(ctx context.Context) error {
+	for range 2 * r.plan.producers {
+		if err := r.producers.send(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.producers.finish(); err != nil {
+		return err
+	}
+	if err := awaitGroup(ctx, r.admin); err != nil {
+		return err
+	}
+	for _, m := range r.members {
+		if err := m.Leave(); err != nil {
+			return err
+		}
+	}
+	if err := r.audit(ctx); err != nil {
+		return err
+	}
+	r.ledger.AuditGroup()
+	if r.ledger.Verdict().Acknowledged == 0 {
+		return errors.New("nothing was acknowledged, so the run proves nothing")
+	}
+	r.relay.point("")
+	r.closeAdmin()
+	if err := r.broker.Stop(); err != nil {
+		return err
+	}
+	return proc.Verify(r.weir, r.data)
+}

@@ -1,0 +1,130 @@
+package crash
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/crash/proc"
+)
+
+// A site is a scratch directory with a broker and consumers, which all write to one log.
+type site struct {
+	weir      string // the binary
+	dir, data string
+	log       *os.File
+
+	broker  *proc.Broker
+	addr    string
+	startup time.Duration // of the last broker that became ready
+	admin   *weir.Client
+
+	mu      sync.Mutex // guards started
+	started []*proc.Member
+}
+
+func newSite(weirPath string) (*site, error) {
+	dir, err := os.MkdirTemp("", "weir-crash-")
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.OpenFile(filepath.Join(dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	return &site{weir: weirPath, dir: dir, data: filepath.Join(dir, "data"), log: log}, nil
+}
+
+func (s *site) spawnBroker() error {
+	broker, err := proc.StartBroker(s.weir, s.data, s.log)
+	if err == nil {
+		s.broker = broker
+	}
+	return err
+}
+
+// startBroker returns once the broker is ready and admin is connected to it.
+func (s *site) startBroker(ctx context.Context) (err error) {
+	if err := s.spawnBroker(); err != nil {
+		return err
+	}
+	if s.addr, s.startup, err = s.broker.Await(ctx); err != nil {
+		return err
+	}
+	s.admin, err = s.dial(ctx, s.addr)
+	return err
+}
+
+func (s *site) dial(ctx context.Context, addr string, options ...weir.DialOption) (*weir.Client, error) {
+	logger := slog.New(slog.NewTextHandler(s.log, nil))
+	return weir.Dial(ctx, addr, append(options, weir.Logger(logger), weir.RetryFor(proc.Patience))...)
+}
+
+// closeAdmin must precede the broker's end, after which its port may be anyone's.
+func (s *site) closeAdmin() {
+	if s.admin != nil {
+		_ = s.admin.Close() // it has no records in flight
+		s.admin = nil
+	}
+}
+
+func (s *site) startMember(config proc.MemberConfig, onEvent func(proc.Event)) (*proc.Member, error) {
+	m, err := proc.StartMember(config, s.log, onEvent)
+	if err != nil {
+		return nil, fmt.Errorf("start a consumer: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started = append(s.started, m)
+	return m, nil
+}
+
+// killAll ends whatever still runs. Kill fails only for what has ended already.
+func (s *site) killAll() {
+	s.closeAdmin()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range s.started {
+		_ = m.Kill()
+	}
+	if s.broker != nil {
+		_ = s.broker.Kill()
+	}
+}
+
+func (s *site) keep() error { return s.log.Close() }
+
+func (s *site) remove() error { return errors.Join(s.log.Close(), os.RemoveAll(s.dir)) }
+
+// poll waits until done reports true or fails.
+func poll(ctx context.Context, what string, done func() (bool, error)) error {
+	deadline := time.Now().Add(proc.Patience)
+	for pause := time.Millisecond; ; pause = min(pause+pause/4, 10*time.Millisecond) {
+		if ok, err := done(); err != nil {
+			return fmt.Errorf("waiting for %s: %w", what, err)
+		} else if ok {
+			return nil
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("waited %v for %s", proc.Patience, what)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return fmt.Errorf("waiting for %s: %w", what, err)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
