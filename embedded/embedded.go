@@ -4,14 +4,18 @@ package embedded
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
 
 	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/metrics"
 	"github.com/weirmq/weir/internal/server"
 )
 
@@ -50,8 +54,10 @@ func (b *Broker) start(cfg Config) error {
 	if err != nil {
 		return err
 	}
+	meter := metrics.New()
 	b.core, err = broker.Open(broker.Config{
 		Dir: cfg.Dir, Logger: cfg.Logger, Defaults: defaults, AutoCreate: !cfg.NoAutoCreate,
+		OnSync: meter.OnSync, OnProduce: meter.OnProduce,
 		Limits: limits.Limits{
 			RecordBytes: cfg.MaxRecordBytes, Partitions: cfg.MaxPartitions, Groups: cfg.MaxGroups,
 			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree,
@@ -62,11 +68,20 @@ func (b *Broker) start(cfg Config) error {
 	}
 	b.stops = append(b.stops, b.core.Close)
 
-	serving.Broker = b.core
+	serving.Broker, serving.OnError = b.core, meter.OnError
+	serving.Backup = func(ctx context.Context, w io.Writer) error { return backup.Write(ctx, b.core, w) }
 	if b.server, err = server.Start(serving, cfg.Listen); err != nil {
 		return err
 	}
 	b.stops = append(b.stops, func() error { b.server.Close(); return nil })
+
+	if cfg.Metrics != "" {
+		var stop func() error
+		if b.metricsAddr, stop, err = meter.Serve(b.server, cfg.Metrics); err != nil {
+			return err
+		}
+		b.stops = append(b.stops, stop)
+	}
 	return nil
 }
 

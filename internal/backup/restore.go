@@ -118,12 +118,13 @@ func (r *restorer) readCommits(b record.Batch) error {
 
 func (r *restorer) restoreTopic() error {
 	a := r.archive
-	prefix, isSettings := strings.CutSuffix(a.name, broker.SettingsName)
+	prefix, isSettings := strings.CutSuffix(a.name, "/"+broker.SettingsName)
 	entry, inTopics := strings.CutPrefix(prefix, broker.TopicsName+"/")
 	oldID, name, suffix, ok := broker.ParseTopicDir(entry)
-	if !isSettings || !inTopics || !ok || suffix != broker.TopicSuffix+"/" || r.names[name] || r.topics[oldID] != nil {
+	if !isSettings || !inTopics || !ok || suffix != broker.TopicSuffix || r.names[name] || r.topics[oldID] != nil {
 		return r.unexpected()
 	}
+	prefix += "/"
 	t := &topic{id: rand.Uint64()}
 	dir := filepath.Join(r.dir, broker.TopicsName, broker.TopicDirName(t.id, name)+broker.TopicSuffix)
 	s, err := r.restoreSettings(dir)

@@ -24,6 +24,9 @@ const (
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
 	Syncs         = 64                         // fsyncs under way at once
 
+	Scrapes            = 4  // of /metrics, under way at once
+	MetricsConnections = 64 // to the metrics address
+
 	FetchWait      = time.Minute // the longest that a request waits for news
 	MinSession     = 100 * time.Millisecond
 	MaxSession     = time.Hour // also the longest time to release a partition

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bufio"
 	"fmt"
 	"slices"
 
@@ -28,11 +27,8 @@ func (c *conn) backup(r request, _ *wire.Empty) (wire.Message, error) {
 	case c.Server.Backup == nil:
 		return nil, errcode.New(errcode.Unsupported, "this broker makes no backups")
 	}
-	w := bufio.NewWriterSize(chunkWriter{c, r}, chunkBytes)
-	if err := c.Server.Backup(c.ctx, w); err != nil {
-		return nil, err
-	}
-	return &wire.Empty{}, w.Flush()
+	// Unbuffered, since the error Damaged follows an archive that is whole.
+	return &wire.Empty{}, c.Server.Backup(c.ctx, chunkWriter{c, r})
 }
 
 type chunkWriter struct {

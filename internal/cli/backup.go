@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/backup"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+func init() { register(newBackupCommand, newRestoreCommand) }
+
+func newBackupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save a running broker's records, settings and groups",
+		Long: `Save a running broker's records, offsets, settings and groups to FILE, or with -
+to stdout. Producers and consumers carry on meanwhile.
+
+FILE is replaced only once the new archive is whole and on the disk. If the
+broker has damage, all that is intact is saved as FILE.damaged, and the exit
+code is 1.`,
+		Example: `  weir backup weir.tar
+  weir backup - | gzip > weir.tar.gz`,
+		Args: needArgs("FILE"),
+	}
+	conn := addConnectionFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if args[0] == "" || args[0] == "-" && isTerminal(cmd.OutOrStdout()) {
+			return usagef("an archive is binary: name a file, or send stdout to a pipe")
+		}
+		return conn.with(cmd, func(c *weir.Client) error {
+			bar := startProgress(cmd, "backing up", inBytes, 0)
+			defer bar.stop()
+			write := func(w io.Writer) error { return c.Backup(cmd.Context(), io.MultiWriter(w, bar)) }
+			var err error
+			if args[0] == "-" {
+				err = write(cmd.OutOrStdout())
+			} else {
+				err = saveArchive(args[0], write)
+			}
+			if bar.stop(); err == nil {
+				notef(cmd, "backed up %s", formatSize(bar.done.Load()))
+			}
+			return err
+		})
+	}
+	return cmd
+}
+
+// saveArchive never leaves half an archive at path, nor loses the one that was there.
+func saveArchive(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file: name one, or use - and redirect stdout", path)
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.partial")
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot write %s: %w", path, cause.Err)
+	} else if err != nil {
+		return err
+	}
+	var damage error
+	if err = write(f); errors.Is(err, weir.ErrDamaged) {
+		path += ".damaged"
+		damage, err = fmt.Errorf("%w\nall that is intact was saved as %s", err, path), nil
+	}
+	if err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, os.Remove(f.Name()))
+	}
+	if err := vfs.Publish(vfs.OS, f.Name(), path); err != nil {
+		return errors.Join(err, os.RemoveAll(f.Name()))
+	}
+	return damage
+}
+
+func newRestoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make a data directory from a backup",
+		Long: `Make a data directory from the archive in FILE, or with - on stdin. It may be
+compressed with gzip. The directory must be new or empty.
+
+Every byte is checked. If the restore fails or is interrupted, no broker starts
+on the directory until it has been run again.`,
+		Example: `  weir restore weir.tar --data /var/lib/weir
+  ssh archive cat weir.tar.gz | weir restore - --data ./weir-data`,
+		Args: needArgs("FILE"),
+	}
+	dir := cmd.Flags().String("data", "./weir-data", "the data `directory` to make")
+	bindEnv(cmd.Flags(), "data")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *dir == "" {
+			return usagef("--data must not be empty")
+		}
+		if args[0] == "-" {
+			if isTerminal(cmd.InOrStdin()) {
+				return usagef("an archive is binary: name a file, or feed stdin from a pipe")
+			}
+			return restoreArchive(cmd, *dir, cmd.InOrStdin(), 0)
+		}
+		f, err := os.Open(args[0])
+		if err != nil {
+			return err
+		}
+		info, err := f.Stat()
+		if err == nil {
+			err = restoreArchive(cmd, *dir, f, info.Size())
+		}
+		return closeAfter(f, err)
+	}
+	return cmd
+}
+
+func restoreArchive(cmd *cobra.Command, dir string, archive io.Reader, size int64) error {
+	bar := startProgress(cmd, "restoring", inBytes, size)
+	s, err := backup.Restore(cmd.Context(), vfs.OS, dir, io.TeeReader(archive, bar))
+	if bar.stop(); err != nil {
+		return fmt.Errorf("nothing was restored: %w", err)
+	}
+	notef(cmd, "restored %s, %s and %s, as of %s, into %s",
+		plural(s.Topics, "topic"), plural(s.Records, "record"), plural(s.Groups, "group"), s.Taken.UTC().Format(time.RFC3339), dir)
+	if s.Gaps > 0 {
+		notef(cmd, "gaps stand for %s that the backup lacks (damaged, or expired meanwhile); consumers will be told", plural(s.Gaps, "record"))
+	}
+	return nil
+}
