@@ -70,13 +70,37 @@ func (c *connection) dial(cmd *cobra.Command) (*weir.Client, error) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), firstContact)
 	defer cancel()
 	client, err := weir.Dial(ctx, c.broker, options...)
-	switch {
-	case errors.Is(err, weir.ErrUnavailable):
-		return nil, fmt.Errorf("%w\nStart a broker with 'weir serve', or give its address with --broker or WEIR_BROKER.", err) //nolint:staticcheck // the hint is a sentence
-	case err != nil:
-		return nil, err
+	if errors.Is(err, weir.ErrUnavailable) {
+		return nil, unreachableError{err}
 	}
-	return client, nil
+	return client, err
+}
+
+// unreachableError is a broker that did not answer within firstContact.
+type unreachableError struct{ error }
+
+// Error leaves out the deadline, which is this program's own and tells a person nothing.
+func (e unreachableError) Error() string {
+	return strings.TrimSuffix(e.error.Error(), " ("+context.DeadlineExceeded.Error()+")")
+}
+
+// nextStep is what to do about an error of the client's, whose message knows
+// nothing of this program. It is empty if there is nothing to add.
+func nextStep(err error) string {
+	switch {
+	case strings.Contains(err.Error(), "\n"):
+	case errors.As(err, new(unreachableError)):
+		return "Start a broker with 'weir serve', or give its address with --broker or WEIR_BROKER."
+	case errors.Is(err, weir.ErrUnavailable):
+		return "Check that the broker is running, or wait longer for it with --timeout."
+	case errors.Is(err, weir.ErrUnknownTopic):
+		return "See 'weir topic list', or make it with 'weir topic create'."
+	case errors.Is(err, weir.ErrUnknownGroup):
+		return "See 'weir group list'."
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "Give the certificate's authority with --tls-ca, and dial a name that the certificate has."
+	}
+	return ""
 }
 
 // dialPatiently connects, and waits for ever for a broker that is away.
@@ -84,7 +108,7 @@ func (c *connection) dialPatiently(cmd *cobra.Command) (*weir.Client, error) {
 	for first := true; ; first = false {
 		started := time.Now()
 		client, err := c.dial(cmd)
-		if !errors.Is(err, weir.ErrUnavailable) || cmd.Context().Err() != nil {
+		if !errors.As(err, new(unreachableError)) || cmd.Context().Err() != nil {
 			return client, err
 		}
 		if first {

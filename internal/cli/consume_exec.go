@@ -183,6 +183,8 @@ func (w *worker) run(ctx context.Context, m *weir.Message) error {
 	defer context.AfterFunc(ctx, func() {
 		if w.cmd.Context().Err() == nil {
 			end(errors.New("the command was ended, as its partition moved to another member"))
+		} else {
+			notef(w.cmd, "weir: letting the running command finish; a second signal ends it")
 		}
 	})()
 	if w.timeout > 0 {

@@ -102,15 +102,19 @@ func (r *recordReader) readAll() ([]byte, error) {
 }
 
 func (r *recordReader) nextLine() (weir.Record, error) {
-	line, err := r.readLine(r.maxBytes + len(r.separator))
-	if err != nil || r.separator == nil {
-		return weir.Record{Value: line}, err
+	for {
+		line, err := r.readLine(r.maxBytes + len(r.separator))
+		if err != nil || r.separator == nil {
+			return weir.Record{Value: line}, err
+		}
+		if key, value, found := bytes.Cut(line, r.separator); found {
+			return weir.Record{Key: key, Value: value}, nil
+		}
+		// A line of spaces cannot be a record here, and looks empty in an editor.
+		if len(bytes.TrimSpace(line)) > 0 {
+			return weir.Record{}, fmt.Errorf("no key separator %q in %.40q (add it, or leave out -K)", r.separator, line)
+		}
 	}
-	key, value, found := bytes.Cut(line, r.separator)
-	if !found {
-		return weir.Record{}, fmt.Errorf("no key separator %q in %.40q (add it, or leave out -K)", r.separator, line)
-	}
-	return weir.Record{Key: key, Value: value}, nil
 }
 
 // readLine returns the next line that is not empty, without its ending. It

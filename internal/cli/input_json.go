@@ -2,17 +2,15 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/weirmq/weir"
 )
@@ -25,9 +23,6 @@ const (
 
 	plainLinesHint = "without --format json, each JSON line is sent as it is"
 )
-
-// jsonObject holds the fields of an object that are still to be decoded.
-type jsonObject map[string]json.RawMessage
 
 func (r *recordReader) nextJSON() (weir.Record, error) {
 	for {
@@ -44,15 +39,18 @@ func (r *recordReader) nextJSON() (weir.Record, error) {
 
 // decodeJSONRecord reads what appendJSONRecord or kcat -J wrote.
 func decodeJSONRecord(line []byte, warn func(string)) (rec weir.Record, err error) {
-	var object jsonObject
 	switch {
 	case line[0] == '[':
 		return rec, errors.New("expected one JSON object a line, not an array (jq -c '.[]' splits one)")
 	case line[0] != '{':
 		return rec, fmt.Errorf("expected a JSON object, not %.40q (%s)", line, plainLinesHint)
 	}
-	if err := json.Unmarshal(line, &object); err != nil {
-		return rec, fmt.Errorf("not a whole JSON object: %w (jq -c puts each object on one line)", err)
+	if !json.Valid(line) {
+		return rec, fmt.Errorf("not a whole JSON object: %w (jq -c puts each object on one line)", json.Unmarshal(line, new(any)))
+	}
+	object, err := splitJSONObject(line)
+	if err != nil {
+		return rec, err
 	}
 	var found bool
 	if rec.Value, found, err = object.takeBytes("value", "value_base64", "payload"); err != nil {
@@ -66,37 +64,40 @@ func decodeJSONRecord(line []byte, warn func(string)) (rec weir.Record, err erro
 	if rec.Time, err = object.takeTime(); err != nil {
 		return rec, err
 	}
-	if rec.Headers, err = decodeJSONHeaders(object["headers"]); err != nil {
+	_, headers, err := object.take("headers")
+	if err == nil {
+		rec.Headers, err = decodeJSONHeaders(headers)
+	}
+	if err != nil {
 		return rec, fmt.Errorf("headers: %w", err)
 	}
-	for _, known := range []string{"headers", "topic", "partition", "offset", "tstype", "broker"} {
-		delete(object, known)
-	}
-	for _, name := range slices.Sorted(maps.Keys(object)) {
-		warn(fmt.Sprintf("the field %.40q is not part of a record and is left out (%s)", name, plainLinesHint))
+	for _, field := range object {
+		switch string(field.name) {
+		case "topic", "partition", "offset", "tstype", "broker":
+		default:
+			warn(fmt.Sprintf("the field %.40q is not part of a record and is left out (%s)", field.name, plainLinesHint))
+		}
 	}
 	return rec, nil
 }
 
 // take removes the one of names that is present. A null gives way to another.
-func (o jsonObject) take(names ...string) (name string, raw json.RawMessage, err error) {
-	for _, n := range names {
-		value, present := o[n]
-		delete(o, n)
+func (o *jsonObject) take(names ...string) (name string, raw json.RawMessage, err error) {
+	*o = slices.DeleteFunc(*o, func(field jsonField) bool {
+		i := slices.Index(names, string(field.name))
 		switch {
-		case !present:
+		case i < 0:
 		case isNull(raw):
-			name, raw = n, value
-		case !isNull(value):
-			return "", nil, fmt.Errorf("the object has both %q and %q: keep one", name, n)
+			name, raw = names[i], field.value
+		case !isNull(field.value):
+			err = fmt.Errorf("the object has both %q and %q: keep one", name, names[i])
 		}
-	}
-	return name, raw, nil
+		return i >= 0
+	})
+	return name, raw, err
 }
 
-func isNull(raw json.RawMessage) bool { return raw == nil || string(raw) == "null" }
-
-func (o jsonObject) takeBytes(names ...string) (b []byte, found bool, err error) {
+func (o *jsonObject) takeBytes(names ...string) (b []byte, found bool, err error) {
 	name, raw, err := o.take(names...)
 	if err != nil || name == "" {
 		return nil, false, err
@@ -112,7 +113,7 @@ func (o jsonObject) takeBytes(names ...string) (b []byte, found bool, err error)
 
 // takeTime reads RFC 3339 text, or Unix milliseconds as kcat writes in "ts"
 // and rpk in "timestamp".
-func (o jsonObject) takeTime() (time.Time, error) {
+func (o *jsonObject) takeTime() (time.Time, error) {
 	name, raw, err := o.take("time", "ts", "timestamp")
 	if err != nil || isNull(raw) {
 		return time.Time{}, err
@@ -139,21 +140,21 @@ func decodeJSONHeaders(raw json.RawMessage) ([]weir.Header, error) {
 		return decodeHeaderMap(raw)
 	}
 	const shape = `expected a list like [{"key":"k","value":"v"}]`
-	var items []json.RawMessage
-	if json.Unmarshal(raw, &items) != nil {
+	if raw[0] != '[' {
 		return nil, errors.New(shape)
 	}
 	var headers []weir.Header
-	for len(items) > 0 {
+	for items := splitJSON(raw); len(items) > 0; items = items[1:] {
 		var pair jsonObject
+		var err error
 		if items[0][0] == '"' && len(items) > 1 {
-			pair, items = jsonObject{"key": items[0], "value": items[1]}, items[2:]
-		} else if json.Unmarshal(items[0], &pair) == nil {
-			items = items[1:]
+			pair, items = jsonObject{{[]byte("key"), items[0]}, {[]byte("value"), items[1]}}, items[1:]
+		} else if items[0][0] == '{' {
+			pair, err = splitJSONObject(items[0])
 		}
 		key, _, keyErr := pair.takeBytes("key", "key_base64")
 		value, _, valueErr := pair.takeBytes("value", "value_base64")
-		if err := errors.Join(keyErr, valueErr); err != nil {
+		if err := cmp.Or(err, keyErr, valueErr); err != nil {
 			return nil, err
 		}
 		if key == nil || len(pair) > 0 {
@@ -164,76 +165,24 @@ func decodeJSONHeaders(raw json.RawMessage) ([]weir.Header, error) {
 	return headers, nil
 }
 
-// decodeHeaderMap walks the object by tokens, as a map would lose the headers' order.
 func decodeHeaderMap(raw json.RawMessage) ([]weir.Header, error) {
-	dec := json.NewDecoder(bytes.NewReader(raw))
-	if _, err := dec.Token(); err != nil {
+	object, err := splitJSONObject(raw)
+	if err != nil {
 		return nil, err
 	}
 	var headers []weir.Header
-	for dec.More() {
-		from := dec.InputOffset()
-		if _, err := dec.Token(); err != nil {
-			return nil, err
-		}
-		name, err := decodeJSONBytes(bytes.TrimLeft(raw[from:dec.InputOffset()], ", \t\r\n"))
-		if err != nil {
-			return nil, err
-		}
-		var one json.RawMessage
-		if err := dec.Decode(&one); err != nil {
-			return nil, err
-		}
-		var values []json.RawMessage
-		if isNull(one) || json.Unmarshal(one, &values) != nil {
-			values = []json.RawMessage{one}
+	for _, field := range object {
+		values := []json.RawMessage{field.value}
+		if field.value[0] == '[' {
+			values = splitJSON(field.value)
 		}
 		for _, v := range values {
 			value, err := decodeJSONBytes(v)
 			if err != nil {
 				return nil, err
 			}
-			headers = append(headers, weir.Header{Key: string(name), Value: value})
+			headers = append(headers, weir.Header{Key: string(field.name), Value: value})
 		}
 	}
 	return headers, nil
-}
-
-// decodeJSONBytes turns a valid JSON value into bytes: nil for null, the
-// content of a string, and the text of anything else. kcat writes bytes that
-// are not UTF-8 as they are, and encoding/json would replace them.
-func decodeJSONBytes(raw json.RawMessage) ([]byte, error) {
-	if isNull(raw) {
-		return nil, nil
-	}
-	if raw[0] != '"' {
-		return raw, nil
-	}
-	s := raw[1 : len(raw)-1]
-	out := s[:0:0]
-	for {
-		plain, rest, escaped := bytes.Cut(s, []byte(`\`))
-		if out = append(out, plain...); !escaped {
-			return out, nil
-		}
-		if rest[0] != 'u' {
-			out = append(out, "\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, rest[0])])
-			s = rest[1:]
-			continue
-		}
-		r := hexRune(rest[1:5])
-		if s = rest[5:]; utf16.IsSurrogate(r) {
-			if !bytes.HasPrefix(s, []byte(`\u`)) || utf16.DecodeRune(r, hexRune(s[2:6])) == utf8.RuneError {
-				return nil, fmt.Errorf(`\%s is half of a character (bytes that are not text go in value_base64 or key_base64)`, rest[:5])
-			}
-			r, s = utf16.DecodeRune(r, hexRune(s[2:6])), s[6:]
-		}
-		out = utf8.AppendRune(out, r)
-	}
-}
-
-// hexRune reads four digits that the JSON parser has already checked.
-func hexRune(digits []byte) rune {
-	n, _ := strconv.ParseUint(string(digits), 16, 16)
-	return rune(n)
 }

@@ -88,6 +88,7 @@ func TestInput(t *testing.T) {
 		{"longest line", lines, long + "\r\nb", []string{`null "` + long + `"`, `null "b"`}},
 		{"line too long", lines, "a\n\n" + long + "x\nb", []string{`null "a"`, "line 3: too long: the broker takes records of up to 1MiB"}},
 		{"keys", keyed, "a:b:c\n:v\nk:\nab:cd\nab:cde", []string{`"a" "b:c"`, `"" "v"`, `"k" ""`, `"ab" "cd"`, "line 5: too long"}},
+		{"spaces among keyed lines", keyed, "a:b\n \t\n : ", []string{`"a" "b"`, `" " " "`}},
 		{"no separator", keyed, "a:b\n\nc\nd:e", []string{`"a" "b"`, `line 3: no key separator ":" in "c"`}},
 		{"raw", raw, "\ufeffa\r\n\n", []string{`null "\ufeffa\r\n\n"`}},
 		{"raw and empty", raw, "", []string{`null ""`}},
@@ -240,4 +241,22 @@ func FuzzJSON(f *testing.F) {
 			}
 		}
 	})
+}
+
+func BenchmarkInput(b *testing.B) {
+	value := bytes.Repeat([]byte("x"), 100)
+	for format, line := range map[string][]byte{
+		formatLines: value,
+		formatJSON:  appendJSONRecord(nil, &weir.Message{Topic: "t", Value: value, Time: time.Now()}),
+	} {
+		b.Run(format, func(b *testing.B) {
+			lines := bytes.Repeat(append(line, '\n'), 100)
+			r := newRecordReader(readerFunc(func(p []byte) (int, error) { return copy(p, lines), nil }), inputForm{format: format, maxBytes: 1000})
+			for b.Loop() {
+				if _, err := r.next(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
 }

@@ -50,8 +50,8 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	if errors.As(err, new(failure)) {
-		notef(cmd, "weir: %v", err)
+	if f, ok := errors.AsType[failure](err); ok {
+		notef(cmd, "weir: %s", strings.TrimSpace(f.Error()+"\n"+nextStep(f.error)))
 		return exitFailure
 	}
 	notef(cmd, "weir: %s\nSee '%s --help'.", strings.TrimSpace(err.Error()), cmd.CommandPath())

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -146,8 +147,11 @@ one that failed: --to a topic of that group's own avoids this.`,
 				return usageError{err}
 			}
 			return conn.with(cmd, func(client *weir.Client) error {
+				stop := showRedrive(cmd, client, args[0])
 				sent, err := client.Redrive(cmd.Context(), args[0], to)
-				if err != nil {
+				if stop(); err != nil && sent == 0 {
+					return err
+				} else if err != nil {
 					return fmt.Errorf("%w\n%s sent back; another run goes on from there", err, plural(sent, "record"))
 				}
 				notef(cmd, "sent back %s", plural(sent, "record"))
@@ -157,4 +161,31 @@ one that failed: --to a topic of that group's own avoids this.`,
 	}
 	cmd.Flags().StringVar(&to, "to", "", "send them all to this `topic` instead")
 	return cmd
+}
+
+// showRedrive shows on a terminal how far the redrive's group has got, until stop is called.
+func showRedrive(cmd *cobra.Command, client *weir.Client, topic string) (stop func()) {
+	if !isTerminal(cmd.ErrOrStderr()) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(cmd.Context())
+	committed := func() (sum int64) {
+		group, _ := client.DescribeGroup(ctx, "weir-redrive") // it may not exist yet
+		for _, p := range group.Partitions {
+			if p.Topic == topic {
+				sum += max(p.Committed, 0)
+			}
+		}
+		return sum
+	}
+	before, bar := committed(), startProgress(cmd, "redriving", inRecords, 0)
+	go func() {
+		for ; ctx.Err() == nil; pause(ctx, progressDelay) {
+			bar.done.Store(max(committed()-before, 0))
+		}
+	}()
+	return func() {
+		cancel()
+		bar.stop()
+	}
 }
