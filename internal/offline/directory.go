@@ -24,6 +24,8 @@ func checkIsDataDir(fsys vfs.FS, dir string) error {
 		return fmt.Errorf("cannot read the data directory: %w", err)
 	}
 	switch err := broker.CheckFormat(fsys, dir); {
+	case slices.Contains(names, broker.RestoringName):
+		return fmt.Errorf("data directory %s: %w", dir, broker.ErrRestoring)
 	case errors.Is(err, envelope.ErrNewer):
 		return fmt.Errorf("data directory %s was %w", dir, err)
 	case err == nil || slices.Contains(names, broker.OffsetsName):
@@ -46,6 +48,7 @@ type directory struct {
 	path   string
 	report *Report
 	ledger broker.Ledger
+	used   bool // something has been stored in __offsets
 }
 
 // survey goes on past a file that cannot be read, and joins the errors.
@@ -66,7 +69,7 @@ func (d *directory) withoutTopics(topics string) error {
 	if _, missing := d.fsys.List(filepath.Join(d.path, broker.OffsetsName)); !errors.Is(missing, fs.ErrNotExist) {
 		err = errors.Join(err, d.offsets())
 	}
-	if len(d.ledger.Groups) > 0 {
+	if d.used {
 		d.damaged(topics, "it is gone, and every topic with it", "make an empty one",
 			func() error { return vfs.MkdirAll(d.fsys, topics) })
 	}
@@ -113,6 +116,7 @@ func (d *directory) offsets() error {
 		return err
 	}
 	err := p.survey()
+	d.used = p.end > 0
 	for i, f := range p.findings {
 		if f.From < f.To {
 			p.findings[i].Remedy += "; groups resume from their last readable commit"

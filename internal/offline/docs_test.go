@@ -1,0 +1,80 @@
+package offline
+
+import (
+	"bytes"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+// exampleDir is the directory of docs/storage.md, as a broker writes it.
+func exampleDir() (disk *simfs.FS, topic string) {
+	disk = simfs.New()
+	b := openBroker(disk, new(clock))
+	t := must(b.CreateTopic("orders"))
+	batch := record.Begin(nil).Append(&record.Record{Value: []byte("hello")}).Append(&record.Record{
+		Key: []byte("k"), Value: []byte("v"), Time: 1000, HasTime: true,
+		Headers: []record.Header{{Name: []byte("a"), Value: []byte("1")}, {Name: []byte("b")}},
+	})
+	batch.Seal(0x8000_0000_0000_002a, 0, 2)
+	produce(b, t.Partitions()[0], batch)
+	check(t.Partitions()[0].Roll())
+	check(b.Close())
+	return disk, filepath.Join(dataDir, broker.TopicsName, broker.TopicDirName(t.ID, "orders")+broker.TopicSuffix)
+}
+
+// TestStorageDoc compares each block of hex in the doc with what the code writes.
+func TestStorageDoc(t *testing.T) {
+	disk, topic := exampleDir()
+	file := func(names ...string) []byte { return must(vfs.ReadFile(disk, filepath.Join(names...))) }
+	segment := commitlog.SegmentPath(filepath.Join(topic, "0"), 0)
+	checkpoint := file(topic, "0", commitlog.CheckpointName)
+	commit := broker.EncodeEntries([]broker.Entry{{Kind: broker.EntryCommit, Group: "billing", Topic: 0x0123456789abcdef, Commit: broker.Commit{Offset: 2}}})
+	want := map[string][]byte{
+		"format":     file(dataDir, broker.FormatName),
+		"settings":   file(topic, broker.SettingsName),
+		"segment":    file(segment),
+		"index":      file(commitlog.IndexPath(segment)),
+		"checkpoint": checkpoint[512:],
+		"commit":     commit[record.HeaderSize:],
+	}
+	if padded := append(bytes.Clone(checkpoint[512:]), make([]byte, 512-56)...); !bytes.Equal(checkpoint[:512], padded) {
+		t.Errorf("the checkpoint is not a copy of 56 bytes, zeros and a copy: %x", checkpoint)
+	}
+	(&fixture{disk: disk}).flip(segment, 80, 1)
+	must(Repair(disk, dataDir, nil))
+	want["gap"] = file(segment)[commitlog.SegmentHeaderSize:]
+
+	doc := strings.ReplaceAll(string(must(os.ReadFile("../../docs/storage.md"))), "\r\n", "\n")
+	for _, block := range regexp.MustCompile("(?s)```hex (\\w+)\n(.*?)```").FindAllStringSubmatch(doc, -1) {
+		if got := parseHex(block[2]); !bytes.Equal(got, want[block[1]]) {
+			t.Errorf("the doc's %s is\n%x, and the code writes\n%x", block[1], got, want[block[1]])
+		}
+		delete(want, block[1])
+	}
+	for name, data := range want {
+		t.Errorf("the doc has no %s %x", name, data)
+	}
+}
+
+// parseHex reads lines of hex, or of text in single quotes, with comments after a #.
+func parseHex(block string) (data []byte) {
+	for line := range strings.Lines(block) {
+		line, _, _ = strings.Cut(line, "#")
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "'") {
+			data = append(data, strings.Trim(line, "'")...)
+		} else {
+			data = append(data, must(hex.DecodeString(strings.ReplaceAll(line, " ", "")))...)
+		}
+	}
+	return data
+}

@@ -1,0 +1,246 @@
+package offline
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Item is one thing in a file.
+type Item struct {
+	Kind   string
+	Fields []Field
+}
+
+// Field is a named integer, string or time.Time, or else users' data as []byte or []record.Header.
+type Field struct {
+	Name  string
+	Value any
+}
+
+type dumper struct {
+	fsys    vfs.FS
+	path    string
+	records bool
+	show    func(Item) error
+}
+
+// Dump shows what is in one of a data directory's files: in a segment its
+// batches, and if asked their records. An item is good only during the call.
+//
+// It lists bad bytes without judging them. Whether they are damage or a torn
+// tail depends on other files, and is for Verify to say.
+func Dump(fsys vfs.FS, path string, records bool, show func(Item) error) (err error) {
+	if _, err := fsys.Size(path); err != nil {
+		return err
+	}
+	if _, err := fsys.List(path); err == nil {
+		return fmt.Errorf("%s is a directory: name one of its files, or check them all with `weir verify`", path)
+	}
+	if dir, ok := dataDirOf(fsys, path); ok {
+		unlock, lockErr := lockToRead(fsys, dir)
+		if lockErr != nil {
+			return fmt.Errorf("%w, or dump a copy of the file", lockErr)
+		}
+		defer func() { err = errors.Join(err, unlock()) }()
+	}
+	d := dumper{fsys, path, records, show}
+	switch name := filepath.Base(path); {
+	case name == broker.FormatName:
+		err = d.format()
+	case name == broker.SettingsName:
+		err = d.settings()
+	case name == commitlog.CheckpointName:
+		err = d.checkpoint()
+	case strings.HasSuffix(name, commitlog.IndexSuffix):
+		err = d.index()
+	default:
+		err = d.segment()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// dataDirOf finds the data directory that a file is in, if it is in one.
+func dataDirOf(fsys vfs.FS, path string) (string, bool) {
+	const deepest = 4 // topics/TOPIC/PARTITION/FILE
+	dir := filepath.Dir(path)
+	for range deepest {
+		if broker.CheckFormat(fsys, dir) == nil {
+			return dir, true
+		}
+		dir = filepath.Join(dir, "..")
+	}
+	return "", false
+}
+
+func (d dumper) item(kind string, fields ...Field) error { return d.show(Item{kind, fields}) }
+
+func timeField(ms int64) Field { return Field{"time", time.UnixMilli(ms).UTC()} }
+
+func (d dumper) format() error {
+	if err := broker.CheckFormat(d.fsys, filepath.Dir(d.path)); err != nil {
+		return err
+	}
+	return d.item("format", Field{"version", envelope.Version})
+}
+
+func (d dumper) settings() error {
+	s, err := broker.ReadSettings(d.fsys, filepath.Dir(d.path))
+	if err != nil {
+		return err
+	}
+	var fields []Field
+	for _, v := range s.Values() {
+		fields = append(fields, Field{v.Name, v.Value})
+	}
+	return d.item("settings", fields...)
+}
+
+func (d dumper) checkpoint() error {
+	file, err := vfs.ReadFile(d.fsys, d.path)
+	for n := 0; n < 2 && err == nil; n++ {
+		var c commitlog.Checkpoint
+		if c, err = commitlog.CheckpointCopy(file, n); errors.Is(err, envelope.ErrDamaged) {
+			err = d.item("bad", Field{"copy", n})
+		} else if err == nil {
+			err = d.item("checkpoint", Field{"copy", n}, Field{"start", c.Start}, Field{"segment", c.Segment},
+				Field{"offset", c.Synced.Offset}, Field{"position", c.Synced.Pos}, timeField(c.Synced.Time))
+		}
+	}
+	return err
+}
+
+func (d dumper) index() error {
+	file, err := vfs.ReadFile(d.fsys, d.path)
+	if err != nil {
+		return err
+	}
+	size, marks, err := commitlog.DecodeIndex(file)
+	if errors.Is(err, envelope.ErrDamaged) {
+		return fmt.Errorf("%w; an index is only a cache, and the broker will build it again", err)
+	}
+	if err == nil {
+		err = d.item("index", Field{"segment_bytes", size})
+	}
+	for i := 0; i < len(marks) && err == nil; i++ {
+		err = d.item("mark", Field{"position", marks[i].Pos}, Field{"offset", marks[i].Offset}, timeField(marks[i].Time))
+	}
+	return err
+}
+
+func (d dumper) segment() (err error) {
+	size, err := d.fsys.Size(d.path)
+	if err != nil {
+		return err
+	}
+	f, err := d.fsys.Open(d.path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	base, ok := commitlog.SegmentBase(filepath.Base(d.path))
+	if !ok {
+		if base, err = commitlog.BaseFromHeader(f); errors.Is(err, envelope.ErrDamaged) {
+			return errors.New("this is not a segment, an index, or a checkpoint, settings or format file")
+		} else if err != nil {
+			return err
+		}
+	}
+	begin, err := commitlog.ReadSegmentHeader(f, base)
+	if errors.Is(err, envelope.ErrDamaged) {
+		err = d.item("bad", Field{"position", 0}, Field{"bytes", min(size, begin.Pos)})
+	} else if err == nil {
+		err = d.item("segment", Field{"offset", base}, timeField(begin.Time))
+	}
+	sc := commitlog.NewScanner(f, begin, commitlog.Mark{Offset: commitlog.NoLimit, Pos: size})
+	defer sc.Close()
+	for err == nil && !sc.Done() {
+		if pos := sc.At.Pos; sc.Next() != nil {
+			err = d.batch(sc, pos)
+		} else {
+			err = d.badBytes(sc)
+		}
+	}
+	return err
+}
+
+func (d dumper) badBytes(sc *commitlog.Scanner) error {
+	pos := sc.At.Pos
+	sc.Resync()
+	length, err := nonZero(sc, pos, sc.At.Pos)
+	if err = errors.Join(err, sc.Err()); err != nil {
+		return err
+	}
+	kind := "bad"
+	if length == 0 && sc.Done() {
+		kind = "zeros"
+	}
+	return d.item(kind, Field{"position", pos}, Field{"bytes", sc.At.Pos - pos})
+}
+
+// batch shows the batch that the scanner has just stepped over.
+func (d dumper) batch(sc *commitlog.Scanner, pos int64) error {
+	var buf bytes.Buffer
+	if err := sc.Copy(&buf, pos, sc.At.Pos); err != nil {
+		return err
+	}
+	b := record.Batch(buf.Bytes())
+	fields := []Field{{"position", pos}, {"bytes", b.Size()}, {"offset", b.Offset()}, {"count", b.Count()}, timeField(b.Time())}
+	if b.IsGap() {
+		return d.item("gap", fields...)
+	}
+	if b.Producer() != 0 {
+		fields = append(fields, Field{"producer", fmt.Sprintf("%016x", b.Producer())}, Field{"sequence", b.Sequence()})
+	}
+	if err := d.item("batch", fields...); err != nil || !d.records {
+		return err
+	}
+	if filepath.Base(filepath.Dir(d.path)) == broker.OffsetsName {
+		return d.entries(b)
+	}
+	var r record.Record
+	records := b.Records()
+	for offset := b.Offset(); records.Next(&r); offset++ {
+		if !r.HasTime {
+			r.Time = b.Time()
+		}
+		if err := d.item("record", Field{"offset", offset}, timeField(r.Time),
+			Field{"key", r.Key}, Field{"value", r.Value}, Field{"headers", r.Headers}); err != nil {
+			return err
+		}
+	}
+	return records.Err()
+}
+
+var entryKinds = map[broker.EntryKind]string{
+	broker.EntryCommit: "commit", broker.EntrySnapshot: "snapshot", broker.EntryBegin: "begin",
+}
+
+func (d dumper) entries(b record.Batch) error {
+	entries, err := broker.DecodeEntries(b)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		offset := Field{"offset", b.Offset() + int64(i)}
+		switch e := entries[i]; e.Kind {
+		case broker.EntryDeleteGroup:
+			err = d.item("delete-group", offset, Field{"group", []byte(e.Group)})
+		case broker.EntryProducerIDs:
+			err = d.item("producer-ids", offset, Field{"below", e.Offset})
+		default:
+			err = d.item(entryKinds[e.Kind], offset, Field{"group", []byte(e.Group)}, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)},
+				Field{"partition", e.Partition}, Field{"committed", e.Offset}, Field{"missed", e.Missed})
+		}
+	}
+	return err
+}
