@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,11 +30,12 @@ func (h *harness) duplicates(ctx context.Context, at *site, kills int) error {
 	var broken []error
 	for _, strategy := range []proc.Strategy{proc.OnTimer, proc.EachBatch, proc.EachRecord} {
 		s := &stream{topic: string(strategy), partitions: 4, tick: 20 * time.Millisecond, perTick: 10, together: true}
-		result.Partitions, result.RecordsPerSecond, result.Batch = s.partitions, s.perSecond(), s.perTick
 		row, err := h.killConsumers(ctx, at, s, strategy, kills)
 		if err != nil {
 			return err
 		}
+		result.Partitions, result.Batch = s.partitions, s.perTick
+		result.RecordsPerSecond = min(cmp.Or(result.RecordsPerSecond, math.MaxInt), s.perSecond())
 		result.Strategies = append(result.Strategies, row)
 		if row.Missed > 0 {
 			broken = append(broken, fmt.Errorf("commit by %s: %d records were never handled", strategy, row.Missed))

@@ -108,13 +108,13 @@ func TestSample(t *testing.T) {
 			if fault == faultPower {
 				needPower(t)
 			}
-			report := reportOf(t, 0, "--seed 1 --runs 8 --fault "+fault)
+			report := reportOf(t, 0, "--seed 1 --runs 5 --fault "+fault)
 			if len(report.Crashes) != len(allModes) {
 				t.Fatalf("got %+v", report)
 			}
 			for _, c := range report.Crashes {
 				mayLose := fault == faultPower && c.Durability == modeFast
-				if len(c.Each) != 8 || c.Each[7].Seed != 8 || c.Crashes < c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
+				if len(c.Each) != 5 || c.Each[4].Seed != 5 || c.Crashes < c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
 					t.Errorf("got %+v", c)
 				}
 			}

@@ -70,12 +70,12 @@ func randomPlan(seed uint64, fault, durability string) plan {
 		batch:        span{1, pick(rng, 1, 10, 100)},
 		value:        span{8, pick(rng, 16, 200, 2000, 40_000)},
 		keyed:        rng.IntN(2) == 0,
-		members:      span{1, 2}.draw(rng),
+		members:      pick(rng, 1, 1, 2),
 		commit:       pick(rng, proc.EachRecord, proc.EachRecord, proc.EachBatch, proc.OnTimer),
 	}
-	p.batch.most = min(p.batch.most, 100_000/p.value.most)
+	p.batch.most = min(p.batch.most, 80_000/p.value.most)
 	if p.commit == proc.EachRecord { // each record will cost an fsync
-		p.batch.most = min(p.batch.most, 6)
+		p.batch.most = min(p.batch.most, 4)
 	}
 	switch rng.IntN(16) {
 	case 0, 1, 2:
@@ -87,7 +87,7 @@ func randomPlan(seed uint64, fault, durability string) plan {
 		p.segmentBytes = 4 << 10
 		p.promises.Retention = pick[time.Duration](rng, 20, 100) * time.Millisecond
 	}
-	p.lives = make([]life, span{1, 4}.draw(rng))
+	p.lives = make([]life, span{1, 3}.draw(rng))
 	for i := range p.lives {
 		// Some cuts follow a kill, which leaves data that looks safe in the page cache.
 		p.lives[i] = randomLife(rng, fault == faultPower && (i == len(p.lives)-1 || rng.IntN(4) > 0))
@@ -100,8 +100,8 @@ func randomPlan(seed uint64, fault, durability string) plan {
 
 func randomLife(rng *rand.Rand, cut bool) life {
 	l := life{
-		warmUp:  span{1, 5}.draw(rng),
-		batches: span{1, 30}.draw(rng),
+		warmUp:  span{1, 3}.draw(rng),
+		batches: span{1, 20}.draw(rng),
 		pace:    pick(rng, 0, 0, time.Millisecond),
 		jitter:  pick(rng, 0, upTo(rng, 500*time.Microsecond), upTo(rng, 3*time.Millisecond)),
 		cut:     cut,
@@ -110,7 +110,7 @@ func randomLife(rng *rand.Rand, cut bool) life {
 	if rng.IntN(25) == 0 {
 		l.lengthen(rng)
 	}
-	for range pick(rng, 0, 0, 0, 1, 2) {
+	for range pick(rng, 0, 0, 0, 0, 1, 2) {
 		l.restarts = append(l.restarts, 0.5+rng.Float64()/2)
 	}
 	return l

@@ -59,7 +59,7 @@ func (h *harness) rebalance(ctx context.Context, at *site, runs int) error {
 	bar := h.startProgress("rebalancing", runs*len(cycle))
 	defer bar.stop()
 	s := &stream{topic: topic, partitions: 6, tick: 5 * time.Millisecond, perTick: 6}
-	result := &Rebalance{Partitions: s.partitions, Members: groupSize, RecordsPerSecond: s.perSecond(), SessionMs: ms(session), PauseThresholdMs: ms(pauseThreshold)}
+	result := &Rebalance{Partitions: s.partitions, Members: groupSize, SessionMs: ms(session), PauseThresholdMs: ms(pauseThreshold)}
 	var mu sync.Mutex // guards trials and result
 	var trials []trial
 	groups := min(h.parallel, runs)
@@ -75,7 +75,7 @@ func (h *harness) rebalance(ctx context.Context, at *site, runs int) error {
 	if err != nil {
 		return err
 	}
-	h.report.Rebalance = result
+	h.report.Rebalance, result.RecordsPerSecond = result, s.perSecond()
 	return result.sumUp(trials)
 }
 

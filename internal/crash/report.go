@@ -76,8 +76,8 @@ type Loss struct {
 // Duplicates is what killing a consumer costs under each commit strategy.
 type Duplicates struct {
 	Partitions       int        `json:"partitions"`
-	RecordsPerSecond int        `json:"records_per_second"`
-	Batch            int        `json:"batch"` // records arrive this many at a time
+	RecordsPerSecond int        `json:"records_per_second"` // the lowest that any strategy was given
+	Batch            int        `json:"batch"`              // records arrive this many at a time
 	HandlerMs        float64    `json:"handler_ms"`
 	TimerMs          float64    `json:"timer_ms"`
 	MeanLifeMs       float64    `json:"mean_life_ms"` // of a consumer, from its first record to its kill

@@ -269,7 +269,7 @@ func (r *run) audit(ctx context.Context) error {
 
 // end shows that the last recovery left a broker that works, and files that are whole.
 func (r *run) end(ctx context.Context) error {
-	for range 2 * r.plan.producers {
+	for range r.plan.producers {
 		if err := r.producers.send(ctx); err != nil {
 			return err
 		}

@@ -105,7 +105,7 @@ func (s *site) remove() error { return errors.Join(s.log.Close(), os.RemoveAll(s
 // poll waits until done reports true or fails.
 func poll(ctx context.Context, what string, done func() (bool, error)) error {
 	deadline := time.Now().Add(proc.Patience)
-	for pause := time.Millisecond; ; pause = min(pause+pause/4, 10*time.Millisecond) {
+	for pause := 2 * time.Millisecond; ; pause = min(pause+pause/2, 10*time.Millisecond) {
 		if ok, err := done(); err != nil {
 			return fmt.Errorf("waiting for %s: %w", what, err)
 		} else if ok {

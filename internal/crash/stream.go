@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -26,7 +27,16 @@ type stream struct {
 	acked [][]int64  // when, in Unix ns, by partition and offset
 }
 
-func (s *stream) perSecond() int { return s.perTick * int(time.Second/s.tick) }
+// perSecond is the rate that was reached, which on a busy machine is less than was asked for.
+func (s *stream) perSecond() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.Concat(s.acked...)
+	if len(all) <= s.perTick {
+		return 0
+	}
+	return int(math.Round(float64(len(all)-s.perTick) / time.Duration(slices.Max(all)-slices.Min(all)).Seconds()))
+}
 
 // feed runs the stream while each of count groups reads it with read.
 func (s *stream) feed(ctx context.Context, at *site, count int, read func(context.Context, int, *readers) error) error {
