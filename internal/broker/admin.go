@@ -59,12 +59,12 @@ func (b *Broker) CreateTopic(name string, changes ...settings.Value) (*Topic, er
 		}
 		return nil, b.diskError(err)
 	}
-	t, err := b.openTopic(id, name)
-	if err != nil { // it is on the disk and not in memory, and only a restart makes them agree
+	t := b.newTopic(id, name)
+	if err := b.openTopic(t, s); err != nil { // it is on the disk and not in memory, and only a restart makes them agree
 		return nil, b.diskError(vfs.Unsure(err))
 	}
 	b.cfg.Logger.Info("made a topic", "topic", name, "partitions", s.Partitions, "durability", settings.DurabilityNames[s.Durability])
-	return t.usable()
+	return t, nil
 }
 
 // roomFor reports whether that many more partitions may be made.
@@ -152,8 +152,9 @@ func (b *Broker) DeleteTopic(name string) error {
 	if err != nil {
 		b.announce(t, false)
 		if !errors.Is(err, vfs.ErrUnsure) {
-			_, reopenErr := b.openTopic(t.ID, name)
-			err = errors.Join(err, vfs.Unsure(reopenErr))
+			again := b.newTopic(t.ID, name)
+			again.Damage = t.Damage
+			err = errors.Join(err, vfs.Unsure(b.openTopic(again, t.Settings())))
 		}
 		return b.diskError(err)
 	}

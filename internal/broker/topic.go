@@ -158,7 +158,7 @@ func (b *Broker) openTopics() error {
 		case b.byName[name] != nil || b.byID[id] != nil:
 			err = fmt.Errorf("%s has the name or identity of another topic: move one of them away", b.path(TopicsName, entry))
 		default:
-			_, err = b.openTopic(id, name)
+			err = b.loadTopic(b.newTopic(id, name))
 		}
 		if err != nil {
 			return err
@@ -167,28 +167,35 @@ func (b *Broker) openTopics() error {
 	return nil
 }
 
-func (b *Broker) openTopic(id uint64, name string) (*Topic, error) {
-	t := &Topic{ID: id, Name: name, dir: b.path(TopicsName, TopicDirName(id, name)+TopicSuffix)}
-	state := &topicState{}
+func (b *Broker) newTopic(id uint64, name string) *Topic {
+	return &Topic{ID: id, Name: name, dir: b.path(TopicsName, TopicDirName(id, name)+TopicSuffix)}
+}
+
+// loadTopic opens a topic that was found on the disk, or announces it as damaged.
+func (b *Broker) loadTopic(t *Topic) error {
 	s, err := ReadSettings(b.cfg.FS, t.dir)
 	switch {
 	case errors.Is(err, envelope.ErrNewer):
-		return nil, fmt.Errorf("topic %q was %w", name, err)
+		return fmt.Errorf("topic %q was %w", t.Name, err)
 	case err != nil:
-		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", name, err)}
+		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
 		b.cfg.Logger.Error(t.Damage.Error())
-	default:
-		if err := vfs.Unsure(b.cfg.FS.SyncDir(t.dir)); err != nil {
-			return nil, err
-		}
-		state.settings = s
-		if state.partitions, err = b.openPartitions(t, s, 0); err != nil {
-			return nil, err
-		}
+		return b.openTopic(t, settings.Topic{})
 	}
-	t.state.Store(state)
-	b.announce(t, true)
-	return t, nil
+	if err := vfs.Unsure(b.cfg.FS.SyncDir(t.dir)); err != nil {
+		return err
+	}
+	return b.openTopic(t, s)
+}
+
+// openTopic opens and announces a topic whose settings, s, are durable.
+func (b *Broker) openTopic(t *Topic, s settings.Topic) error {
+	partitions, err := b.openPartitions(t, s, 0)
+	if err == nil {
+		t.state.Store(&topicState{s, partitions})
+		b.announce(t, true)
+	}
+	return err
 }
 
 // openPartitions opens a topic's partitions from first on: all, or none.
