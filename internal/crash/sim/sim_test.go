@@ -1,0 +1,84 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+func TestSeededSample(t *testing.T) {
+	shown := 0
+	result, err := Run(t.Context(), Options{Seed: 1, States: 4000, Progress: func(done, _ int) { shown = done }})
+	check(t, err)
+	for _, f := range result.Failures {
+		t.Errorf("seed %d, disk saved in %s\n%s\n\t%s", f.Seed, f.Image, f.Crash, strings.Join(f.Problems, "\n\t"))
+	}
+	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != 4000 {
+		t.Errorf("progress ended at %d, with %+v", shown, result)
+	}
+}
+
+// A liar is a disk that reports success for a kind of sync, and does nothing.
+type liar struct {
+	vfs.FS
+	ignores simfs.Kind
+}
+
+type lyingFile struct{ vfs.File }
+
+func (lyingFile) Sync() error { return nil }
+
+func (l liar) Edit(path string) (vfs.File, error) {
+	f, err := l.FS.Edit(path)
+	if err == nil && l.ignores == simfs.Sync {
+		f = lyingFile{f}
+	}
+	return f, err
+}
+
+// SyncDir lies only within topics, so that the broker gets as far as acknowledging.
+func (l liar) SyncDir(dir string) error {
+	if l.ignores == simfs.SyncDir && strings.HasSuffix(dir, "topics") {
+		return nil
+	}
+	return l.FS.SyncDir(dir)
+}
+
+func TestCatchesADiskThatIgnoresSyncs(t *testing.T) {
+	for _, kind := range []simfs.Kind{simfs.Sync, simfs.SyncDir} {
+		t.Run(string(kind), func(t *testing.T) {
+			o := Options{Seed: 1, States: 20_000, Durability: "sync", Dir: t.TempDir()}
+			result, err := run(t.Context(), o, func(disk *simfs.FS) vfs.FS { return liar{disk, kind} })
+			check(t, err)
+			if result.OK() || len(result.Failures) < maxFailures {
+				t.Fatalf("the lie went unnoticed: %+v", result)
+			}
+			if kind == simfs.Sync && result.Violations.Lost == 0 {
+				t.Errorf("no record was counted as lost: %+v", result)
+			}
+			first := result.Failures[0]
+			if _, err := os.Stat(filepath.Join(first.Image, dataDir)); err != nil || !strings.Contains(first.Crash, "power cut") {
+				t.Errorf("a failure must name its crash and save its disk: %+v, %v", first, err)
+			}
+		})
+	}
+}
+
+func TestRunRefusesBadOptionsAndCanBeCancelled(t *testing.T) {
+	for want, o := range map[string]Options{"sync, interval or fast": {States: 1, Durability: "safe"}, "at least 1": {}} {
+		if _, err := Run(t.Context(), o); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v: %v", o, err)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	if result, err := Run(ctx, Options{States: 1 << 30, Progress: func(int, int) { cancel() }}); !errors.Is(err, context.Canceled) || result.States != 1 {
+		t.Errorf("%d states, %v", result.States, err)
+	}
+}

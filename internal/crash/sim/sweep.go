@@ -1,0 +1,121 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+const (
+	sweepSteps = 30
+	aftermath  = 5 // steps that are run after the fault, all of which must work
+)
+
+// needRoom are the operations that a full disk can refuse.
+var needRoom = []simfs.Kind{simfs.Create, simfs.Mkdir, simfs.Rename, simfs.Write, simfs.Sync}
+
+// sweep runs a workload once for each of its file operations, with that one
+// failing: with an I/O error, and if it needs room, again with a full disk.
+func (s *simulation) sweep() {
+	try := func(n int, err error) simfs.Op {
+		w := s.newWorld(moment{disk: simfs.New(), model: newModel()}, s.seed)
+		w.fault = &fault{left: n, err: err}
+		w.live(sweepSteps)
+		op := w.fault.struck()
+		if op.Kind != "" {
+			s.result.FailedOperations++
+		}
+		return op
+	}
+	for n := 1; !s.stopped(); n++ {
+		op := try(n, syscall.EIO)
+		if op.Kind == "" {
+			return
+		}
+		if slices.Contains(needRoom, op.Kind) && !s.stopped() {
+			try(n, syscall.ENOSPC)
+		}
+	}
+}
+
+// A fault fails one operation. A nil fault fails none.
+type fault struct {
+	err     error
+	handled bool
+	since   int // steps since then
+
+	mu   sync.Mutex // guards the rest
+	left int
+	op   simfs.Op
+}
+
+func (f *fault) intercept(op simfs.Op) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.left--; f.left != 0 {
+		return nil
+	}
+	f.op = op
+	return f.err
+}
+
+func (f *fault) struck() simfs.Op {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.op
+}
+
+// pending reports whether the fault has struck and afterFault is yet to be called.
+func (f *fault) pending() bool { return f != nil && !f.handled && f.struck().Kind != "" }
+
+// over is called before each step, and reports whether enough have followed the fault.
+func (f *fault) over() bool {
+	if f == nil || !f.handled {
+		return false
+	}
+	f.since++
+	return f.since > aftermath
+}
+
+// afterFault follows the step in which the fault struck, which returned err. The
+// broker must either work on as before, or stop and say so; after a failed sync
+// it must stop. A new one then starts, on the same page cache.
+func (w *world) afterFault(err error) {
+	op := w.fault.struck()
+	w.update(func() { w.story = tell(w.story, fmt.Sprintf("%v fails with %q", op, w.fault.err)) })
+	mustStop := op.Kind == simfs.Sync || op.Kind == simfs.SyncDir || errcode.Is(err, errcode.SyncFailed)
+	if w.broker != nil && mustStop {
+		select {
+		case <-w.broker.Done():
+		case <-time.After(patience):
+			w.complain("the broker has not stopped")
+		}
+	}
+	w.checkCrashes(w.now("soon after"))
+	// Settings that could not be read are rightly reported, until the next start.
+	unreadable := func(t *broker.Topic) bool { return t.Damage != nil }
+	if w.broker != nil && (w.broker.Err() != nil || slices.ContainsFunc(w.broker.Topics(), unreadable)) {
+		w.stop()
+	}
+	w.fault.handled = true
+	if w.broker == nil {
+		w.start()
+	} else if err != nil {
+		w.expectNoError("reading", w.checkLive())
+	}
+}
+
+// checkCrashes checks a kill and a power cut, and lets the world go on without either.
+func (w *world) checkCrashes(m moment) {
+	for _, power := range []bool{false, true} {
+		if w.sound() {
+			w.sim.newWorld(m.crash(power, w.rand), 0).live(0)
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package sim
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+const (
+	dataDir     = "/data"
+	patience    = time.Minute // for what should take microseconds
+	maxProblems = 10
+	roomy       = 1 << 50
+)
+
+// A moment is a disk, and what had been promised before it next changed.
+type moment struct {
+	disk    *simfs.FS
+	model   *model
+	story   string // the faults so far
+	when    string
+	full    bool
+	archive []byte // if the disk is being restored from one
+}
+
+// crash returns what the next broker finds, and what it must honour.
+func (m moment) crash(power bool, r *rand.Rand) moment {
+	after := moment{model: m.model.clone(), full: m.full, archive: m.archive}
+	if power {
+		after.disk, after.story = m.disk.PowerCut(r.Uint64()*uint64(min(1, r.IntN(5)))), tell(m.story, "power cut "+m.when)
+		after.model.eachPartition((*partition).powerCut)
+	} else {
+		after.disk, after.story = m.disk.Kill(), tell(m.story, "kill "+m.when)
+	}
+	return after
+}
+
+func tell(story, next string) string {
+	if story == "" {
+		return next
+	}
+	return story + "; then " + next
+}
+
+// A world is a disk, the brokers that run on it one after another, and their clients.
+type world struct {
+	sim       *simulation
+	counts    *Violations
+	rand      *rand.Rand
+	recording bool   // moments
+	fault     *fault // or nil
+
+	disk    *simfs.FS
+	archive []byte    // to finish restoring from, before the first broker starts
+	image   *simfs.FS // as the present broker found it
+	broker  *broker.Broker
+	clock   clock
+
+	mu           sync.Mutex // guards the rest against the broker's goroutines; never held while calling the broker
+	model        *model
+	story        string
+	full         bool   // the disk has been given a capacity
+	latest       moment // its model is not yet final
+	moments      []moment
+	acknowledged int
+	problems     []string
+}
+
+func (s *simulation) newWorld(from moment, seed uint64) *world {
+	return &world{
+		sim: s, counts: &s.result.Violations, rand: rand.New(rand.NewPCG(seed, 1)),
+		disk: from.disk, model: from.model, story: from.story, full: from.full, archive: from.archive,
+	}
+}
+
+func (w *world) update(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+// problem needs mu.
+func (w *world) problem(counter *int, n int, format string, args ...any) {
+	*counter += n
+	if len(w.problems) < maxProblems {
+		w.problems = append(w.problems, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) complain(format string, args ...any) {
+	w.update(func() { w.problem(&w.counts.Other, 1, format, args...) })
+}
+
+func (w *world) sound() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.problems) == 0 && !w.sim.stopped()
+}
+
+// live starts a broker, checks it, runs some steps and stops it.
+func (w *world) live(steps int) {
+	w.start()
+	for i := 0; i < steps && w.sound() && !w.fault.over(); i++ {
+		w.step()
+	}
+	if w.fault != nil && w.sound() {
+		w.checkCrashes(w.now("soon after"))
+	}
+	w.stop()
+	if len(w.problems) > 0 && !w.sim.failed {
+		w.sim.fail(w)
+	}
+}
+
+// config makes everything small, so that a short workload rolls, snapshots and expires.
+func config(fsys vfs.FS, c *clock) broker.Config {
+	return broker.Config{
+		Dir: dataDir, FS: fsys, Clock: c, Logger: slog.New(slog.DiscardHandler),
+		Limits: limits.Limits{SnapshotBytes: 400, ReserveBytes: 2048, MinFree: 1},
+	}
+}
+
+// start opens a broker and checks it. If the sweep's fault strikes meanwhile, it
+// may take a second try.
+func (w *world) start() {
+	w.image = w.disk.Kill()
+	w.clock.Store(int64(w.model.now))
+	if w.archive != nil {
+		w.expectNoError("restoring again", w.finishRestore())
+	}
+	w.update(func() { w.model.starts++ })
+	if w.recording {
+		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
+	}
+	if w.fault != nil {
+		w.disk.Intercept(w.fault.intercept)
+	}
+	var err error
+	if w.broker, err = broker.Open(config(w.sim.mount(w.disk), &w.clock)); err == nil {
+		err = w.checkAll()
+	}
+	switch {
+	case w.fault.pending():
+		w.afterFault(err)
+	case w.broker == nil:
+		w.update(func() { w.problem(&w.counts.FailedStarts, 1, "%v", err) })
+	case err != nil && !errcode.Is(err, errcode.Damaged):
+		w.complain("reading: %v", err)
+	}
+	if w.broker != nil {
+		w.checkHealth()
+	}
+}
+
+// record ends the latest moment and begins one with this disk, if there is one.
+// An answer that arrives between two changes binds the first of them, since the
+// crash could come just before the second.
+func (w *world) record(disk *simfs.FS, when string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.latest.disk != nil {
+		w.latest.model = w.model.clone()
+		w.moments = append(w.moments, w.latest)
+	}
+	w.latest = moment{disk: disk, story: w.story, when: when, full: w.full}
+}
+
+// stop closes the broker cleanly, which syncs all that it has acknowledged.
+func (w *world) stop() {
+	if w.broker == nil {
+		return
+	}
+	err := w.broker.Close()
+	switch {
+	case w.fault.pending() || w.broker.Err() != nil:
+	case err != nil:
+		w.complain("stopping: %v", err)
+	default:
+		w.update(func() { w.model.eachPartition((*partition).settle) })
+	}
+	if open := w.disk.OpenFiles(); open > 0 {
+		w.complain("%d files are still open after the broker has stopped", open)
+	}
+	w.broker = nil
+	w.record(nil, "")
+}
+
+// now is the present moment. Nothing that was promised after the disk was copied is in its model.
+func (w *world) now(when string) moment {
+	w.mu.Lock()
+	m := moment{model: w.model.clone(), story: w.story, when: when, full: w.full}
+	w.mu.Unlock()
+	m.disk = w.disk.Kill()
+	return m
+}
+
+// clock is simulated time, which moves only between steps.
+type clock struct{ atomic.Int64 }
+
+func (c *clock) Mono() time.Duration { return time.Duration(c.Load()) }
+
+func (c *clock) Wall() int64 {
+	return time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).Add(c.Mono()).UnixMilli()
+}
