@@ -1,0 +1,169 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+func TestCommitIsDurableAndFenced(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	old := b.join("g", "t")
+	g := b.grants(old)[0]
+	succeeds(t, <-startCommit(old, g, 4))
+	failsWith(t, errcode.OutOfRange, <-startCommit(old, g, 11))
+	failsWith(t, errcode.Fenced, <-startCommit(old, Grant{Partition: g.Partition, ID: g.ID + 1}, 5))
+
+	heir := b.join("g", "t")
+	failsWith(t, errcode.Fenced, <-startCommit(heir, g, 6))
+	old.Leave()
+	failsWith(t, errcode.Fenced, <-startCommit(old, g, 7))
+	if got := b.grants(heir); len(got) != 1 || got[0].Offset != 4 {
+		t.Fatalf("the heir got %+v", got)
+	}
+	if got := b.afterPowerCut().committed("g", "t"); got != 4 {
+		t.Fatalf("committed %d after a power cut", got)
+	}
+}
+
+func TestGrantWaitsForTheLastOwnersCommit(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	old := b.join("g", "t")
+	g := b.grants(old)[0]
+	heir := b.join("g", "t")
+
+	stalled, release := b.disk.StallSyncs()
+	commit := startCommit(old, g, 7)
+	<-stalled
+	old.Leave()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, early := heir.Assignment(ended, settings.Position{})
+	heartbeat := heir.Heartbeat()
+	release()
+	if !errors.Is(early, context.Canceled) || heartbeat != nil {
+		t.Fatalf("during the stall: assignment %v, heartbeat %v", early, heartbeat)
+	}
+	succeeds(t, <-commit)
+	if got := b.grants(heir); got[0].Offset != 7 {
+		t.Fatalf("the heir got %+v", got)
+	}
+}
+
+func TestSeekVoidsTheGrant(t *testing.T) {
+	b := newBench(t, simfs.New())
+	topic := b.topic("t", 1)[0].Topic
+	m := b.join("g", "t")
+	g := b.grants(m)[0]
+	before := startCommit(m, g, 8)
+	moves, err := b.PlanSeek(t.Context(), "g", topic, nil, settings.Position{Kind: settings.AtLast, Value: 7})
+	succeeds(t, err)
+	succeeds(t, b.Seek(t.Context(), "g", moves))
+	succeeds(t, <-before)
+	failsWith(t, errcode.Fenced, <-startCommit(m, g, 9))
+	if got := b.grants(m)[0]; got.ID == g.ID || got.Offset != 3 {
+		t.Fatalf("after the seek: %+v", got)
+	}
+	_, err = b.PlanSeek(t.Context(), "g", topic, nil, settings.Position{Kind: settings.AtOffset, Value: 11})
+	failsWith(t, errcode.OutOfRange, err)
+}
+
+func TestFromTheEndSkipsNothingThatCameAfterJoining(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("old", 1)
+	m := b.join("g", "old", "young")
+	b.topic("young", 1)
+	grants, err := m.Assignment(t.Context(), settings.Position{Kind: settings.AtEnd})
+	if err != nil || len(grants) != 2 || grants[0].Offset != 10 || grants[1].Offset != 0 {
+		t.Fatalf("got %+v, %v", grants, err)
+	}
+	if got := b.afterPowerCut().committed("g", "old"); got != 10 {
+		t.Fatalf("the beginning was not committed: %d", got)
+	}
+}
+
+func TestSilentMemberIsDropped(t *testing.T) {
+	b := newBench(t, simfs.New())
+	m, err := b.Join(MemberSpec{Group: "g", Topics: []string{"t"}, Session: 100 * time.Millisecond})
+	succeeds(t, err)
+	for err == nil {
+		<-m.Changed()
+		_, err = m.Grants(false)
+	}
+	failsWith(t, errcode.MemberDropped, err)
+	if groups := b.Groups(); len(groups) != 0 {
+		t.Fatalf("groups: %v", groups)
+	}
+}
+
+func TestSnapshotsKeepTheOffsetsSmall(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	quiet, busy := b.join("quiet", "t"), b.join("busy", "t")
+	succeeds(t, <-startCommit(quiet, b.grants(quiet)[0], 2))
+	g := b.grants(busy)[0]
+	for i := range int64(2000) {
+		succeeds(t, <-startCommit(busy, g, i%10))
+	}
+	succeeds(t, b.Store(t.Context()))
+	after := b.afterPowerCut()
+	if size := after.offsets.log.Bytes(); size > 8<<10 || after.committed("quiet", "t") != 2 || after.committed("busy", "t") != 9 {
+		t.Fatalf("%d bytes hold %+v", size, after.Snapshot())
+	}
+}
+
+func TestDeletingForgetsOffsets(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	b.topic("u", 1)
+	m := b.join("g", "t", "u")
+	for _, g := range b.grants(m) {
+		succeeds(t, <-startCommit(m, g, 5))
+	}
+	succeeds(t, b.DeleteTopic("t"))
+	b.topic("t", 1)
+	if got := b.afterPowerCut(); got.committed("g", "t") != -1 || got.committed("g", "u") != 5 {
+		t.Fatalf("after making the topic again: %+v", got.Snapshot())
+	}
+	succeeds(t, b.DeleteGroup(t.Context(), "g"))
+	failsWith(t, errcode.GroupDeleted, m.Heartbeat())
+	failsWith(t, errcode.UnknownGroup, b.afterPowerCut().DeleteGroup(t.Context(), "g"))
+}
+
+func TestEntriesRoundTrip(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 100 {
+		want := make([]Entry, 1+r.IntN(5))
+		for i := range want {
+			want[i] = Entry{EntryKind(1 + r.IntN(5)), string(rune(r.IntN(5000))), r.Uint64(), r.Int32(), Commit{r.Int64(), r.Int64()}}
+		}
+		if got, err := DecodeEntries(EncodeEntries(want)); err != nil || !slices.Equal(got, want) {
+			t.Fatalf("got %v, %v; want %v", got, err, want)
+		}
+	}
+}
+
+func FuzzDecodeEntries(f *testing.F) {
+	f.Add([]byte(EncodeEntries([]Entry{{Kind: EntryCommit, Group: "g"}})[record.HeaderSize:]), uint8(1))
+	f.Fuzz(func(t *testing.T, body []byte, count uint8) {
+		batch := append(record.Begin(nil), body...)
+		batch.Seal(0, 0, int(count))
+		entries, err := DecodeEntries(batch)
+		if err != nil {
+			return
+		}
+		if again, err := DecodeEntries(EncodeEntries(entries)); err != nil || !slices.Equal(again, entries) {
+			t.Fatalf("%v came back as %v, %v", entries, again, err)
+		}
+	})
+}

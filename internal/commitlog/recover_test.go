@@ -1,0 +1,190 @@
+package commitlog
+
+import (
+	"bytes"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+var first = SegmentPath(dir, 0)
+
+// withTail is a disk on which a stopped log of two records is followed by bytes
+// that its checkpoint knows nothing of.
+func withTail(t *testing.T, tail ...[]byte) (*rig, *simfs.FS) {
+	r := newRig(t)
+	r.fill(2, 1)
+	disk := r.stop()
+	overwrite(t, disk, first, position(2, 1), slices.Concat(tail...))
+	return r, disk
+}
+
+func stamped(offset int64) []byte {
+	b := batch(0, 0, offset, 1)
+	b.Stamp(offset, today)
+	return b
+}
+
+func TestRecoveryKeepsWhatIsWholeAndCutsTheRest(t *testing.T) {
+	size := len(stamped(0))
+	tails := map[string][]byte{"zeros": make([]byte, 500), "garbage": bytes.Repeat([]byte{0xa5}, 500), "a wrong offset": stamped(9),
+		"a later batch without the one before it": slices.Concat(make([]byte, size), stamped(4))}
+	for _, n := range []int{1, record.HeaderSize - 1, record.HeaderSize, size - 1} {
+		tails[strings.Repeat("cut ", n)] = stamped(3)[:n]
+	}
+	for name, tail := range tails {
+		r, disk := withTail(t, stamped(2), tail)
+		r = r.reopen(disk)
+		r.holds(0, 3)
+		if got, err := disk.PowerCut(0).Size(first); err != nil || got != position(3, 1) {
+			t.Fatalf("%s: after a power cut the file has %d bytes, %v: the cut is not durable", name, got, err)
+		}
+		r.fill(1, 1)
+		r.reopen(disk.PowerCut(0)).holds(0, 4)
+	}
+}
+
+func TestRecoverySyncsWhatAKillLeftInTheCache(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, 60_000))
+	r.fill(5, 1)
+	r = r.reopen(r.disk.Kill())
+	r.holds(0, 5)
+	r.reopen(r.disk.PowerCut(0)).holds(0, 5)
+}
+
+func TestRecoveryRewritesWhatAFailedSyncMarkedClean(t *testing.T) {
+	r := newRig(t)
+	r.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Sync {
+			return errors.New("I/O error")
+		}
+		return nil
+	})
+	if r.wait(r.start(batch(0, 0, 0, 5), NoOldest)).err == nil {
+		t.Fatal("acknowledged")
+	}
+	<-r.stopped
+	r = r.reopen(r.disk.Kill())
+	r.holds(0, 5)
+	r.reopen(r.disk.PowerCut(0)).holds(0, 5)
+}
+
+// lacks checks that exactly the offsets from..to are refused as damage, and the rest served.
+func (r *rig) lacks(from, to, end int64) {
+	r.t.Helper()
+	if _, got := r.Range(); got != end {
+		r.t.Fatalf("the end is %d, want %d", got, end)
+	}
+	for offset := range end {
+		_, err := r.read(offset, 1<<20)
+		d, damaged := errors.AsType[Damage](err)
+		if want := from <= offset && offset < to; damaged != want || damaged && (d.From != from || d.To != to) || !damaged && err != nil {
+			r.t.Fatalf("offset %d: %v", offset, err)
+		}
+	}
+}
+
+func TestRecoveryReportsDamageBelowTheCheckpoint(t *testing.T) {
+	r := newRig(t)
+	r.fill(4, 2)
+	clean := r.stop()
+	data, err := vfs.ReadFile(clean, first)
+	check(t, err)
+	for pos := int64(SegmentHeaderSize); pos < int64(len(data)); pos++ {
+		disk, lost := clean.Kill(), (pos-SegmentHeaderSize)/(position(1, 2)-SegmentHeaderSize)*2
+		overwrite(t, disk, first, pos, []byte{data[pos] ^ 1<<(pos%8)})
+		damaged := r.reopen(disk)
+		if d := damaged.Damage(); len(d) == 0 || d[0].File != first {
+			t.Fatalf("byte %d: opening reported %v", pos, d)
+		}
+		damaged.fill(1, 1)
+		damaged.lacks(lost, lost+2, 9)
+	}
+}
+
+func TestRecoveryWithASegmentCutShortOrGone(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 4096))
+	r.fill(12, 10) // segments at 0, 30, 60 and 90
+	clean := r.stop()
+	for _, base := range []int64{0, 30, 90} {
+		gone := clean.Kill()
+		check(t, gone.RemoveAll(SegmentPath(dir, base)))
+		opened := r.reopen(gone)
+		opened.fill(1, 1)
+		opened.lacks(base, base+30, 121)
+
+		short := clean.Kill()
+		f, err := short.Edit(SegmentPath(dir, base))
+		check(t, err)
+		check(t, errors.Join(f.Truncate(position(1, 10)+50), f.Close()))
+		opened = r.reopen(short)
+		opened.fill(1, 1)
+		opened.lacks(base+10, base+30, 121)
+	}
+}
+
+func TestRecoveryIgnoresABatchInsideAValue(t *testing.T) {
+	r := newRig(t)
+	r.fill(1, 1)
+	outer := record.Begin(nil).Append(&record.Record{Value: append(stamped(1), "and more"...)})
+	outer.Seal(0, 0, 1)
+	check(t, r.wait(r.start(outer, NoOldest)).err)
+	r.fill(1, 1)
+	disk := r.stop()
+	overwrite(t, disk, first, position(1, 1)+4, []byte{0xff}) // its length
+	r.reopen(disk).lacks(1, 2, 3)
+}
+
+func TestRecoveryWithABadCheckpoint(t *testing.T) {
+	r := newRig(t)
+	r.fill(3, 1)
+	clean, path := r.stop(), filepath.Join(dir, CheckpointName)
+	for _, pos := range []int64{20, secondCopy + 20} { // the other copy will do
+		disk := clean.Kill()
+		overwrite(t, disk, path, pos, []byte{0xff})
+		r.reopen(disk).holds(0, 3)
+	}
+	check(t, clean.RemoveAll(path))
+	overwrite(t, clean, first, position(1, 1)+60, []byte{0xff})
+	r = r.reopen(clean)
+	if d := r.Damage(); len(d) != 2 {
+		t.Fatalf("damage: %v", d)
+	}
+	r.lacks(1, 2, 3)
+}
+
+func TestResumeAtACommitPastTheEnd(t *testing.T) {
+	r := newRig(t)
+	r.fill(2, 1)
+	check(t, r.ResumeAt(5))
+	r.fill(1, 1)
+	r.lacks(2, 5, 6)
+	r.reopen(r.disk.PowerCut(0)).lacks(2, 5, 6)
+}
+
+// FuzzScanner checks that a scan of any bytes ends, and yields only whole batches in order.
+func FuzzScanner(f *testing.F) {
+	f.Add(slices.Concat(stamped(0), []byte("junk"), stamped(2), stamped(3)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		sc := NewScanner(bytes.NewReader(data), Mark{}, Mark{Offset: NoLimit, Pos: int64(len(data))})
+		defer sc.Close()
+		for steps := 0; !sc.Done(); steps++ {
+			at := sc.At
+			if sc.Next() == nil {
+				sc.Resync()
+			} else if _, _, err := record.Split(data[at.Pos:]); err != nil {
+				t.Fatal(err)
+			}
+			if sc.At.Pos < at.Pos || sc.At.Offset < at.Offset || steps > len(data) {
+				t.Fatalf("from %+v to %+v, after %d steps", at, sc.At, steps)
+			}
+		}
+	})
+}

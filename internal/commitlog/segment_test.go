@@ -1,0 +1,137 @@
+package commitlog
+
+import (
+	"bytes"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+func (r *rig) files(suffix string) (paths []string) {
+	for _, path := range r.disk.Files(dir) {
+		if strings.HasSuffix(path, suffix) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func TestSegmentsRollAtTheirSize(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 4096))
+	r.fill(30, 10) // three batches to a segment
+	r.fill(1, 100) // and one that is larger than any
+	r.fill(1, 1)
+	if got := r.files(SegmentSuffix); len(got) != 12 || len(r.files(IndexSuffix)) != 11 {
+		t.Fatalf("segments: %v", got)
+	}
+	if size, err := r.disk.Size(SegmentPath(dir, 30)); err != nil || size != position(3, 10) {
+		t.Fatalf("a sealed segment has %d bytes, %v", size, err)
+	}
+	r = r.reopen(r.disk.PowerCut(0))
+	for offset := range int64(401) {
+		if next, err := r.read(offset, 1); err != nil || next <= offset {
+			t.Fatalf("read at %d: %d, %v", offset, next, err)
+		}
+	}
+	if _, err := r.read(402, 1); !errcode.Is(err, errcode.OutOfRange) {
+		t.Fatalf("past the end: %v", err)
+	}
+}
+
+func TestSegmentDescriptorsAreBounded(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 4096))
+	r.fill(3*limits.OpenSegments, 30)
+	r.holds(0, 90*limits.OpenSegments)
+	check(t, r.Checkpoint())
+	if n := r.disk.OpenFiles(); n > limits.OpenSegments+1 {
+		t.Fatalf("%d files are open", n)
+	}
+}
+
+type countingFS struct {
+	vfs.FS
+	read *atomic.Int64
+}
+
+type countingFile struct {
+	vfs.File
+	read *atomic.Int64
+}
+
+func (c countingFS) Open(path string) (vfs.File, error) {
+	f, err := c.FS.Open(path)
+	return countingFile{f, c.read}, err
+}
+
+func (c countingFile) ReadAt(p []byte, pos int64) (int, error) {
+	n, err := c.File.ReadAt(p, pos)
+	c.read.Add(int64(n))
+	return n, err
+}
+
+func TestIndexMakesAReadCostKilobytes(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 2<<20))
+	r.fill(500, 100)
+	r = r.reopen(r.stop())
+	var read atomic.Int64
+	r.env.FS = countingFS{r.disk, &read}
+	if next, err := r.read(30_000, 1); err != nil || next != 30_100 {
+		t.Fatalf("read to %d, %v", next, err)
+	}
+	if n := read.Load(); n == 0 || n > 140<<10 {
+		t.Fatalf("read %d bytes of a 2 MiB segment", n)
+	}
+}
+
+func TestIndexIsRebuilt(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 128<<10))
+	r.fill(40, 100)
+	clean, path := r.stop(), IndexPath(SegmentPath(dir, 0))
+	want, err := vfs.ReadFile(clean, path)
+	check(t, err)
+	another, err := vfs.ReadFile(clean, r.files(IndexSuffix)[1])
+	check(t, err)
+	for name, harm := range map[string]func(*simfs.FS){
+		"missing":   func(disk *simfs.FS) { check(t, disk.RemoveAll(path)) },
+		"empty":     func(disk *simfs.FS) { check(t, vfs.WriteFile(disk, path, nil)) },
+		"scrambled": func(disk *simfs.FS) { overwrite(t, disk, path, 50, []byte("x")) },
+		"another's": func(disk *simfs.FS) { check(t, vfs.WriteFile(disk, path, another)) },
+	} {
+		disk := clean.Kill()
+		harm(disk)
+		r.reopen(disk).holds(0, 4000)
+		if got, err := vfs.ReadFile(disk, path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s: not rebuilt: %v", name, err)
+		}
+	}
+}
+
+func TestIndexFindsTimes(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 100<<10))
+	for range 50 {
+		r.fill(1, 100)
+		r.clock.pass(time.Second)
+	}
+	r.clock.wall.Store(0) // append time does not follow the clock back
+	r.fill(1, 100)
+	r = r.reopen(r.stop())
+	for ms := int64(-500); ms <= 49_000; ms += 500 {
+		want := (ms + 999) / 1000 * 100
+		if got, err := r.OffsetAt(today + ms); err != nil || got != want {
+			t.Fatalf("at %d ms: offset %d, %v; want %d", ms, got, err, want)
+		}
+	}
+	if got, err := r.OffsetAt(today + 49_001); err != nil || got != 5100 {
+		t.Errorf("after the last record: %d, %v", got, err)
+	}
+	if got, err := r.TimeAt(5050); err != nil || got != today+49_000 {
+		t.Errorf("the last record's time: %d, %v", got, err)
+	}
+}
