@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/metrics"
 	"github.com/weirmq/weir/internal/server"
@@ -75,6 +76,11 @@ func (b *Broker) start(cfg Config) error {
 	}
 	b.stops = append(b.stops, func() error { b.server.Close(); return nil })
 
+	if cfg.Kafka != "" {
+		if b.kafkaAddr, err = kafka.Listen(b.server, cfg.Kafka, cfg.KafkaAdvertise); err != nil {
+			return err
+		}
+	}
 	if cfg.Metrics != "" {
 		var stop func() error
 		if b.metricsAddr, stop, err = meter.Serve(b.server, cfg.Metrics); err != nil {

@@ -1,0 +1,24 @@
+package broker
+
+// What only Kafka's clients need of the broker.
+
+import (
+	"context"
+
+	"github.com/weirmq/weir/internal/settings"
+)
+
+// Defaults are the settings of a new topic whose maker gives none.
+func (b *Broker) Defaults() settings.Topic { return b.defaults }
+
+// ReserveProducerIDs returns the first of count ids that have never been
+// reserved, across restarts too. Calls must not overlap.
+//
+// Ids also keep ahead of the clock, so that a producer that outlives its data
+// directory, as after a restore, does not share its id with a new one.
+func (b *Broker) ReserveProducerIDs(ctx context.Context, count int64) (int64, error) {
+	b.offsets.mu.Lock()
+	first := max(b.offsets.ledger.ProducerIDs, b.cfg.Clock.Wall())
+	b.offsets.mu.Unlock()
+	return first, b.Store(ctx, Entry{Kind: EntryProducerIDs, Commit: Commit{Offset: first + count}})
+}

@@ -1,0 +1,203 @@
+package kafka
+
+// Fetch. Records are served uncompressed, and as soon as there are any: a minimum
+// above one byte is taken for one. There are no sessions and no transactions, so
+// the session id is 0 and the last stable offset is the end.
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/record"
+)
+
+const (
+	// fetchBytes is the most records in a reply, beyond its first. It leaves room
+	// for the rest of the reply in a buffer of 4 MiB.
+	fetchBytes = 4<<20 - 64<<10
+	// entryBytes is the most that a reply spends on a topic or a partition, beyond its name or records.
+	entryBytes = 42
+)
+
+// source is one partition of a fetch.
+type source struct {
+	partition *broker.Partition // nil if it has failed
+	offset    int64
+	maxBytes  int
+	answer    *kmsg.FetchResponseTopicPartition
+	count     int64 // of the records in the answer
+}
+
+// fetch is one request, and its reply so far.
+type fetch struct {
+	*conn
+	sources []source
+	resp    kmsg.FetchResponse
+	framing int   // the reply's bytes that are not records, at most
+	paid    int64 // taken from the budget
+}
+
+func (c *conn) fetch(req *kmsg.FetchRequest) error {
+	f := &fetch{conn: c, framing: entryBytes}
+	f.resp.Topics = make([]kmsg.FetchResponseTopic, len(req.Topics))
+	for i, t := range req.Topics {
+		answers := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
+		for j, from := range t.Partitions {
+			p, err := c.partition(access.Consume, t.Topic, from.Partition)
+			answers[j].Default()
+			answers[j].Partition, answers[j].ErrorCode = from.Partition, c.topicCode(err)
+			answers[j].HighWatermark, answers[j].RecordBatches = -1, []byte{}
+			f.sources = append(f.sources, source{partition: p, offset: from.FetchOffset, maxBytes: int(from.PartitionMaxBytes), answer: &answers[j]})
+		}
+		f.resp.Topics[i].Topic, f.resp.Topics[i].Partitions = t.Topic, answers
+		f.framing += len(t.Topic) + entryBytes*(1+len(answers))
+	}
+	if req.MinBytes > 0 && !f.hasNews() {
+		f.awaitNews(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.FetchWait))
+	}
+
+	defer func() { c.replies.free.Release(f.paid) }()
+	for limit := min(int(req.MaxBytes), fetchBytes); ; limit = min(limit, freeBytes) {
+		reply, cost := f.build(limit)
+		switch {
+		case reply != nil && cost > 0:
+			return c.replies.send(c, reply)
+		case reply != nil:
+			_, err := c.Write(reply)
+			return err
+		case limit <= freeBytes: // the first record alone is too large
+			c.replies.free.Release(f.paid)
+			f.paid = 0
+			if err := c.replies.await(c.Context(), cost); err != nil {
+				return err
+			}
+			f.paid = cost
+		}
+	}
+}
+
+// hasNews reports whether any partition has records or an error to tell.
+func (f *fetch) hasNews() bool {
+	for _, s := range f.sources {
+		if s.partition == nil {
+			return true
+		}
+		if _, end := s.partition.Range(); s.offset != end {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *fetch) awaitNews(wait time.Duration) {
+	ctx, cancel := context.WithTimeout(f.Context(), wait)
+	defer cancel()
+	wake := make(chan struct{}, 1)
+	for _, s := range f.sources {
+		s.partition.Watch(wake)
+		defer s.partition.Unwatch(wake)
+	}
+	for !f.hasNews() {
+		select {
+		case <-wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// build makes the reply, and says what it costs. If the budget cannot pay that
+// now, the reply is nil.
+func (f *fetch) build(limit int) (reply []byte, cost int64) {
+	f.takeTurn()
+	defer f.endTurn()
+	bench := takeBench()
+	defer benchPool.Put(bench)
+	defer func() { // the reply has its own copy, and may outlive the turn by long
+		for _, s := range f.sources {
+			s.answer.RecordBatches = []byte{}
+		}
+	}()
+
+	size := f.gather(bench, limit)
+	if size <= freeBytes {
+		reply = make([]byte, 0, f.framing+size)
+	} else {
+		cost = f.replies.cost(f.framing + size)
+		if cost > f.paid && !f.replies.free.TryAcquire(cost-f.paid) {
+			return nil, cost
+		}
+		f.paid, reply = max(f.paid, cost), f.replies.buffer(f.framing+size)
+	}
+	for _, s := range f.sources {
+		if s.count > 0 {
+			s.partition.RecordsOut.Add(s.count)
+			s.partition.BytesOut.Add(int64(len(s.answer.RecordBatches)))
+		}
+	}
+	return f.appendReply(reply, &f.resp), cost
+}
+
+// gather fills in each partition's answer, and returns the size of all their records.
+func (f *fetch) gather(bench *bench, limit int) int {
+	e := &bench.out
+	e.buf, e.force = e.buf[:0], true
+	for i := range f.sources {
+		s := &f.sources[i]
+		if s.count = 0; s.partition == nil {
+			continue
+		}
+		at := len(e.buf)
+		if room := limit - at; room > 0 || e.force {
+			e.limit, e.next, e.full, e.added = at+min(room, s.maxBytes), s.offset, false, 0
+			if s.answer.ErrorCode = f.topicCode(f.read(bench, s.partition)); s.answer.ErrorCode != 0 {
+				e.buf, e.added = e.buf[:at], 0
+			}
+			if s.count = e.added; len(e.buf) > at {
+				s.answer.RecordBatches = e.buf[at:]
+			}
+			if e.full && room <= s.maxBytes { // the rest would be read for nothing
+				limit = 0
+			}
+		}
+		s.answer.LogStartOffset, s.answer.HighWatermark = s.partition.Range()
+		s.answer.LastStableOffset = s.answer.HighWatermark
+	}
+	return len(e.buf)
+}
+
+// read encodes one run of a partition's batches, or more while all are gaps.
+func (f *fetch) read(bench *bench, p *broker.Partition) error {
+	e := &bench.out
+	defer e.finish()
+	from := e.next
+	for e.added == 0 && !e.full {
+		span, err := p.Read(e.next, int64(e.limit-len(e.buf)))
+		if span == nil {
+			if err == nil && e.next > from {
+				e.addEmpty()
+			}
+			return err
+		}
+		bench.weir, err = span.AppendTo(bench.weir[:0])
+		span.Close()
+		// The log has just checked these batches.
+		for data := bench.weir; len(data) > 0 && err == nil && !e.full; {
+			batch := record.Batch(data[:record.Batch(data).Size()])
+			if data = data[len(batch):]; batch.IsGap() {
+				f.Server.Logger.Warn("a Kafka consumer passes over lost records", "client", f.RemoteAddr(),
+					"topic", p.Topic.Name, "partition", p.Index, "first", batch.Offset(), "last", batch.End()-1)
+			}
+			err = e.add(batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
