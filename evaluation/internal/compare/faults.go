@@ -27,6 +27,7 @@ func (r *runner) cutPower(ctx context.Context, systems []system.System) error {
 			}
 			values, err := cutter.Cut(ctx)
 			if err != nil {
+				err = cutter.Process.Explain(err)
 				if err := cutter.Close(); err != nil {
 					return err
 				}

@@ -183,7 +183,7 @@ func (r *runner) measure(ctx context.Context, w workload.Workload, c workload.Ce
 		c.Process.Settle()
 	}
 	runtime.GC()
-	return r.sample(c, w.Name, round, values, errors.Join(err, workload.Flush(r.env.Work)))
+	return r.sample(c, w.Name, round, values, errors.Join(c.Process.Explain(err), workload.Flush(r.env.Work)))
 }
 
 func (r *runner) sample(c workload.Cell, name string, round int, values result.Values, err error) result.Sample {

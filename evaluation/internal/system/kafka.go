@@ -69,7 +69,7 @@ log.initial.task.delay.ms=0
 // After a crash the controller waits out the old broker's session before it admits the new one.
 const kafkaRestartSettings = "broker.session.timeout.ms=2000\nbroker.heartbeat.interval.ms=200\n"
 
-func kafkaCommands(ctx context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
+func kafkaCommands(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
 	settings := fmt.Sprintf(kafkaSettings, p.addr(0), p.addr(1), p.Dir)
 	// The flags of kafka-server-start.sh, without its JMX port.
 	flags := strings.Fields(`-Xms1G -Xmx1G -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35
@@ -84,7 +84,7 @@ func kafkaCommands(ctx context.Context, e *Env, p *Process) ([]*exec.Cmd, error)
 	}
 	java := func(flags []string, args ...string) *exec.Cmd {
 		flags = append(flags, "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(kafkaJars(), "*"))
-		return exec.CommandContext(ctx, "java", append(flags, args...)...)
+		return exec.Command("java", append(flags, args...)...)
 	}
 	if !exists(filepath.Join(p.Dir, "meta.properties")) {
 		_, err = run(java(quick, "kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1ldmFsdWF0aW9uIQ", "--config", config))

@@ -46,12 +46,29 @@ func (e *Env) Start(ctx context.Context, s *Server, dir string) (*Process, error
 		return nil, err
 	}
 	p.Addr = p.addr(0)
-	if err := p.start(ctx, e, s); err != nil {
-		p.Kill()
-		out, _ := os.ReadFile(p.file("output")) // only to explain err
-		return nil, fmt.Errorf("starting %s: %w\n%s", s.Name, err, out[max(0, len(out)-3000):])
+	if err := e.Restart(ctx, s, p); err != nil {
+		return nil, err
 	}
 	return p, nil
+}
+
+// Restart runs a server that has ended again, on the same data and ports: Kafka remembers its address.
+func (e *Env) Restart(ctx context.Context, s *Server, p *Process) error {
+	p.pids, p.exits = nil, nil
+	if err := p.start(ctx, e, s); err != nil {
+		p.Kill()
+		return p.Explain(fmt.Errorf("starting %s: %w", s.Name, err))
+	}
+	return nil
+}
+
+// Explain adds the end of the server's output to an error.
+func (p *Process) Explain(err error) error {
+	if p == nil || err == nil {
+		return err
+	}
+	out, _ := os.ReadFile(p.file("output")) // err matters more
+	return fmt.Errorf("%w\n%s", err, out[max(0, len(out)-6000):])
 }
 
 func (p *Process) start(ctx context.Context, e *Env, s *Server) error {
@@ -122,7 +139,7 @@ func (p *Process) Kill() {
 // Stop gives the server a moment to end by itself before killing it.
 func (p *Process) Stop() {
 	last := len(p.pids) - 1
-	if p.running(last) && syscall.Kill(p.pids[last], syscall.SIGTERM) == nil {
+	if last >= 0 && p.running(last) && syscall.Kill(p.pids[last], syscall.SIGTERM) == nil {
 		select {
 		case <-p.exits[last]:
 		case <-time.After(5 * time.Second):

@@ -45,9 +45,10 @@ func (c *Cutter) Cut(ctx context.Context) (result.Values, error) {
 		if c.disk, err = powercut.New(4 << 30); err != nil {
 			return nil, err
 		}
-		if err := c.start(ctx); err != nil {
+		if c.Process, err = c.Env.Start(ctx, c.System.Server, filepath.Join(c.disk.Dir(), "data")); err != nil {
 			return nil, err
 		}
+		c.Client = c.System.Client(c.Process.Addr)
 	}
 	c.newTopic(shape{4, 10, 100, 1})
 	acked, total, err := c.produceAndKill(ctx)
@@ -58,7 +59,7 @@ func (c *Cutter) Cut(ctx context.Context) (result.Values, error) {
 		return nil, err
 	}
 	check := newChecker(c.topic, c.connections)
-	if err := c.start(ctx); errors.Is(err, system.ErrExited) {
+	if err := c.Env.Restart(ctx, c.System.Server, c.Process); errors.Is(err, system.ErrExited) {
 		return result.Values{result.Records: float64(total), result.NoStart: 1}, fmt.Errorf("%w: %w", ErrNoRecovery, err)
 	} else if err != nil {
 		return nil, err
@@ -68,13 +69,6 @@ func (c *Cutter) Cut(ctx context.Context) (result.Values, error) {
 	}
 	values := result.Values{result.Records: float64(total), result.Lost: float64(check.missing(acked)), result.NoStart: 0}
 	return values, c.Client.Delete(ctx, c.topic)
-}
-
-func (c *Cutter) start(ctx context.Context) (err error) {
-	if c.Process, err = c.Env.Start(ctx, c.System.Server, filepath.Join(c.disk.Dir(), "data")); err == nil {
-		c.Client = c.System.Client(c.Process.Addr)
-	}
-	return err
 }
 
 func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ error) {
