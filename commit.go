@@ -175,11 +175,7 @@ func (m *member) answered(commit *wire.Commit, claims []*claim, reply *wire.Comm
 // commitFailed gives up the membership, since the member no longer knows where
 // the group stands.
 func (m *member) commitFailed(err error) {
-	switch codeOf(err) {
-	case errcode.Fenced: // the answer to the join says why
-	case errcode.SyncFailed: // the broker is stopping, and may be started again
-		m.loseLocked(m.link.lost(err, errcode.Unknown))
-	default:
+	if codeOf(err) != errcode.Fenced { // then the answer to the join says why
 		m.loseLocked(err)
 	}
 }

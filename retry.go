@@ -12,14 +12,14 @@ type retrier struct {
 	patience time.Duration
 	quiet    bool
 
-	failures int // in a row
-	since    time.Time
+	failures int       // in a row
+	since    time.Time // when the trouble began: a first attempt that hangs counts too
 	last     error
 	said     bool
 }
 
 func (c *Client) retrier(patience time.Duration) *retrier {
-	return &retrier{client: c, patience: patience}
+	return &retrier{client: c, patience: patience, since: time.Now()}
 }
 
 // wait follows a failed attempt. It returns nil when it is time for the next,
@@ -31,7 +31,7 @@ func (r *retrier) wait(ctx context.Context, err error) error {
 	if !transient(err) {
 		return err
 	}
-	if r.failures++; r.failures == 1 {
+	if r.failures++; r.since.IsZero() {
 		r.since = time.Now()
 	}
 	r.last = err
@@ -58,7 +58,7 @@ func (r *retrier) succeeded() {
 	if r.said {
 		r.client.log.Info("the broker is back", "broker", r.client.addr)
 	}
-	r.failures, r.last, r.said = 0, nil, false
+	r.failures, r.since, r.last, r.said = 0, time.Time{}, nil, false
 }
 
 // backoff is the pause after the nth failure in a row. It doubles from first up
