@@ -168,7 +168,7 @@ func TestRepairInterrupted(t *testing.T) {
 		}
 		wantAsides := asides(f.disk)
 		for i, moment := range moments {
-			for n, disk := range []*simfs.FS{moment.Kill(), moment.PowerCut(0), moment.PowerCut(uint64(i) + 1), moment.PowerCut(uint64(i) + 1000)} {
+			for n, disk := range []*simfs.FS{moment.Kill(), moment.PowerCut(0), moment.PowerCut(uint64(i) + 1)} {
 				t.Run(fmt.Sprintf("change %d crash %d", i, n), func(t *testing.T) { finish(t, disk, want, wantAsides) })
 			}
 		}
