@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -171,7 +172,8 @@ func TestGroupsSurviveKills(t *testing.T) {
 	check(t, stdin.Close())
 	w := bufio.NewWriter(feed)
 	for i := range *groupRecords {
-		fmt.Fprintf(w, "<k%d=%d>\n", i%keys, i)
+		_, err := fmt.Fprintf(w, "<k%d=%d>\n", i%keys, i)
+		check(t, err)
 		switch i {
 		case *groupRecords / 3:
 			await(t, "a first commit", func() bool {
@@ -188,9 +190,10 @@ func TestGroupsSurviveKills(t *testing.T) {
 	check(t, feed.Close())
 	check(t, producer.wait())
 
+	lagging := regexp.MustCompile(`"lag": [1-9]`)
 	for _, group := range []string{"billing", "audit"} {
 		await(t, group+" to catch up", func() bool {
-			return !strings.Contains(strings.ReplaceAll(s.run("", "group", "describe", group, "--format", "json"), `"lag": 0,`, ""), `"lag":`)
+			return !lagging.MatchString(s.run("", "group", "describe", group, "--format", "json"))
 		})
 	}
 	for _, m := range members[1:] {

@@ -67,13 +67,18 @@ func TestUnitsRoundTrip(t *testing.T) {
 }
 
 func FuzzUnits(f *testing.F) {
-	for _, seed := range []string{"10 MiB", "1h30m", "1,000", "1.5d", "@-2h", "@2026-03-01 09:00"} {
+	for _, seed := range []string{"10 MiB", "1h30m", "1,000", "1.5d", "2026-03-01 09:00:00.5 +0100"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
 		if n, err := parseSize(s); err == nil {
 			if again, err := parseSize(formatExactSize(n)); again != n || err != nil {
 				t.Errorf("size %q: %d, then %d, %v", s, n, again, err)
+			}
+		}
+		if when, err := parseZonedTime(s); err == nil && when.UTC().Year() >= 0 && when.UTC().Year() <= 9999 {
+			if again, err := parseTime(string(appendTime(nil, when)), time.Time{}); again.UnixMilli() != when.UnixMilli() || err != nil {
+				t.Errorf("time %q: %v, then %v, %v", s, when, again, err)
 			}
 		}
 		if d, err := parseDuration(s); err == nil {
