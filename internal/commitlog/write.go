@@ -123,7 +123,7 @@ func (l *Log) undo(cause error) {
 func WriteError(cause error) error {
 	switch {
 	case errors.Is(cause, vfs.ErrUnsure):
-		return errcode.New(errcode.SyncFailed, "outcome unknown: the disk failed, and the broker is stopping: %v", cause)
+		return errcode.New(errcode.SyncFailed, "the disk failed, and the broker is stopping: %v", cause)
 	case vfs.IsFull(cause):
 		return errcode.New(errcode.DiskFull, "disk full: %v; free some space, and writing resumes by itself", cause)
 	}
