@@ -152,9 +152,7 @@ func (b *Broker) DeleteTopic(name string) error {
 	if err != nil {
 		b.announce(t, false)
 		if !errors.Is(err, vfs.ErrUnsure) {
-			again := b.newTopic(t.ID, name)
-			again.Damage = t.Damage
-			err = errors.Join(err, vfs.Unsure(b.openTopic(again, t.Settings())))
+			err = errors.Join(err, vfs.Unsure(b.reopenTopic(t)))
 		}
 		return b.diskError(err)
 	}
@@ -163,6 +161,19 @@ func (b *Broker) DeleteTopic(name string) error {
 	b.cfg.Logger.Info("deleted a topic", "topic", name)
 	if err := b.cfg.FS.RemoveAll(gone); err != nil {
 		b.cfg.Logger.Warn("could not remove a deleted topic's files; the next start will", "dir", gone, "error", err)
+	}
+	return nil
+}
+
+// reopenTopic puts back a topic that was closed to be deleted.
+func (b *Broker) reopenTopic(closed *Topic) error {
+	t := b.newTopic(closed.ID, closed.Name)
+	t.Damage = closed.Damage
+	if err := b.openTopic(t, closed.Settings()); err != nil {
+		return err
+	}
+	for _, p := range t.Partitions() {
+		b.offsets.refreshFloor(p)
 	}
 	return nil
 }

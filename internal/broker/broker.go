@@ -184,7 +184,7 @@ func (b *Broker) Damage() []commitlog.Damage {
 
 // Problems lists what makes the broker unhealthy.
 func (b *Broker) Problems() (problems []string) {
-	for _, err := range []error{b.Err(), b.measureSpace()} {
+	for _, err := range []error{b.Err(), b.spaceProblem()} {
 		if err != nil {
 			problems = append(problems, err.Error())
 		}

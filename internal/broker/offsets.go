@@ -42,7 +42,7 @@ const batchEntries = 4096
 
 // openOffsets comes after openTopics, because commits are checked against the logs.
 func (b *Broker) openOffsets() error {
-	log, err := commitlog.Open(b.env, b.path(OffsetsName), settings.Default())
+	log, err := b.openLog(b.path(OffsetsName), settings.Default())
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (b *Broker) openOffsets() error {
 			for _, topics := range o.ledger.Groups {
 				furthest = max(furthest, topics[t.ID][p.Index].Offset)
 			}
-			if err := p.ResumeAt(furthest); err != nil {
+			if err := b.withReserve(func() error { return p.ResumeAt(furthest) }); err != nil {
 				return err
 			}
 			o.refreshFloor(p)

@@ -32,7 +32,7 @@ func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(off
 	}
 	count, size := record.Batch(batch).Count(), int64(len(batch))
 	p.Append(batch, oldest, func(offset int64, err error) {
-		if err == nil {
+		if b.noteWrite(err); err == nil {
 			p.RecordsIn.Add(count)
 			p.BytesIn.Add(size)
 			if b.cfg.OnProduce != nil {

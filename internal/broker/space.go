@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs"
@@ -14,7 +15,8 @@ import (
 // case something else fills the disk, a file of no other use is kept in reserve,
 // and given up when a commit or a change to a topic finds no room.
 type space struct {
-	credit atomic.Int64 // bytes that may be produced before the disk is measured again
+	credit       atomic.Int64 // bytes that may be produced before the disk is measured again
+	refusedUntil atomic.Int64 // monotonic; see noteWrite
 
 	mu       sync.Mutex // guards the rest, and the reserve's file
 	reserved bool
@@ -57,12 +59,36 @@ func (b *Broker) measureSpace() error {
 	}
 	if !s.reserved && b.running() == nil {
 		path := b.path(reserveName)
-		if err := vfs.WriteFile(b.cfg.FS, path, make([]byte, b.cfg.Limits.ReserveBytes)); err != nil {
+		err := vfs.WriteFile(b.cfg.FS, path, make([]byte, b.cfg.Limits.ReserveBytes))
+		if err == nil {
+			err = vfs.Unsure(b.cfg.FS.SyncDir(b.cfg.Dir))
+		}
+		if err != nil {
 			return b.diskError(errors.Join(err, b.cfg.FS.RemoveAll(path)))
 		}
 		s.reserved = true
 	}
 	return nil
+}
+
+// noteWrite is told how each produce ended. A disk can refuse a write with room
+// to spare (a quota, no inodes), which no measurement shows. That counts as full
+// until a write succeeds, or for a minute, in case nobody tries again.
+func (b *Broker) noteWrite(err error) {
+	if until := &b.space.refusedUntil; errcode.Is(err, errcode.DiskFull) {
+		until.Store(int64(b.cfg.Clock.Mono() + time.Minute))
+	} else if err == nil && until.Load() != 0 {
+		until.Store(0)
+	}
+}
+
+// spaceProblem is why the disk counts as full, or nil.
+func (b *Broker) spaceProblem() error {
+	err := b.measureSpace()
+	if err == nil && int64(b.cfg.Clock.Mono()) < b.space.refusedUntil.Load() {
+		return errors.New("disk full: the last write was refused although min-free is met; check the disk's room, quota and inodes")
+	}
+	return err
 }
 
 // makeReserve is the last step of opening, which works on a full disk too.

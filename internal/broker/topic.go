@@ -201,13 +201,22 @@ func (b *Broker) openTopic(t *Topic, s settings.Topic) error {
 // openPartitions opens a topic's partitions from first on: all, or none.
 func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) (opened []*Partition, err error) {
 	for i := first; i < int(s.Partitions); i++ {
-		log, err := commitlog.Open(b.env, filepath.Join(t.dir, strconv.Itoa(i)), s)
+		log, err := b.openLog(filepath.Join(t.dir, strconv.Itoa(i)), s)
 		if err != nil {
 			return nil, errors.Join(err, closeAll(opened))
 		}
 		opened = append(opened, &Partition{Log: log, Topic: t, Index: int32(i)})
 	}
 	return opened, nil
+}
+
+// openLog may need room: to replace a lost segment, or where overwriting takes new blocks.
+func (b *Broker) openLog(dir string, s settings.Topic) (log *commitlog.Log, err error) {
+	err = b.withReserve(func() (err error) {
+		log, err = commitlog.Open(b.env, dir, s)
+		return err
+	})
+	return log, err
 }
 
 func closeAll(partitions []*Partition) (err error) {

@@ -121,13 +121,16 @@ func (l *Log) takeWaiters(taken []waiter, match func(waiter) bool) []waiter {
 // so lies before the end. Only fast mode ever has to wait.
 func (l *Log) Settle(done Done) {
 	l.mu.Lock()
-	if end := l.acked; end > l.synced.Offset && !l.failed {
-		l.waiters = append(l.waiters, waiter{end, end, false, done})
+	switch acked, end, refusal := l.acked, l.synced.Offset, l.refusal; {
+	case acked <= end:
+		l.mu.Unlock()
+		done(end, nil)
+	case l.failed:
+		l.mu.Unlock()
+		done(0, refusal)
+	default:
+		l.waiters = append(l.waiters, waiter{acked, acked, false, done})
 		signal(l.urgent)
 		l.mu.Unlock()
-		return
 	}
-	end := l.synced.Offset
-	l.mu.Unlock()
-	done(end, nil)
 }

@@ -57,7 +57,7 @@ func (l Limits) WithDefaults() (Limits, error) {
 	l.Connections = cmp.Or(l.Connections, 4096)
 	l.BufferBytes = cmp.Or(l.BufferBytes, max(64<<20, 2*l.FrameBytes()))
 	l.UnsyncedBytes = cmp.Or(l.UnsyncedBytes, 16<<20)
-	l.SnapshotBytes = cmp.Or(l.SnapshotBytes, 1<<20)
+	l.SnapshotBytes = cmp.Or(l.SnapshotBytes, 256<<10) // so that a whole cycle fits in the reserve
 	l.ReserveBytes = cmp.Or(l.ReserveBytes, 1<<20)
 	l.MinFree = cmp.Or(l.MinFree, 64<<20)
 	l.HelloTimeout = cmp.Or(l.HelloTimeout, 5*time.Second)

@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 )
@@ -222,5 +224,20 @@ func (w *world) checkCommits(p place) {
 func (w *world) checkHealth() {
 	for _, d := range w.broker.Damage() {
 		w.update(func() { w.problem(&w.counts.FalseDamage, 1, "%v", d) })
+	}
+}
+
+// verify holds the offline check to the same: a torn tail is not damage.
+func (w *world) verify() {
+	disk := w.disk.Kill()
+	if _, err := disk.List(filepath.Join(dataDir, broker.TopicsName)); err != nil || w.archive != nil {
+		return // it is not a data directory yet
+	}
+	report, err := offline.Verify(disk, dataDir)
+	if err == nil {
+		err = report.Err()
+	}
+	if err != nil {
+		w.update(func() { w.problem(&w.counts.FalseDamage, 1, "verify: %v", err) })
 	}
 }

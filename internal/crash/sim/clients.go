@@ -37,7 +37,7 @@ func (w *world) newBatch(p place, follows bool) int {
 		data = data.Append(&record.Record{Value: value[:size]})
 	}
 	data.Seal(producerID, p.sequence, count)
-	p.sequence += uint32(count) //nolint:gosec // at most 4
+	p.sequence += uint32(count)
 	p.sent = append(p.sent, batch{serial: w.model.batches, data: data, count: int64(count), sentAt: w.model.now, follows: follows})
 	return len(p.sent) - 1
 }

@@ -78,6 +78,7 @@ type Failure struct {
 const (
 	workloadSteps = 60
 	maxFailures   = 5
+	verifyOneIn   = 4 // of the crash states are also given to `weir verify`
 	statesPerFail = 8 // keeps the sweep in proportion to the crashes
 )
 
@@ -145,7 +146,11 @@ func (s *simulation) crashEverywhere(from moment, r *rand.Rand, steps, depth int
 			if odds := []int{150, 300}; depth < len(odds) && r.IntN(odds[depth]) == 0 {
 				s.crashEverywhere(crashed, r, 2-depth, depth+1)
 			} else {
-				s.newWorld(crashed, 0).live(0)
+				w := s.newWorld(crashed, 0)
+				if r.IntN(verifyOneIn) == 0 {
+					w.verify()
+				}
+				w.live(0)
 			}
 		}
 	}

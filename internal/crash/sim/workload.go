@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,7 +38,8 @@ func (w *world) step() {
 
 func (w *world) choose() (chosen action) {
 	actions := []action{
-		{"producing", 40, (*world).produce},
+		{"producing", 32, (*world).produce},
+		{"producing amid upkeep", 8, (*world).produceAmidUpkeep},
 		{"retrying", 5, (*world).retry},
 		{"reading", 7, (*world).read},
 		{"committing", 14, (*world).commit},
@@ -159,6 +161,16 @@ func (w *world) expire(context.Context, int) error {
 	w.advance(pick(w, 0, 20*time.Minute, 50*time.Minute))
 	w.broker.Retain()
 	return nil
+}
+
+// produceAmidUpkeep lets the timers' work overlap with writes, as it does in life.
+func (w *world) produceAmidUpkeep(ctx context.Context, topic int) error {
+	upkeep := make(chan error)
+	go func() {
+		w.broker.Retain()
+		upkeep <- w.checkpoint(ctx, topic)
+	}()
+	return cmp.Or(w.produce(ctx, topic), <-upkeep)
 }
 
 // fill leaves the disk little or no room, or if it was full, frees it.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -140,6 +141,7 @@ func (w *world) start() {
 	w.update(func() { w.model.starts++ })
 	if w.recording {
 		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
+		w.disk.Intercept(yield)
 	}
 	if w.fault != nil {
 		w.disk.Intercept(w.fault.intercept)
@@ -159,6 +161,14 @@ func (w *world) start() {
 	if w.broker != nil {
 		w.checkHealth()
 	}
+}
+
+// yield lets other goroutines run during a sync, and go on writing.
+func yield(op simfs.Op) error {
+	if op.Kind == simfs.Sync {
+		runtime.Gosched()
+	}
+	return nil
 }
 
 // record ends the latest moment and begins one with this disk, if there is one.

@@ -26,7 +26,7 @@ func (f *FS) fork() *FS {
 // keeps nothing of the rest. The receiver is unaffected.
 func (f *FS) PowerCut(seed uint64) *FS {
 	after := f.Kill()
-	cut := cut{Rand: rand.New(rand.NewPCG(seed, 0))} //nolint:gosec // it must be repeatable
+	cut := cut{Rand: rand.New(rand.NewPCG(seed, 0))}
 	if seed != 0 {
 		cut.keep = []float64{0.2, 0.5, 0.8, 0.95}[cut.IntN(4)]
 		cut.tear = []float64{0, 0.1, 0.5}[cut.IntN(3)]
@@ -127,7 +127,7 @@ func (c cut) torn(before, after *sector, existing int64) *sector {
 		case 1:
 			s[i] = 0
 		default:
-			s[i] = byte(c.Uint32()) //nolint:gosec // any eight bits will do
+			s[i] = byte(c.Uint32())
 		}
 	}
 	return &s
