@@ -2,9 +2,7 @@ package crash
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/crash/check"
@@ -13,11 +11,6 @@ import (
 
 // readLogs asks a broker that no one is writing to for all that it holds.
 func readLogs(ctx context.Context, client *weir.Client) ([]check.Log, error) {
-	if problems, err := client.Health(ctx); err != nil {
-		return nil, err
-	} else if len(problems) > 0 {
-		return nil, fmt.Errorf("the broker is not healthy: %s", strings.Join(problems, "; "))
-	}
 	var records []check.Record
 	expiring := weir.OnGap(func(weir.Gap) error { return nil }) // a gap that is not retention shows as missing records
 	for m, err := range client.Read(ctx, topic, weir.UntilEnd(), expiring) {

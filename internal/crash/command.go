@@ -31,7 +31,7 @@ var (
 func Main(args []string, stdout, stderr io.Writer) int {
 	if proc.IsMember() {
 		if err := proc.RunMember(func(h proc.Handler) proc.Handler { return h }); err != nil {
-			fmt.Fprintln(stderr, "consumer:", err)
+			_, _ = fmt.Fprintln(stderr, "consumer:", err)
 			return 1
 		}
 		return 0
@@ -44,11 +44,11 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	cmd.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd.SetOut(stdout)
 	if err := cmd.Execute(); err != nil {
-		fmt.Fprintf(stderr, "weir-crash: %v\nSee weir-crash --help.\n", err)
+		_, _ = fmt.Fprintf(stderr, "weir-crash: %v\nSee weir-crash --help.\n", err)
 		return 2
 	}
 	if failure != nil {
-		fmt.Fprintln(stderr, "weir-crash:", failure)
+		_, _ = fmt.Fprintln(stderr, "weir-crash:", failure)
 		return 1
 	}
 	return 0
@@ -81,7 +81,7 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
 				h.seed = rand.Uint64N(1e9)
 			}
 			if !cmd.Flags().Changed("fault") {
-				fmt.Fprintln(h.stderr, "Real power cuts need root, and are left out: sudo weir-crash --fault power")
+				_, _ = fmt.Fprintln(h.stderr, "Real power cuts need root, and are left out: sudo weir-crash --fault power")
 			}
 			run(format == "json")
 			return nil

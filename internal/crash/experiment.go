@@ -21,6 +21,9 @@ func (h *harness) experiment(ctx context.Context, name string, runs int) error {
 		return err
 	}
 	if err = at.startBroker(ctx); err == nil {
+		ctx, fail := context.WithCancelCause(ctx)
+		defer fail(nil)
+		defer at.watchBroker(fail)()
 		switch name {
 		case experimentDuplicates:
 			err = h.duplicates(ctx, at, runs)

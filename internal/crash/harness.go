@@ -44,6 +44,9 @@ const maxFailures = 10
 
 var errEnough = fmt.Errorf("stopped after %d failures", maxFailures)
 
+// canCutPower is a variable so that a test with root can see what other users do.
+var canCutPower = powercut.Available
+
 // options are the command's flags.
 type options struct {
 	faults, modes, experiments []string
@@ -65,7 +68,7 @@ func (h *harness) test(ctx context.Context) (err error) {
 	h.report = Report{Seed: h.seed, Parallel: h.parallel, Failures: []Failure{}}
 	defer func(began time.Time) { h.report.Seconds = time.Since(began).Round(100 * time.Millisecond).Seconds() }(time.Now())
 	if slices.Contains(h.faults, faultPower) {
-		if err := powercut.Available(); err != nil && len(h.faults) == 1 {
+		if err := canCutPower(); err != nil && len(h.faults) == 1 {
 			return fmt.Errorf("%w; --fault sim simulates them anywhere", err)
 		} else if err != nil {
 			h.skip(err.Error())
@@ -77,7 +80,7 @@ func (h *harness) test(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
+		defer func() { _ = os.RemoveAll(dir) }()
 		if h.weir, err = proc.FindWeir(ctx, dir); err != nil {
 			return err
 		}
@@ -132,7 +135,7 @@ func (h *harness) simulate(ctx context.Context, states int) error {
 
 func (h *harness) skip(reason string) {
 	h.report.Skipped = append(h.report.Skipped, reason)
-	fmt.Fprintln(h.stderr, "skipped:", reason)
+	_, _ = fmt.Fprintln(h.stderr, "skipped:", reason)
 }
 
 // fail notes a failure and tells of it at once. It returns an error when there have been enough.
@@ -140,7 +143,7 @@ func (h *harness) fail(f Failure) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.report.Failures = append(h.report.Failures, f)
-	fmt.Fprintf(h.stderr, "\nFAILED: %s\n  again: %s\n  kept:  %s\n", strings.Join(f.Problems, "\n        "), f.Again, f.Data)
+	_, _ = fmt.Fprintf(h.stderr, "\nFAILED: %s\n  again: %s\n  kept:  %s\n", strings.Join(f.Problems, "\n        "), f.Again, f.Data)
 	if len(h.report.Failures) >= maxFailures {
 		return errEnough
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,7 +45,7 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	if weirPath, err = proc.FindWeir(context.Background(), dir); err != nil {
 		return err
 	}
@@ -103,6 +104,7 @@ func reportOf(t *testing.T, status int, args string) (report Report) {
 }
 
 func TestSample(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []string{faultKill, faultPower} {
 		t.Run(fault, func(t *testing.T) {
 			if fault == faultPower {
@@ -123,6 +125,7 @@ func TestSample(t *testing.T) {
 }
 
 func TestConsumerExperiments(t *testing.T) {
+	t.Parallel()
 	report := reportOf(t, 0, "--fault consumer --seed 1 --runs 1")
 	for _, s := range report.Duplicates.Strategies {
 		if s.Kills != 1 || s.Records == 0 || s.DrainPerSecond == 0 || s.DrainWithHandlerPerSecond == 0 {
@@ -202,6 +205,7 @@ func TestCatchesRealLossOfFastMode(t *testing.T) {
 }
 
 func TestLossIsMeasured(t *testing.T) {
+	t.Parallel()
 	needPower(t)
 	loss := reportOf(t, 0, "--fault power --sync-interval 100ms --seed 1 --runs 4").Loss
 	if len(loss) != 1 || loss[0].SyncIntervalMs != 100 || loss[0].Records.Worst == 0 || loss[0].Ms.Worst == 0 {
@@ -216,7 +220,7 @@ func TestFailureSaysHowToRepeatIt(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	// This broker forgets everything at each start.
 	forgetful := filepath.Join(t.TempDir(), "weir")
-	must(t, os.WriteFile(forgetful, fmt.Appendf(nil, "#!/bin/sh\nrm -rf \"${3:?}\"\nexec %q \"$@\"\n", weirPath), 0o700))
+	must(t, os.WriteFile(forgetful, fmt.Appendf(nil, "#!/bin/sh\n[ \"$2\" = --data ] && rm -rf \"$3\"\nexec %q \"$@\"\n", weirPath), 0o700))
 	report := reportOf(t, 1, "--fault kill --durability sync --seed 7 --runs 1 --weir "+forgetful)
 	if len(report.Failures) != 1 || report.Crashes[0].BrokenRuns != 1 {
 		t.Fatalf("got %+v", report)
@@ -232,6 +236,7 @@ func TestFailureSaysHowToRepeatIt(t *testing.T) {
 }
 
 func TestCapacitySurvivesPowerCut(t *testing.T) {
+	t.Parallel()
 	needPower(t)
 	const capacity, total = 10_000, 50_000
 	for _, mode := range allModes {
@@ -249,7 +254,8 @@ func TestCapacitySurvivesPowerCut(t *testing.T) {
 
 func TestWithoutRoot(t *testing.T) {
 	if powercut.Available() == nil {
-		t.Skip("power can be cut here")
+		canCutPower = func() error { return errors.New("power cuts need root") }
+		defer func() { canCutPower = powercut.Available }()
 	}
 	stdout, stderr := weirCrash(t, 0, "--fault power,kill --durability sync --runs 1")
 	if !strings.Contains(stderr, "power cuts need") || !strings.Contains(stdout, "\nkill ") {
@@ -259,6 +265,7 @@ func TestWithoutRoot(t *testing.T) {
 }
 
 func TestSim(t *testing.T) {
+	t.Parallel()
 	if report := reportOf(t, 0, "--fault sim --seed 1 --runs 20"); report.Sim.States < 20 {
 		t.Errorf("got %+v", report.Sim)
 	}

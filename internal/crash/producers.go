@@ -31,7 +31,7 @@ func startProducers(ctx context.Context, p plan, ledger *check.Ledger, dial func
 		ps.running.Go(func() error {
 			client, err := dial()
 			if err == nil {
-				defer client.Close()
+				defer func() { _ = client.Close() }()
 				err = ps.produce(ctx, client, number, fail)
 			}
 			if err != nil {

@@ -15,7 +15,7 @@ type progress struct{ bar *progressbar.ProgressBar }
 
 func (h *harness) startProgress(label string, total int) *progress {
 	if f, ok := h.stderr.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
-		fmt.Fprintf(h.stderr, "%s...\n", label)
+		_, _ = fmt.Fprintf(h.stderr, "%s...\n", label)
 		return &progress{}
 	}
 	return &progress{progressbar.NewOptions(total,

@@ -49,12 +49,12 @@ func (r *relay) point(target string) {
 }
 
 func (r *relay) serve(client net.Conn) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	broker, err := r.dial()
 	if err != nil {
 		return // the client sees a closed connection, and tries again
 	}
-	defer broker.Close()
+	defer func() { _ = broker.Close() }()
 	// Either end may die at any moment, and the other then only needs to hear of it.
 	r.running.Go(func() {
 		_, _ = io.Copy(broker, client)

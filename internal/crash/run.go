@@ -82,7 +82,7 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 		return result, r.remove()
 	}
 	result.kept = r.dir
-	fmt.Fprintf(r.log, "harness: the plan was %+v\n", p)
+	_, _ = fmt.Fprintf(r.log, "harness: the plan was %+v\n", p)
 	if r.disk != nil {
 		err = os.CopyFS(filepath.Join(r.dir, "data"), os.DirFS(r.data))
 		if errors.Is(err, os.ErrNotExist) { // the directory itself did not survive
@@ -111,7 +111,9 @@ func (r *run) play(parent context.Context) (err error) {
 	}
 	for _, l := range r.plan.lives {
 		watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
-		if err := r.load(ctx, l); err != nil {
+		unwatch := r.watchBroker(fail)
+		err := r.load(ctx, l)
+		if unwatch(); err != nil {
 			return err
 		}
 		if err := r.crash(ctx, l); err != nil {
@@ -123,6 +125,7 @@ func (r *run) play(parent context.Context) (err error) {
 		r.relay.point(r.addr)
 	}
 	watchdog.Reset(proc.Patience + r.plan.syncInterval)
+	defer r.watchBroker(fail)()
 	return r.end(ctx)
 }
 
@@ -243,7 +246,7 @@ func (r *run) strike(cut bool) error {
 	if err := r.broker.Kill(); err != nil {
 		return fmt.Errorf("kill the broker: %w", err)
 	}
-	fmt.Fprintf(r.log, "harness: killed the broker; power cut: %v\n", cut)
+	_, _ = fmt.Fprintf(r.log, "harness: killed the broker; power cut: %v\n", cut)
 	if cut {
 		if err := r.disk.Cut(); err != nil {
 			return fmt.Errorf("%w: %w", errDisk, err)
@@ -261,6 +264,13 @@ func (r *run) audit(ctx context.Context) error {
 		return fmt.Errorf("the topic had %d partitions and now has %d", r.plan.promises.Partitions, len(logs))
 	}
 	r.ledger.Audit(logs)
+	problems, err := r.admin.Health(ctx)
+	if err != nil {
+		return err
+	}
+	for _, problem := range problems {
+		r.ledger.Violate(check.Broker, "the broker is not healthy: "+problem)
+	}
 	if len(r.ledger.Verdict().Problems) > 0 {
 		return errBroken
 	}

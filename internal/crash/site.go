@@ -61,6 +61,23 @@ func (s *site) startBroker(ctx context.Context) (err error) {
 	return err
 }
 
+// watchBroker calls fail if the broker ends before unwatch is called.
+func (s *site) watchBroker(fail func(error)) (unwatch func()) {
+	quit := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		select {
+		case <-s.broker.Exited():
+			fail(errors.New("the broker ended by itself; its log says why"))
+		case <-quit:
+		}
+	})
+	return func() {
+		close(quit)
+		watching.Wait()
+	}
+}
+
 func (s *site) dial(ctx context.Context, addr string, options ...weir.DialOption) (*weir.Client, error) {
 	logger := slog.New(slog.NewTextHandler(s.log, nil))
 	return weir.Dial(ctx, addr, append(options, weir.Logger(logger), weir.RetryFor(proc.Patience))...)

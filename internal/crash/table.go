@@ -35,7 +35,7 @@ func (r *Report) writeTables(w io.Writer) error {
 }
 
 func (t tables) begin(title string, columns ...any) {
-	fmt.Fprintf(t, "\n%s\n", title)
+	_, _ = fmt.Fprintf(t, "\n%s\n", title)
 	t.row(columns...)
 }
 
@@ -51,7 +51,7 @@ func (t tables) row(cells ...any) {
 			texts[i] = fmt.Sprint(c)
 		}
 	}
-	fmt.Fprintln(t, strings.Join(texts, "\t"))
+	_, _ = fmt.Fprintln(t, strings.Join(texts, "\t"))
 }
 
 func (t tables) crashes(rows []Crashes) {

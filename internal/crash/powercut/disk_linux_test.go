@@ -45,7 +45,7 @@ func open(t *testing.T, path string) *os.File {
 	t.Helper()
 	f, err := os.Open(path)
 	must(t, err)
-	t.Cleanup(func() { f.Close() })
+	t.Cleanup(func() { must(t, f.Close()) })
 	return f
 }
 

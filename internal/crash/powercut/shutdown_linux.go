@@ -21,7 +21,7 @@ func (d *Disk) shutDown() error {
 	if err != nil {
 		return err
 	}
-	defer root.Close()
+	defer func() { _ = root.Close() }()
 	if err := d.owns(root); err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func StartBroker(weir, data string, log io.Writer) (*Broker, error) {
 	b.process, err = start(cmd, stderr, func() {
 		for lines := bufio.NewScanner(stderr); lines.Scan(); {
 			b.lastLine = lines.Text()
-			fmt.Fprintln(log, b.lastLine)
+			_, _ = fmt.Fprintln(log, b.lastLine)
 			if m := readyLine.FindStringSubmatch(b.lastLine); m != nil && b.addr == "" {
 				b.addr, b.startup = m[1], time.Since(began)
 				close(b.ready)
