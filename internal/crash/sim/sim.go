@@ -146,11 +146,11 @@ func (s *simulation) crashEverywhere(from moment, r *rand.Rand, steps, depth int
 			if odds := []int{150, 300}; depth < len(odds) && r.IntN(odds[depth]) == 0 {
 				s.crashEverywhere(crashed, r, 2-depth, depth+1)
 			} else {
-				w := s.newWorld(crashed, 0)
-				if r.IntN(verifyOneIn) == 0 {
-					w.verify()
+				next := s.newWorld(crashed, r.Uint64())
+				if next.retries = power; r.IntN(verifyOneIn) == 0 {
+					next.verify()
 				}
-				w.live(0)
+				next.live(0)
 			}
 		}
 	}

@@ -38,7 +38,8 @@ func (w *world) step() {
 
 func (w *world) choose() (chosen action) {
 	actions := []action{
-		{"producing", 32, (*world).produce},
+		{"producing", 24, (*world).produce},
+		{"producing during a sync", 8, (*world).produceDuringSync},
 		{"producing amid upkeep", 8, (*world).produceAmidUpkeep},
 		{"retrying", 5, (*world).retry},
 		{"reading", 7, (*world).read},

@@ -5,11 +5,13 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/vfs"
@@ -59,6 +61,8 @@ type world struct {
 	rand      *rand.Rand
 	recording bool   // moments
 	fault     *fault // or nil
+	retries   bool   // what recovery has cut off
+	gate      atomic.Pointer[gate]
 
 	disk    *simfs.FS
 	archive []byte    // to finish restoring from, before the first broker starts
@@ -109,7 +113,9 @@ func (w *world) sound() bool {
 
 // live starts a broker, checks it, runs some steps and stops it.
 func (w *world) live(steps int) {
-	w.start()
+	if w.start(); w.retries && w.sound() {
+		w.retryLost()
+	}
 	for i := 0; i < steps && w.sound() && !w.fault.over(); i++ {
 		w.step()
 	}
@@ -141,11 +147,8 @@ func (w *world) start() {
 	w.update(func() { w.model.starts++ })
 	if w.recording {
 		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
-		w.disk.Intercept(yield)
 	}
-	if w.fault != nil {
-		w.disk.Intercept(w.fault.intercept)
-	}
+	w.disk.Intercept(w.intercept)
 	var err error
 	if w.broker, err = broker.Open(config(w.sim.mount(w.disk), &w.clock)); err == nil {
 		err = w.checkAll()
@@ -163,12 +166,35 @@ func (w *world) start() {
 	}
 }
 
-// yield lets other goroutines run during a sync, and go on writing.
-func yield(op simfs.Op) error {
-	if op.Kind == simfs.Sync {
-		runtime.Gosched()
+// intercept comes before each of the broker's file operations.
+func (w *world) intercept(op simfs.Op) error {
+	g := w.gate.Load()
+	switch {
+	case g != nil && op.Kind == simfs.Sync && strings.Contains(op.Path, commitlog.SegmentSuffix):
+		g.hold()
+	case g != nil && op.Kind == simfs.Truncate: // a roll or an undo, which will wait for that sync
+		g.open()
+	case w.recording && op.Kind == simfs.Sync:
+		runtime.Gosched() // so that other goroutines' operations fall within it
+	}
+	if w.fault != nil {
+		return w.fault.intercept(op)
 	}
 	return nil
+}
+
+// A gate holds up the syncs of segments until it is opened.
+type gate struct {
+	held       chan struct{} // closed once one is waiting
+	hold, open func()
+}
+
+func (w *world) holdNextSync() *gate {
+	held, opened := make(chan struct{}), make(chan struct{})
+	g := &gate{held: held, hold: sync.OnceFunc(func() { close(held); <-opened })}
+	g.open = sync.OnceFunc(func() { w.gate.Store(nil); close(opened) })
+	w.gate.Store(g)
+	return g
 }
 
 // record ends the latest moment and begins one with this disk, if there is one.
