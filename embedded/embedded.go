@@ -83,7 +83,7 @@ func (b *Broker) start(cfg Config) error {
 	}
 	if cfg.Metrics != "" {
 		var stop func() error
-		if b.metricsAddr, stop, err = meter.Serve(b.server, cfg.Metrics); err != nil {
+		if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, b.core, b.server, cfg.Logger); err != nil {
 			return err
 		}
 		b.stops = append(b.stops, stop)

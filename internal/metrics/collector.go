@@ -6,7 +6,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weirmq/weir/internal/broker"
-	"github.com/weirmq/weir/internal/server"
 )
 
 // family is a metric whose values are read at each scrape.
@@ -44,13 +43,16 @@ var (
 	healthy     = gauge("weir_healthy", "1 if /healthz answers 200, and otherwise 0.")
 )
 
-type collector struct{ server *server.Server }
+type collector struct {
+	broker *broker.Broker
+	server Server
+}
 
 // Describe says nothing, as which families there are depends on what the broker holds.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	b, out := c.server.Broker, scrape(metrics)
+	b, out := c.broker, scrape(metrics)
 	out.topics(b)
 	out.groups(b)
 	out.add(connections, float64(c.server.Connections()))

@@ -20,9 +20,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
-	"github.com/weirmq/weir/internal/server"
 )
 
 // Metrics is one broker's. It exists before the broker does, to be given to it as hooks.
@@ -63,18 +63,24 @@ func (m *Metrics) OnError(request string, code errcode.Code) {
 	m.errors.WithLabelValues(request, code.String()).Inc()
 }
 
+// Server is what only the broker's listeners know.
+type Server interface {
+	Connections() int
+	Problems() []string
+}
+
 // Serve answers on addr until stop is called, and returns the address bound.
-func (m *Metrics) Serve(s *server.Server, addr string) (bound string, stop func() error, err error) {
+func (m *Metrics) Serve(addr string, b *broker.Broker, s Server, log *slog.Logger) (bound string, stop func() error, err error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return "", nil, fmt.Errorf("metrics: %w: choose another address with --metrics, or turn them off with --metrics off", err)
 	}
 	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
-		s.Logger.Warn("metrics need no token, and show the names of topics and groups to other machines", "metrics", tcp.String())
+		log.Warn("metrics need no token, and show the names of topics and groups to other machines", "metrics", tcp.String())
 	}
-	l, errorLog := s.Broker.Limits(), slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn)
+	l, errorLog := b.Limits(), slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.syncs, m.produces, m.errors, collector{s},
+	registry.MustRegister(m.syncs, m.produces, m.errors, collector{b, s},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	// No compression: a gzip writer alone would add a megabyte to an idle broker.

@@ -1,0 +1,7 @@
+// Package operations holds the tests of what docs/operations.md promises of a
+// whole broker: retention, capacity, limits, metrics, access and backup.
+//
+// Two of them are scaled down unless -full is given:
+//
+//	go test ./internal/operations -full
+package operations
