@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -225,11 +224,7 @@ func (m *Importer) endSegment() error {
 
 // writeIndex spares the first reader of a sealed segment a scan of all of it.
 func (m *Importer) writeIndex() error {
-	fields := []int64{m.end.Pos}
-	for _, at := range m.index {
-		fields = append(fields, at.Offset, at.Pos, at.Time)
-	}
-	return vfs.WriteFile(m.fsys, IndexPath(SegmentPath(m.dir, m.index[0].Offset)), envelope.SealInts(indexMagic, fields...))
+	return vfs.WriteFile(m.fsys, IndexPath(SegmentPath(m.dir, m.index[0].Offset)), encodeIndex(m.end.Pos, m.index))
 }
 
 // Finish makes the partition whole and durable.

@@ -25,6 +25,26 @@ func IndexPath(segmentPath string) string {
 	return strings.TrimSuffix(segmentPath, SegmentSuffix) + IndexSuffix
 }
 
+func encodeIndex(size int64, index []Mark) []byte {
+	fields := []int64{size}
+	for _, m := range index {
+		fields = append(fields, m.Offset, m.Pos, m.Time)
+	}
+	return envelope.SealInts(indexMagic, fields...)
+}
+
+// DecodeIndex returns the size of an index file's segment, and its marks.
+func DecodeIndex(file []byte) (size int64, index []Mark, err error) {
+	fields, err := envelope.OpenInts(indexMagic, file, 4)
+	if err != nil {
+		return 0, nil, err
+	}
+	for f := fields[1:]; len(f) >= 3; f = f[3:] {
+		index = append(index, Mark{f[0], f[1], f[2]})
+	}
+	return fields[0], index, nil
+}
+
 // extend adds at to an index, if it is far enough from the last entry.
 func extend(index []Mark, at Mark) []Mark {
 	if at.Pos-index[len(index)-1].Pos < indexEvery {
@@ -46,17 +66,14 @@ func (l *Log) saveIndex(s *segment, index []Mark) {
 	l.checkpointMu.Lock()
 	defer l.checkpointMu.Unlock()
 	l.mu.Lock()
-	fields, removed := []int64{s.size}, s.base < l.segments[0].base
+	size, removed := s.size, s.base < l.segments[0].base
 	l.mu.Unlock()
 	if removed || l.checkpoint.closed {
 		return
 	}
-	for _, m := range index {
-		fields = append(fields, m.Offset, m.Pos, m.Time)
-	}
 	f, err := l.env.FS.Create(IndexPath(s.path))
 	if err == nil {
-		_, err = f.WriteAt(envelope.SealInts(indexMagic, fields...), 0)
+		_, err = f.WriteAt(encodeIndex(size, index), 0)
 		err = errors.Join(err, f.Close())
 	}
 	l.warn("save an index", err)
@@ -64,17 +81,14 @@ func (l *Log) saveIndex(s *segment, index []Mark) {
 
 // loadIndex reads the index of a sealed segment that ends at limit. It returns
 // nil for one that cannot be trusted, whatever the reason.
-func (l *Log) loadIndex(s *segment, limit Mark) (index []Mark) {
+func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
 	data, err := vfs.ReadFile(l.env.FS, IndexPath(s.path))
 	if err != nil {
 		return nil
 	}
-	fields, err := envelope.OpenInts(indexMagic, data, 4)
-	if err != nil || fields[0] != limit.Pos || fields[1] != s.base || fields[2] != SegmentHeaderSize {
+	size, index, err := DecodeIndex(data)
+	if err != nil || size != limit.Pos || index[0].Offset != s.base || index[0].Pos != SegmentHeaderSize {
 		return nil
-	}
-	for f := fields[1:]; len(f) >= 3; f = f[3:] {
-		index = append(index, Mark{f[0], f[1], f[2]})
 	}
 	return index
 }

@@ -165,18 +165,24 @@ func (l *Log) recoverNewest(known Checkpoint) error {
 		return err
 	}
 	sc.At, sc.Limit = synced, Mark{Offset: NoLimit, Pos: s.size}
-	for at := sc.At; ; at = sc.At {
+	if l.written, err = scanTail(s, sc, visit); err != nil {
+		return err
+	}
+	return l.settleTail(s, sc, synced.Pos)
+}
+
+// scanTail reads on from the checkpoint, where sc stands, and returns the end of
+// the log. It adds the start of each batch to s.index, and shows the batch to visit.
+func scanTail(s *segment, sc *Scanner, visit func(record.Batch)) (end Mark, err error) {
+	for {
+		at := sc.At
 		b := sc.Next()
 		if b == nil {
-			break
+			return at, sc.Err()
 		}
 		s.index = extend(s.index, at)
 		visit(b)
 	}
-	if l.written = sc.At; sc.Err() != nil {
-		return sc.Err()
-	}
-	return l.settleTail(s, sc, synced.Pos)
 }
 
 // settleTail makes the disk agree with what recovery saw: the batches from pos
@@ -188,19 +194,25 @@ func (l *Log) settleTail(s *segment, sc *Scanner, pos int64) error {
 		return err
 	}
 	if s.size > end {
-		var torn nonZero
-		if err := sc.Copy(&torn, end, s.size); err != nil {
+		if err := l.logTornTail(s, sc); err != nil {
 			return err
-		}
-		if torn.length > 0 {
-			l.env.Logger.Warn("cut a torn tail, which was never known to be synced",
-				"file", s.path, "position", end, "bytes", torn.length, "offset", l.written.Offset)
 		}
 		if err := s.file.Truncate(end); err != nil {
 			return err
 		}
 	}
 	return vfs.Unsure(s.file.Sync())
+}
+
+// logTornTail says what is about to be cut off, unless that is only the zeros ahead.
+func (l *Log) logTornTail(s *segment, sc *Scanner) error {
+	var torn nonZero
+	err := sc.Copy(&torn, l.written.Pos, s.size)
+	if torn.length > 0 {
+		l.env.Logger.Warn("cut a torn tail, which was never known to be synced",
+			"file", s.path, "position", l.written.Pos, "bytes", torn.length, "offset", l.written.Offset)
+	}
+	return err
 }
 
 // nonZero measures what is written to it, up to its last byte that is not zero.

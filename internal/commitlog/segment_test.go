@@ -85,6 +85,7 @@ func TestIndexMakesAReadCostKilobytes(t *testing.T) {
 	if next, err := r.read(30_000, 1); err != nil || next != 30_100 {
 		t.Fatalf("read to %d, %v", next, err)
 	}
+	t.Logf("read %d bytes", read.Load())
 	if n := read.Load(); n == 0 || n > 140<<10 {
 		t.Fatalf("read %d bytes of a 2 MiB segment", n)
 	}
