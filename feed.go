@@ -237,7 +237,7 @@ func (f *feed) plan(request *wire.Fetch, wait time.Duration) {
 	for i := range f.order {
 		cur := f.order[(f.first+i)%len(f.order)]
 		if cur.asked = f.wants(cur); cur.asked {
-			request.From = append(request.From, wire.FetchFrom{Topic: cur.partitionID.topic, Partition: cur.partition, Offset: cur.next})
+			request.From = append(request.From, wire.FetchFrom{Topic: cur.topic, Partition: cur.partition, Offset: cur.next})
 			cur.turn = (f.first + i) % len(f.order)
 		}
 	}

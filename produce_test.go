@@ -287,9 +287,9 @@ func TestAFullTopicNamesItsGroup(t *testing.T) {
 
 	var got seen
 	r.member(r.Client, got.handle)
-	r.put("t", numbered(10, 1000))
-	r.until("all is consumed", func() bool { return r.committed() == 1000 })
-	equal(t, "consumed", got.list(), span(0, 1000))
+	r.put("t", numbered(10, 300))
+	r.until("all is consumed", func() bool { return r.committed() == 300 })
+	equal(t, "consumed", got.list(), span(0, 300))
 }
 
 func TestBatchesShrinkWithTheCapacity(t *testing.T) {

@@ -32,18 +32,15 @@ func startProxy(t *testing.T, target func() string) *proxy {
 	}
 	p := &proxy{listener: listener, counts: map[wire.Type]int{}}
 	p.thawed.L = &p.mu
-	accepting := background(func() error {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return err
-			}
+	var accepting sync.WaitGroup
+	accepting.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			p.connect(client, target())
 		}
 	})
 	t.Cleanup(func() {
 		_ = listener.Close()
-		<-accepting
+		accepting.Wait()
 		p.cut()
 		p.freeze(false)
 		p.tasks.Wait()
