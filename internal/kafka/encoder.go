@@ -69,7 +69,8 @@ func (e *encoder) addRecord(r *record.Record) {
 		return
 	}
 	if e.count == 0 {
-		e.begin()
+		var header [headerSize]byte
+		e.start, e.buf = len(e.buf), append(e.buf, header[:]...)
 	}
 	b := append(binary.AppendVarint(e.buf, int64(size)), 0)
 	b = binary.AppendVarint(binary.AppendVarint(b, delta), e.count)
@@ -83,33 +84,18 @@ func (e *encoder) addRecord(r *record.Record) {
 	e.next++
 }
 
-func (e *encoder) begin() {
-	var header [headerSize]byte
-	e.start, e.buf = len(e.buf), append(e.buf, header[:]...)
-}
-
-// finish ends the batch under way.
+// finish ends the batch under way, if there is one. None is ever empty: at an
+// empty batch kafka-go goes back to the start of the partition.
 func (e *encoder) finish() {
-	if e.count > 0 {
-		e.seal(e.next - e.count)
+	if e.count == 0 {
+		return
 	}
-}
-
-// addEmpty appends a batch with no records that moves a consumer up to e.next.
-// It is how one gets past lost records that nothing follows yet.
-func (e *encoder) addEmpty() {
-	e.begin()
-	e.firstTime, e.maxTime = -1, -1
-	e.seal(e.next - 1)
-}
-
-func (e *encoder) seal(first int64) {
 	b := e.buf[e.start:]
-	be.PutUint64(b, uint64(first))
+	be.PutUint64(b, uint64(e.next-e.count))
 	be.PutUint32(b[atLength:], uint32(len(b)-atLeaderEpoch))
 	be.PutUint32(b[atLeaderEpoch:], math.MaxUint32)
 	b[atMagic] = magic
-	be.PutUint32(b[atLastDelta:], uint32(e.next-1-first))
+	be.PutUint32(b[atLastDelta:], uint32(e.count-1))
 	be.PutUint64(b[atFirstTime:], uint64(e.firstTime))
 	be.PutUint64(b[atMaxTime:], uint64(e.maxTime))
 	for i := atProducer; i < atCount; i++ {

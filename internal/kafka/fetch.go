@@ -27,7 +27,8 @@ const (
 // source is one partition of a fetch.
 type source struct {
 	partition *broker.Partition // nil if it has failed
-	offset    int64
+	offset    int64             // as asked
+	from      int64             // the same, or the end if only lost records lie between
 	maxBytes  int
 	answer    *kmsg.FetchResponseTopicPartition
 	count     int64 // of the records in the answer
@@ -36,10 +37,11 @@ type source struct {
 // fetch is one request, and its reply so far.
 type fetch struct {
 	*conn
-	sources []source
-	resp    kmsg.FetchResponse
-	framing int   // the reply's bytes that are not records, at most
-	paid    int64 // taken from the budget
+	sources  []source
+	resp     kmsg.FetchResponse
+	framing  int       // the reply's bytes that are not records, at most
+	deadline time.Time // of the wait for records
+	paid     int64     // taken from the budget
 }
 
 func (c *conn) fetch(req *kmsg.FetchRequest) error {
@@ -52,28 +54,35 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 			answers[j].Default()
 			answers[j].Partition, answers[j].ErrorCode = from.Partition, c.topicCode(err)
 			answers[j].HighWatermark, answers[j].RecordBatches = -1, []byte{}
-			f.sources = append(f.sources, source{partition: p, offset: from.FetchOffset, maxBytes: int(from.PartitionMaxBytes), answer: &answers[j]})
+			f.sources = append(f.sources, source{partition: p, offset: from.FetchOffset, from: from.FetchOffset, maxBytes: int(from.PartitionMaxBytes), answer: &answers[j]})
 		}
 		f.resp.Topics[i].Topic, f.resp.Topics[i].Partitions = t.Topic, answers
 		f.framing += len(t.Topic) + entryBytes*(1+len(answers))
 	}
-	if req.MinBytes > 0 && !f.hasNews() {
-		f.awaitNews(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.FetchWait))
+	if req.MinBytes > 0 {
+		f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.FetchWait))
 	}
+	return f.serve(min(int(req.MaxBytes), fetchBytes))
+}
 
-	defer func() { c.replies.free.Release(f.paid) }()
-	for limit := min(int(req.MaxBytes), fetchBytes); ; limit = min(limit, freeBytes) {
+func (f *fetch) serve(limit int) error {
+	defer func() { f.replies.free.Release(f.paid) }()
+	for {
+		f.awaitNews()
 		reply, cost := f.build(limit)
 		switch {
 		case reply != nil && cost > 0:
-			return c.replies.send(c, reply)
+			return f.replies.send(f.conn, reply)
 		case reply != nil:
-			_, err := c.Write(reply)
+			_, err := f.Write(reply)
 			return err
-		case limit <= freeBytes: // the first record alone is too large
-			c.replies.free.Release(f.paid)
+		case cost == 0: // the news was only lost records
+		case limit > freeBytes:
+			limit = freeBytes
+		default: // the first record alone is too large
+			f.replies.free.Release(f.paid)
 			f.paid = 0
-			if err := c.replies.await(c.Context(), cost); err != nil {
+			if err := f.replies.await(f.Context(), cost); err != nil {
 				return err
 			}
 			f.paid = cost
@@ -84,18 +93,25 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 // hasNews reports whether any partition has records or an error to tell.
 func (f *fetch) hasNews() bool {
 	for _, s := range f.sources {
-		if s.partition == nil {
+		if s.answer.ErrorCode != 0 {
 			return true
 		}
-		if _, end := s.partition.Range(); s.offset != end {
+		if _, end := s.partition.Range(); s.from != end {
 			return true
 		}
 	}
 	return false
 }
 
-func (f *fetch) awaitNews(wait time.Duration) {
-	ctx, cancel := context.WithTimeout(f.Context(), wait)
+func (f *fetch) mayWait() bool {
+	return !f.hasNews() && time.Now().Before(f.deadline) && f.Context().Err() == nil
+}
+
+func (f *fetch) awaitNews() {
+	if !f.mayWait() {
+		return
+	}
+	ctx, cancel := context.WithDeadline(f.Context(), f.deadline)
 	defer cancel()
 	wake := make(chan struct{}, 1)
 	for _, s := range f.sources {
@@ -112,7 +128,7 @@ func (f *fetch) awaitNews(wait time.Duration) {
 }
 
 // build makes the reply, and says what it costs. If the budget cannot pay that
-// now, the reply is nil.
+// now, or there is nothing to tell yet, the reply is nil.
 func (f *fetch) build(limit int) (reply []byte, cost int64) {
 	f.takeTurn()
 	defer f.endTurn()
@@ -125,9 +141,12 @@ func (f *fetch) build(limit int) (reply []byte, cost int64) {
 	}()
 
 	size := f.gather(bench, limit)
-	if size <= freeBytes {
+	switch {
+	case size == 0 && f.mayWait():
+		return nil, 0
+	case size <= freeBytes:
 		reply = make([]byte, 0, f.framing+size)
-	} else {
+	default:
 		cost = f.replies.cost(f.framing + size)
 		if cost > f.paid && !f.replies.free.TryAcquire(cost-f.paid) {
 			return nil, cost
@@ -154,18 +173,23 @@ func (f *fetch) gather(bench *bench, limit int) int {
 		}
 		at := len(e.buf)
 		if room := limit - at; room > 0 || e.force {
-			e.limit, e.next, e.full, e.added = at+min(room, s.maxBytes), s.offset, false, 0
+			e.limit, e.next, e.full, e.added = at+min(room, s.maxBytes), s.from, false, 0
 			if s.answer.ErrorCode = f.topicCode(f.read(bench, s.partition)); s.answer.ErrorCode != 0 {
 				e.buf, e.added = e.buf[:at], 0
 			}
 			if s.count = e.added; len(e.buf) > at {
 				s.answer.RecordBatches = e.buf[at:]
+			} else if s.answer.ErrorCode == 0 && !e.full {
+				s.from = e.next
 			}
 			if e.full && room <= s.maxBytes { // the rest would be read for nothing
 				limit = 0
 			}
 		}
 		s.answer.LogStartOffset, s.answer.HighWatermark = s.partition.Range()
+		if s.from == s.answer.HighWatermark { // so that a consumer that stops at the end does stop
+			s.answer.HighWatermark = s.offset
+		}
 		s.answer.LastStableOffset = s.answer.HighWatermark
 	}
 	return len(e.buf)
@@ -175,13 +199,9 @@ func (f *fetch) gather(bench *bench, limit int) int {
 func (f *fetch) read(bench *bench, p *broker.Partition) error {
 	e := &bench.out
 	defer e.finish()
-	from := e.next
-	for e.added == 0 && !e.full {
+	for from := e.next; e.added == 0 && !e.full; {
 		span, err := p.Read(e.next, int64(e.limit-len(e.buf)))
 		if span == nil {
-			if err == nil && e.next > from {
-				e.addEmpty()
-			}
 			return err
 		}
 		bench.weir, err = span.AppendTo(bench.weir[:0])
@@ -189,14 +209,14 @@ func (f *fetch) read(bench *bench, p *broker.Partition) error {
 		// The log has just checked these batches.
 		for data := bench.weir; len(data) > 0 && err == nil && !e.full; {
 			batch := record.Batch(data[:record.Batch(data).Size()])
-			if data = data[len(batch):]; batch.IsGap() {
-				f.Server.Logger.Warn("a Kafka consumer passes over lost records", "client", f.RemoteAddr(),
-					"topic", p.Topic.Name, "partition", p.Index, "first", batch.Offset(), "last", batch.End()-1)
-			}
-			err = e.add(batch)
+			data, err = data[len(batch):], e.add(batch)
 		}
 		if err != nil {
 			return err
+		}
+		if lost := e.next - from - e.added; lost > 0 && e.added > 0 {
+			f.Server.Logger.Warn("a Kafka consumer meets lost records", "client", f.RemoteAddr(),
+				"topic", p.Topic.Name, "partition", p.Index, "from", from, "lost", lost)
 		}
 	}
 	return nil

@@ -85,24 +85,32 @@ func (c *conn) claimed(claims []kmsg.ConsumerMemberMetadataOwnedPartition) (part
 	return partitions
 }
 
-// rejoin begins the member's next generation, and releases all that it does not
-// claim. A claim to what it was never given is held under no grant, so that it
-// too must be given up, and read again from the group's commit.
+// rejoin begins the member's next generation. A claim to what it was never given
+// is held under no grant, so that it must be given up, and read again from the
+// group's commit.
 func (m *member) rejoin(claimed []*broker.Partition) (generation int32, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	held := make(map[*broker.Partition]holding, len(claimed))
-	for _, p := range claimed {
-		held[p] = m.held[p]
-	}
 	grants, err := m.Grants(false)
 	if err != nil {
 		return -1, err
 	}
+	held := make(map[*broker.Partition]holding, len(grants))
+	for _, p := range claimed {
+		held[p] = m.held[p]
+	}
+	var released []broker.Grant
+	for _, g := range grants {
+		_, inUse := held[g.Partition]
+		switch h, told := m.held[g.Partition]; {
+		case inUse:
+		case g.Revoked || h.taken:
+			released = append(released, g)
+		case told:
+			held[g.Partition] = h
+		}
+	}
 	m.held = held
 	m.generation++
-	return m.generation, m.Release(slices.DeleteFunc(grants, func(g broker.Grant) bool {
-		_, kept := held[g.Partition]
-		return kept
-	})...)
+	return m.generation, m.Release(released...)
 }

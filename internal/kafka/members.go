@@ -7,7 +7,7 @@ package kafka
 // SyncGroup gives it, and each has generations of its own:
 //
 //	Heartbeat  "rebalance in progress" while what it holds differs from its grants
-//	JoinGroup  it has stopped reading all that it does not claim: release that
+//	JoinGroup  it has stopped reading all that it does not claim: release what must go
 //	SyncGroup  hand over its grants, but for those that it must give up
 //
 // An eager member claims nothing, and a cooperative one is back at once without
@@ -37,6 +37,9 @@ type member struct {
 type holding struct {
 	grant uint64 // as it was told; a seek renumbers the grant, and so fences the member
 	since int32  // the generation in which it was told
+	// taken is set once an assignment has left the partition out. Only then do all
+	// clients forget their position, as they must after a seek.
+	taken bool
 }
 
 // members finds a member by its id.

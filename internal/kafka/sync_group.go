@@ -27,13 +27,13 @@ func (m *member) handOver(generation int32) (partitions []*broker.Partition, err
 	grants, err := m.Grants(true)
 	for _, g := range grants {
 		h, held := m.held[g.Partition]
-		if g.Revoked || held && h.grant != g.ID {
-			continue
-		}
 		if !held {
-			m.held[g.Partition] = holding{g.ID, generation}
+			h = holding{grant: g.ID, since: generation}
 		}
-		partitions = append(partitions, g.Partition)
+		if h.taken = g.Revoked || h.grant != g.ID; !h.taken {
+			partitions = append(partitions, g.Partition)
+		}
+		m.held[g.Partition] = h
 	}
 	return partitions, err
 }
