@@ -21,6 +21,7 @@ const (
 	Window        = 5                          // unresolved batches per producer and partition
 	Producers     = 1024                       // remembered per partition
 	FetchBytes    = 16 << 20                   // per fetch, beyond its first batch
+	UnsentBytes   = 256 << 10                  // queued in the kernel for one client, on Linux
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
 	Syncs         = 64                         // fsyncs under way at once
 

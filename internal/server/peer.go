@@ -50,6 +50,9 @@ type Peer struct {
 
 func (s *Server) newPeer(c net.Conn, overLimit bool) *Peer {
 	p := &Peer{Server: s, raw: c, conn: c, overLimit: overLimit, closed: make(chan struct{}), helloBy: time.Now().Add(s.limits.HelloTimeout)}
+	if err := limitUnsent(c); err != nil {
+		s.Logger.Debug("could not bound a connection's send queue", "client", p.RemoteAddr(), "error", err)
+	}
 	if s.TLS != nil {
 		p.conn = tls.Server(c, s.TLS)
 	}
