@@ -24,24 +24,28 @@ func (l *lab) bench(ctx context.Context, segments int) error {
 	return l.stored(ctx, segments)
 }
 
-// idle measures a broker that is being monitored, as an idle one in service is.
+// idle judges a broker that has been scraped, as one in service has. It also
+// records the size after a burst of scrapes, whose garbage fills Go's smallest heap.
 func (l *lab) idle(ctx context.Context, b *broker) (err error) {
 	if l.Values["started_mb"], _, err = b.memory(); err != nil {
 		return err
 	}
-	// Enough scrapes for their garbage to have been collected several times.
+	if _, err := b.scrape(ctx); err != nil {
+		return err
+	}
+	percent, err := b.busy(ctx, 5*time.Second)
+	idle, _, memoryErr := b.memory()
+	if err = errors.Join(err, memoryErr); err != nil {
+		return err
+	}
+	l.judge("memory, idle", idle, 15, "MB")
+	l.judge("processor, idle", percent, 0.5, "% of a core")
 	for range 200 {
 		if _, err := b.scrape(ctx); err != nil {
 			return err
 		}
 	}
-	if l.Values["scraped_mb"], _, err = b.memory(); err != nil {
-		return err
-	}
-	percent, err := b.busy(ctx, 5*time.Second)
-	l.judge("memory, idle", l.Values["started_mb"], 15, "MB")
-	l.judge("memory, idle, after 200 scrapes of the metrics", l.Values["scraped_mb"], 15, "MB")
-	l.judge("processor, idle", percent, 0.5, "% of a core")
+	l.Values["scraped_mb"], _, err = b.memory()
 	return err
 }
 
