@@ -97,6 +97,7 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/vfs$
             - github.com/gofrs/flock
+            - golang.org/x/text
             - golang.org/x/sys
         server:
           list-mode: strict
