@@ -36,7 +36,7 @@ type part struct {
 var parts = []part{
 	{"grid", []entry{{grid, "floor,floor-zeroed,floor-nosync,weir-sync,weir-fast,weir-kafka," + peers}}},
 	{"shapes", []entry{
-		{"keyed-*", "weir-sync,weir-kafka,kafka-*,nats-safest,rabbitmq-quorum,redis-safest"},
+		{"keyed-*", "weir-sync,weir-kafka," + peers},
 		{"*KiB", "floor,weir-sync,weir-fast," + peers},
 	}},
 	{"consume", []entry{

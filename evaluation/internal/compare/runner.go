@@ -132,11 +132,7 @@ func (r *runner) chooseStyle(ctx context.Context, w workload.Workload, c workloa
 	for _, c.Style = range c.System.Styles {
 		trial := r.measure(ctx, w, c, 0)
 		r.run.Trials = append(r.run.Trials, trial)
-		score := trial.Values[w.By]
-		if w.By != result.Rate {
-			score = 1 / score
-		}
-		if trial.Error == "" && score > best {
+		if score := trial.Values[w.By]; trial.Error == "" && (r.styles[key] == "" || result.Better(w.By, score, best)) {
 			r.styles[key], best = c.Style, score
 		}
 	}

@@ -28,6 +28,12 @@ const (
 	Safest  Role = "safest"
 )
 
+// What an acknowledged record is meant to survive.
+const (
+	SurvivesKill = "a kill"
+	SurvivesCut  = "a power cut"
+)
+
 // System is a product at one setting.
 type System struct {
 	Name    string `json:"name"`

@@ -33,9 +33,9 @@ type target struct {
 	scale, add float64
 }
 
-// Rates are to be high, and everything else low.
-func (t target) better(a, b float64) bool {
-	if t.measure == Rate {
+// Better reports whether a beats b: rates are to be high, and everything else low.
+func Better(measure string, a, b float64) bool {
+	if measure == Rate {
 		return a > b
 	}
 	return a < b
@@ -94,7 +94,7 @@ func (r *Run) judge(t target, workload string) (Verdict, bool) {
 	bar := func(v float64) float64 { return v*t.scale + t.add }
 	return Verdict{
 		Target: t.text, Workload: workload, Measure: t.measure, Got: got.Median, Bar: bar(rival.Median), Against: name,
-		Met:   !t.better(bar(rival.Median), got.Median),
+		Met:   !Better(t.measure, bar(rival.Median), got.Median),
 		Close: got.Min <= bar(rival.Max) && bar(rival.Min) <= got.Max,
 	}, true
 }
@@ -116,7 +116,7 @@ func (r *Run) bestRival(t target, workload string) (name string, best Stat, ok b
 		if stat.N == 0 {
 			return "", Stat{}, false
 		}
-		if !ok || t.better(stat.Median, best.Median) {
+		if !ok || Better(t.measure, stat.Median, best.Median) {
 			name, best, ok = s.Name, stat, true
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/evaluation/internal/floor"
+	"github.com/weirmq/weir/evaluation/internal/result"
 )
 
 // SlowSync is what the simulated disk adds to each sync.
@@ -24,11 +25,11 @@ const MaxBytes = 400 << 20
 
 func floors() []System {
 	return []System{
-		floorSystem("floor", "appends to one file, and shares each fdatasync", survivesCut, floor.Config{Sync: floor.Shared}),
-		floorSystem("floor-zeroed", "the same, on a file zeroed beforehand", survivesCut, floor.Config{Sync: floor.Shared, Zeroed: MaxBytes}),
-		floorSystem("floor-nosync", "appends, and never syncs", survivesKill, floor.Config{Sync: floor.Never}),
-		floorSystem("floor-each", "one fdatasync for each record", survivesCut, floor.Config{Sync: floor.Each}),
-		floorSystem("slow-each", "one fdatasync for each record, simulated 5 ms disk", survivesCut, floor.Config{Sync: floor.Each, Delay: SlowSync}),
+		floorSystem("floor", "appends to one file, and shares each fdatasync", result.SurvivesCut, floor.Config{Sync: floor.Shared}),
+		floorSystem("floor-zeroed", "the same, on a file zeroed beforehand", result.SurvivesCut, floor.Config{Sync: floor.Shared, Zeroed: MaxBytes}),
+		floorSystem("floor-nosync", "appends, and never syncs", result.SurvivesKill, floor.Config{Sync: floor.Never}),
+		floorSystem("floor-each", "one fdatasync for each record", result.SurvivesCut, floor.Config{Sync: floor.Each}),
+		floorSystem("slow-each", "one fdatasync for each record, simulated 5 ms disk", result.SurvivesCut, floor.Config{Sync: floor.Each, Delay: SlowSync}),
 	}
 }
 

@@ -20,11 +20,11 @@ import (
 func kafkas() []System {
 	server := &Server{Name: "kafka", install: installKafka, commands: kafkaCommands, ping: pingKafka, JIT: true}
 	return []System{{
-		System: describe("kafka-default", "one KRaft node, acks=all", survivesKill, result.Default),
+		System: describe("kafka-default", "one KRaft node, acks=all", result.SurvivesKill, result.Default),
 		Server: server,
 		Client: func(addr string) Client { return kafkaClient{addr: addr} },
 	}, {
-		System: describe("kafka-safest", "the same, with flush.messages=1", survivesCut, result.Safest),
+		System: describe("kafka-safest", "the same, with flush.messages=1", result.SurvivesCut, result.Safest),
 		Server: server,
 		Client: func(addr string) Client { return kafkaClient{addr, map[string]*string{"flush.messages": new("1")}} },
 	}}

@@ -30,8 +30,8 @@ const (
 
 func natses() []System {
 	return []System{
-		natsSystem(describe("nats-default", "JetStream file storage, which syncs every 2 minutes", survivesKill, result.Default), ""),
-		natsSystem(describe("nats-safest", "sync_interval: always", survivesCut, result.Safest), "sync_interval: always"),
+		natsSystem(describe("nats-default", "JetStream file storage, which syncs every 2 minutes", result.SurvivesKill, result.Default), ""),
+		natsSystem(describe("nats-safest", "sync_interval: always", result.SurvivesCut, result.Safest), "sync_interval: always"),
 	}
 }
 

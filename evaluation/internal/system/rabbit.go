@@ -25,11 +25,11 @@ func rabbits() []System {
 	}
 	server := &Server{Name: "rabbitmq", install: installRabbit, commands: rabbitCommands, ping: ping}
 	return []System{{
-		System: describe("rabbitmq-classic", "durable classic queue, persistent messages, confirms", survivesKill, result.Default),
+		System: describe("rabbitmq-classic", "durable classic queue, persistent messages, confirms", result.SurvivesKill, result.Default),
 		Server: server,
 		Client: func(addr string) Client { return rabbitClient{addr, amqp.QueueTypeClassic} },
 	}, {
-		System: describe("rabbitmq-quorum", "quorum queue of one member, confirms", survivesCut, result.Default, result.Safest),
+		System: describe("rabbitmq-quorum", "quorum queue of one member, confirms", result.SurvivesCut, result.Default, result.Safest),
 		Server: server,
 		Client: func(addr string) Client { return rabbitClient{addr, amqp.QueueTypeQuorum} },
 	}}

@@ -15,8 +15,8 @@ import (
 
 func redises() []System {
 	return []System{
-		redisSystem(describe("redis-default", "streams, appendonly yes, appendfsync everysec", survivesKill, result.Default), "everysec"),
-		redisSystem(describe("redis-safest", "appendfsync always", survivesCut, result.Safest), "always"),
+		redisSystem(describe("redis-default", "streams, appendonly yes, appendfsync everysec", result.SurvivesKill, result.Default), "everysec"),
+		redisSystem(describe("redis-safest", "appendfsync always", result.SurvivesCut, result.Safest), "always"),
 	}
 }
 

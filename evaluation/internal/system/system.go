@@ -84,12 +84,6 @@ func Named(name string) (System, error) {
 	return System{}, fmt.Errorf("no system is named %q", name)
 }
 
-// What an acknowledged record survives.
-const (
-	survivesKill = "a kill"
-	survivesCut  = "a power cut"
-)
-
 func describe(name, setting, ack string, roles ...result.Role) result.System {
 	return result.System{Name: name, Setting: setting, Ack: ack, Roles: roles}
 }

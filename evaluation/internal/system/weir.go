@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/evaluation/internal/result"
 )
 
 func weirs() []System {
@@ -29,17 +30,17 @@ func weirs() []System {
 	}
 	const simulated = ", simulated 5 ms disk"
 	return []System{
-		mode(native, "weir-sync", "sync", " (the default)", survivesCut),
-		mode(native, "weir-interval", "interval", "", survivesCut),
-		mode(native, "weir-fast", "fast", "", survivesKill),
+		mode(native, "weir-sync", "sync", " (the default)", result.SurvivesCut),
+		mode(native, "weir-interval", "interval", "", result.SurvivesCut),
+		mode(native, "weir-fast", "fast", "", result.SurvivesKill),
 		{
-			System: describe("weir-kafka", "sync, through the Kafka listener and franz-go", survivesCut),
+			System: describe("weir-kafka", "sync, through the Kafka listener and franz-go", result.SurvivesCut),
 			Server: kafka,
 			Client: func(addr string) Client { return kafkaClient{addr: addr} },
 		},
-		mode(slow, "slow-sync", "sync", simulated, survivesCut),
-		mode(slow, "slow-interval", "interval", simulated, survivesCut),
-		mode(slow, "slow-fast", "fast", simulated, survivesKill),
+		mode(slow, "slow-sync", "sync", simulated, result.SurvivesCut),
+		mode(slow, "slow-interval", "interval", simulated, result.SurvivesCut),
+		mode(slow, "slow-fast", "fast", simulated, result.SurvivesKill),
 	}
 }
 

@@ -1,0 +1,151 @@
+package report
+
+import (
+	"image/png"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirmq/weir/evaluation/internal/result"
+	"github.com/weirmq/weir/evaluation/internal/system"
+	"github.com/weirmq/weir/evaluation/internal/workload"
+	"github.com/weirmq/weir/internal/crash"
+	"github.com/weirmq/weir/internal/crash/sim"
+)
+
+const (
+	realPage    = "../../../docs/report.md"
+	realResults = "../../results"
+)
+
+var madeUp = result.Provenance{Command: "measure it", Commit: "abc123", Date: "2001-02-03", Hardware: "an abacus"}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// fill fills a copy of a page, and gives its path and text.
+func fill(t *testing.T, results, text string) (page, filled string, empty []string, err error) {
+	page = filepath.Join(t.TempDir(), "report.md")
+	if err := os.WriteFile(page, []byte(text), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	empty, err = Draw(results, page)
+	return page, string(must(os.ReadFile(page))), empty, err
+}
+
+// inventResults makes one of every file. Each system is faster than the one before, so Weir loses.
+func inventResults(t *testing.T) string {
+	run := result.Run{Provenance: madeUp, Versions: map[string]string{"go": "1"}}
+	names := []string{"takeover", "power-cut"}
+	for _, w := range workload.All() {
+		names = append(names, w.Name)
+	}
+	for i, s := range append(system.All(), system.System{System: result.System{Name: "disk"}}) {
+		run.Systems = append(run.Systems, s.System)
+		for _, name := range names {
+			values := result.Values{result.Rate: float64(1000 * (i + 1)), result.Records: 10, result.Lost: 4}
+			for _, measure := range []string{result.P50, result.P99, result.Wire, result.Disk, result.Start, result.Idle, result.Loaded, result.HeldTime} {
+				values[measure] = 1
+			}
+			run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: name, Round: 1, Values: values})
+		}
+	}
+	crashed := result.Recorded[crash.Report]{Provenance: madeUp, Result: crash.Report{
+		Failures:   []crash.Failure{{Fault: "power", Seed: 77, Problems: []string{"a record is gone"}}},
+		Crashes:    []crash.Crashes{{Fault: "power", Durability: "fast", Runs: 500, Crashes: 900, Acknowledged: 1234567, Lost: 89}},
+		Loss:       []crash.Loss{{SyncIntervalMs: 10, Ms: crash.Spread{P50: 0, Worst: 12}}},
+		Sim:        &sim.Result{States: 100000},
+		Duplicates: &crash.Duplicates{Strategies: []crash.Strategy{{Strategy: "batch", Per10000: 5}}},
+		Rebalance: &crash.Rebalance{
+			SessionMs: 500, Events: []crash.Event{{Event: "kill", ResumeMs: crash.Spread{P99: 101}}},
+			Series: []crash.Series{{Event: "kill", StepMs: 10, Lag: []int{0, 0}}, {Event: "freeze", StepMs: 10, Lag: []int{0, 9, 0}}},
+		},
+	}}
+	other := result.Recorded[any]{Provenance: madeUp, Result: map[string]any{"cuts": 200, "targets": []any{map[string]any{"name": "memory", "got": 16, "limit": 15, "unit": "MB"}}}}
+	dir := t.TempDir()
+	for files, v := range map[string]any{
+		"speed takeover cuts-1 cuts-2":                           run,
+		"crashes-1 crashes-2 fast-loss sim duplicates rebalance": crashed,
+		"kafka-cuts footprint":                                   other,
+	} {
+		for name := range strings.FieldsSeq(files) {
+			if err := result.Write(filepath.Join(dir, name+".json"), v); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	return dir
+}
+
+func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
+	page, text, empty, err := fill(t, inventResults(t), string(must(os.ReadFile(realPage))))
+	if err != nil || empty != nil {
+		t.Fatalf("error %v, and nothing for %v", err, empty)
+	}
+	for name := range blocks {
+		_, rest, found := strings.Cut(text, "<!-- generated: "+name+" -->")
+		if block, _, _ := strings.Cut(rest, "<!-- end -->"); !found || !strings.Contains(block, "`measure it`, at commit abc123 on 2001-02-03; an abacus.") {
+			t.Errorf("the block %s is not on the page, or does not give its source", name)
+		}
+	}
+	for _, want := range []string{
+		"| power | fast | 1,000 | 1,800 | 2,469,134 | 178 |", // two files, added up
+		"| nats-default | 2 | 20 | 8 | 2 | 0 |",
+		"**A PROMISE WAS BROKEN** (power , seed 77): a record is gone",
+		"p99 within 100 ms: **MISSED**",
+		"| memory | 16.0 MB | 15 MB | **MISSED** |",
+		"| 1x1 | records a second | 6.00k | redis-safest |",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	if _, table, _ := strings.Cut(text, "| Weir / bar |"); strings.Index(table, "**MISSED") > strings.Index(table, "| met") {
+		t.Error("the misses do not come first")
+	}
+	for _, name := range []string{"modes", "crashes", "duplicates", "rebalance", "peers"} {
+		data := must(os.ReadFile(filepath.Join(filepath.Dir(page), "img", name+".png")))
+		if _, err := png.DecodeConfig(strings.NewReader(string(data))); err != nil || !strings.Contains(text, "(img/"+name+".png)") {
+			t.Errorf("the graph %s is unreadable (%v) or not on the page", name, err)
+		}
+	}
+}
+
+func TestThePageIsUpToDate(t *testing.T) {
+	committed := string(must(os.ReadFile(realPage)))
+	_, text, _, err := fill(t, realResults, committed)
+	if err != nil || text != committed {
+		t.Errorf("docs/report.md differs from its results (%v): go run -C evaluation ./cmd/report", err)
+	}
+}
+
+func TestWithoutResultsNoFigureStays(t *testing.T) {
+	_, text, empty, err := fill(t, t.TempDir(), "Prose.\n<!-- generated: grid -->\n9 million\n<!-- end -->\nMore.\n")
+	if want := "Prose.\n<!-- generated: grid -->\n\n*Not measured yet.*\n\n<!-- end -->\nMore.\n"; text != want || err != nil || !slices.Equal(empty, []string{"grid"}) {
+		t.Errorf("got %q, %v, %v", text, empty, err)
+	}
+}
+
+func TestBadInputLeavesThePageAlone(t *testing.T) {
+	const block = "<!-- generated: simulation -->\nold\n<!-- end -->\n"
+	for _, c := range []struct{ page, json, want string }{
+		{"<!-- generated: grid -->\nprose\n" + block, "{}", "has no <!-- end -->"},
+		{"<!-- generated: gird -->\n<!-- end -->\n", "{}", "no block is named gird"},
+		{block, "{", "sim.json"},
+		{block, `{"sim": {"states": 3}}`, "compare record"},
+	} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "sim.json"), []byte(c.json), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if _, text, _, err := fill(t, dir, c.page); err == nil || !strings.Contains(err.Error(), c.want) || text != c.page {
+			t.Errorf("got %v and %q, want %q and no change", err, text, c.want)
+		}
+	}
+}
