@@ -170,7 +170,8 @@ func Partition(p int) Option {
 }
 
 // CommitEachBatch commits after each batch, without waiting for the disk. It is
-// the default. A crash repeats at most two batches of each partition.
+// the default. A crash usually repeats the batch in hand; the handler never gets
+// twice [BatchSize] ahead of the commits being sent.
 func CommitEachBatch() Option {
 	return groupOption("CommitEachBatch", func(o *options) error {
 		o.commitEachRecord, o.commitEvery = false, 0
