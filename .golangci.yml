@@ -210,7 +210,7 @@ linters:
             - $gostd
             - github.com/weirmq/weir$
             - github.com/weirmq/weir/embedded$
-            - golang.org/x/sync
+            - github.com/gofrs/flock
         cli:
           list-mode: lax
           files: ["${config-path}/internal/cli/**", "!$test"]
