@@ -45,6 +45,16 @@ func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
 // cost is what a reply of this size takes from the budget.
 func (b *replyBudget) cost(size int) int64 { return int64(min(1<<sizeClass(size), b.total)) }
 
+// scarce reports whether the budget lacks room for a reply of the usual size.
+func (b *replyBudget) scarce() bool {
+	cost := b.cost(2 << 20)
+	if !b.free.TryAcquire(cost) {
+		return true
+	}
+	b.free.Release(cost)
+	return false
+}
+
 // await takes cost from the budget, from stalled clients if need be.
 func (b *replyBudget) await(ctx context.Context, cost int64) error {
 	for ctx.Err() == nil {

@@ -68,7 +68,9 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 func (f *fetch) serve(limit int) error {
 	defer func() { f.replies.free.Release(f.paid) }()
 	for {
-		f.awaitNews()
+		if f.awaitNews(); f.replies.scarce() { // a large reply would be built for nothing
+			limit = min(limit, freeBytes)
+		}
 		reply, cost := f.build(limit)
 		switch {
 		case reply != nil && cost > 0:
@@ -130,8 +132,8 @@ func (f *fetch) awaitNews() {
 // build makes the reply, and says what it costs. If the budget cannot pay that
 // now, or there is nothing to tell yet, the reply is nil.
 func (f *fetch) build(limit int) (reply []byte, cost int64) {
-	f.takeTurn()
-	defer f.endTurn()
+	f.reading.take()
+	defer f.reading.end()
 	bench := takeBench()
 	defer benchPool.Put(bench)
 	defer func() { // the reply has its own copy, and may outlive the turn by long

@@ -31,7 +31,8 @@ type listener struct {
 	host   string // to advertise, with port; empty for the address that each client used
 	port   int32
 
-	turns       chan struct{} // see bench
+	inflating, reading turns // apart, so that producers who wait for the disk hold up no fetch
+
 	replies     *replyBudget
 	members     members
 	producerIDs producerIDs
@@ -41,7 +42,7 @@ type listener struct {
 // bound. Clients are told to use advertise, or if that is empty, the address
 // that they connected to.
 func Listen(s *server.Server, addr, advertise string) (string, error) {
-	l := &listener{broker: s.Broker, limits: s.Broker.Limits(), turns: make(chan struct{}, max(4, runtime.GOMAXPROCS(0)))}
+	l := &listener{broker: s.Broker, limits: s.Broker.Limits(), inflating: newTurns(), reading: newTurns()}
 	l.replies = newReplyBudget(l.limits.BufferBytes)
 	if advertise != "" {
 		host, port, err := net.SplitHostPort(advertise)
@@ -75,5 +76,8 @@ func takeBench() *bench {
 	return b
 }
 
-func (l *listener) takeTurn() { l.turns <- struct{}{} }
-func (l *listener) endTurn()  { <-l.turns }
+type turns chan struct{}
+
+func newTurns() turns { return make(turns, max(4, runtime.GOMAXPROCS(0))) }
+func (t turns) take() { t <- struct{}{} }
+func (t turns) end()  { <-t }

@@ -168,8 +168,8 @@ func (c *conn) startBatch(req *produce, p *broker.Partition, b *produceBatch) er
 
 func (c *conn) appendBatch(req *produce, p *broker.Partition, b *produceBatch, in incoming, oldest int64) error {
 	if in.codec != codecNone {
-		c.takeTurn()
-		defer c.endTurn()
+		c.inflating.take()
+		defer c.inflating.end()
 	}
 	bench := takeBench()
 	defer benchPool.Put(bench)
