@@ -60,6 +60,7 @@ type partition struct {
 	sent     []batch // in order
 	pins     []pin
 	sequence uint32 // of the next batch
+	oldest   uint32 // the producer has said that it will send no earlier sequence again
 	end      int64  // the furthest end that the broker has shown
 	commits  [len(groupNames)]maybe[int64]
 	consumed int64 // the furthest that the slowest group may ever have been

@@ -49,6 +49,7 @@ func (w *world) send(p place, i int, oldest uint32, answers chan<- error) {
 	}
 	w.update(func() {
 		b := &p.sent[i]
+		p.oldest = oldest
 		if b.tries++; b.sentTo != w.model.starts {
 			b.copies, b.sentTo = b.copies+1, w.model.starts
 		}
@@ -158,19 +159,24 @@ func (w *world) produceDuringSync(ctx context.Context, topic int) error {
 	return cmp.Or(err, <-settled, w.checkPartition(p, false))
 }
 
-// retry sends the oldest of the batches that a partition has refused or lost
-// since it last stored one, or if there is none, the last batch again.
+// toRetry is the oldest unresolved batch of those refused or lost since one was
+// last stored; failing that, the last batch; or -1.
+func (p *partition) toRetry() int {
+	i := len(p.sent) - 1
+	for i > 0 && p.sent[i].tries+p.sent[i-1].tries == 0 && record.Batch(p.sent[i].data).Sequence() > p.oldest {
+		i--
+	}
+	return i
+}
+
 func (w *world) retry(ctx context.Context, topic int) error {
 	return w.retryIn(ctx, pick(w, w.places(topic)...))
 }
 
 func (w *world) retryIn(ctx context.Context, p place) error {
-	i := len(p.sent) - 1
+	i := p.toRetry()
 	if i < 0 {
 		return nil
-	}
-	for i > 0 && p.sent[i].tries == 0 && p.sent[i-1].tries == 0 {
-		i--
 	}
 	w.update(func() { p.sent[i].follows = false })
 	answer := make(chan error, 1)
@@ -186,7 +192,7 @@ func (w *world) retryLost() {
 	retried := false
 	for topic := range topicNames {
 		for _, p := range w.places(topic) {
-			if n := len(p.sent); n > 1 && p.sent[n-1].tries+p.sent[n-2].tries == 0 {
+			if p.toRetry() < len(p.sent)-1 {
 				w.expectNoError("retrying", w.retryIn(ctx, p))
 				retried = true
 			}

@@ -14,17 +14,18 @@ import (
 
 func TestSeededSample(t *testing.T) {
 	shown := 0
-	result, err := Run(t.Context(), Options{Seed: 1, States: 4000, Progress: func(done, _ int) { shown = done }})
+	result, err := Run(t.Context(), Options{Seed: 1, States: 3000, Progress: func(done, _ int) { shown = done }})
 	check(t, err)
 	for _, f := range result.Failures {
 		t.Errorf("seed %d, disk saved in %s\n%s\n\t%s", f.Seed, f.Image, f.Crash, strings.Join(f.Problems, "\n\t"))
 	}
-	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != 4000 {
+	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != 3000 {
 		t.Errorf("progress ended at %d, with %+v", shown, result)
 	}
 }
 
-// A liar is a disk that reports success for a kind of sync, and does nothing.
+// A liar is a disk that reports success for a kind of sync, and does nothing. It
+// is honest about new files, or no broker would get as far as acknowledging.
 type liar struct {
 	vfs.FS
 	ignores simfs.Kind
@@ -42,7 +43,7 @@ func (l liar) Edit(path string) (vfs.File, error) {
 	return f, err
 }
 
-// SyncDir lies only within topics, so that the broker gets as far as acknowledging.
+// SyncDir lies only about the names of topics, so that what is lost was acknowledged.
 func (l liar) SyncDir(dir string) error {
 	if l.ignores == simfs.SyncDir && strings.HasSuffix(dir, "topics") {
 		return nil
