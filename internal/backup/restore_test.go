@@ -66,6 +66,9 @@ func TestEveryCutAndEveryFlipIsRefused(t *testing.T) {
 	commit(t, b, "g", p, 5)
 	archive := write(t, b)
 	for i := range archive {
+		if testing.Short() && i%13 != 0 {
+			continue
+		}
 		refused(t, archive[:i], "cut short")
 		archive[i] ^= 1 << (i % 8)
 		refused(t, archive, "")

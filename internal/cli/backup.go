@@ -94,8 +94,8 @@ func newRestoreCommand() *cobra.Command {
 		Long: `Make a data directory from the archive in FILE, or with - on stdin. It may be
 compressed with gzip. The directory must be new or empty.
 
-Every byte is checked. If the restore fails or is interrupted, no broker starts
-on the directory until it has been run again.`,
+Every byte is checked. If the restore stops half way, no broker starts on the
+directory until it has been run again.`,
 		Example: `  weir restore weir.tar --data /var/lib/weir
   ssh archive cat weir.tar.gz | weir restore - --data ./weir-data`,
 		Args: needArgs("FILE"),

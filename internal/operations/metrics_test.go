@@ -30,7 +30,7 @@ func (s *site) get(path string) (status int, body string) {
 	if err != nil {
 		return 0, err.Error()
 	}
-	defer response.Body.Close()
+	defer func() { s.must(response.Body.Close()) }()
 	text, err := io.ReadAll(response.Body)
 	s.must(err)
 	return response.StatusCode, string(text)

@@ -214,7 +214,7 @@ func TestAccessWithoutAGoodToken(t *testing.T) {
 		s.must(access.Revoke(s.file, "revoked"))
 		silent, err := bare.Dial(s.server.Addr())
 		s.must(err)
-		defer silent.Close()
+		defer func() { s.must(silent.Close()) }()
 
 		conns := map[string]bare.Conn{"no hello": silent, "a token revoked since the hello": open}
 		for name, token := range map[string]string{"no token": "", "a wrong token": "weir_wrong", "a revoked token": revoked} {

@@ -22,7 +22,7 @@ func TestKernelHoldsLittleForAClientThatDoesNotRead(t *testing.T) {
 	}
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: simfs.New(), Logger: slog.New(slog.DiscardHandler), Limits: limits.Limits{FrameTimeout: 200 * time.Millisecond}})
 	check(err)
-	defer b.Close()
+	defer func() { check(b.Close()) }()
 	s, err := Start(Config{Broker: b}, "127.0.0.1:0")
 	check(err)
 	defer s.Close()
@@ -37,7 +37,7 @@ func TestKernelHoldsLittleForAClientThatDoesNotRead(t *testing.T) {
 	check(err)
 	c, err := net.Dial("tcp", addr)
 	check(err)
-	defer c.Close()
+	defer func() { check(c.Close()) }()
 	if n := <-taken; n > 1<<20 { // the client's own buffer included
 		t.Errorf("the kernel took %d bytes", n)
 	}
