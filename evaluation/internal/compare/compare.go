@@ -76,13 +76,13 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of Weir's server and of the clients to this `directory`")
 	flags.BoolVar(&o.verbose, "v", false, "print each measurement as it is made")
 	flags.Usage = func() {
-		fmt.Fprint(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n\nParts (by default all but cuts, which needs root, and takeover):\n")
+		say(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n\nParts (by default all but cuts, which needs root, and takeover):\n")
 		for _, p := range parts {
 			for _, e := range p.entries {
-				fmt.Fprintf(stderr, "  %-10s %s on %s\n", p.name, e.workloads, e.systems)
+				say(stderr, "  %-10s %s on %s\n", p.name, e.workloads, e.systems)
 			}
 		}
-		fmt.Fprintf(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
+		say(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); err != nil {

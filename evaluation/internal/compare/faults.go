@@ -3,7 +3,6 @@ package compare
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/weirmq/weir/evaluation/internal/result"
@@ -33,7 +32,7 @@ func (r *runner) cutPower(ctx context.Context, systems []system.System) error {
 				}
 			}
 			if errors.Is(err, workload.ErrNoRecovery) { // a finding about the system, not a failure to measure it
-				fmt.Fprintln(r.progress, s.Name, err)
+				say(r.progress, "%s: %v\n", s.Name, err)
 				err = nil
 			}
 			r.run.Samples = append(r.run.Samples, r.sample(cutter.Cell, powerCut, round+1, values, err))

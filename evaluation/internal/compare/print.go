@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -20,6 +21,9 @@ func withoutPaths(err error) string {
 	return absolutePath.ReplaceAllString(line, "${1}PATH")
 }
 
+// say prints progress or help, the loss of which is no reason to stop measuring.
+func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
+
 func printSample(w io.Writer, s result.Sample, err error) {
 	line := fmt.Sprintf("round %d  %-15s %-16s %-6s", s.Round, s.Workload, s.System, s.Style)
 	for _, name := range slices.Sorted(maps.Keys(s.Values)) {
@@ -28,21 +32,21 @@ func printSample(w io.Writer, s result.Sample, err error) {
 	if err != nil {
 		line += " FAILED: " + err.Error()
 	}
-	fmt.Fprintln(w, line)
+	say(w, "%s\n", line)
 }
 
 // printRun shows the medians, each with half the range of its rounds, and the verdicts.
 func printRun(out io.Writer, run *result.Run) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var text strings.Builder
 	table := func(title string, rows [][]string) {
 		if len(rows) < 2 {
 			return
 		}
 		rows[0][0] = title
 		for _, row := range rows {
-			fmt.Fprintln(w, strings.Join(row, "\t"))
+			text.WriteString(strings.Join(row, "\t") + "\n")
 		}
-		fmt.Fprintln(w)
+		text.WriteString("\n")
 	}
 	for _, name := range []string{result.Rate, result.P99, result.Wire, result.Disk} {
 		table(name, run.Table(name, run.Workloads()))
@@ -55,5 +59,7 @@ func printRun(out io.Writer, run *result.Run) error {
 		rows = append(rows, []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, v.Word()})
 	}
 	table("target", rows)
-	return w.Flush()
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, err := io.WriteString(w, text.String())
+	return errors.Join(err, w.Flush())
 }

@@ -109,7 +109,7 @@ func (r *runner) start(ctx context.Context, s system.System) (*system.Process, e
 func (r *runner) warmUp(ctx context.Context, c workload.Cell) error {
 	names, each := []string{"16x1"}, r.duration/10
 	if c.System.Server.JIT {
-		fmt.Fprintf(r.progress, "warming %s up for %s\n", c.System.Server.Name, r.warm)
+		say(r.progress, "warming %s up for %s\n", c.System.Server.Name, r.warm)
 		names = []string{"16x1", "together", "keyed-8", "16x10", "1x1", "16x100", "latency", "1x100"}
 		each = r.warm / time.Duration(len(names))
 	}

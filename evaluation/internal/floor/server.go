@@ -71,8 +71,7 @@ func Serve(ln net.Listener, cfg Config) (err error) {
 			return err
 		}
 		go func() {
-			defer conn.Close()
-			if err := l.serve(conn); !errors.Is(err, io.EOF) {
+			if err := errors.Join(l.serve(conn), conn.Close()); !errors.Is(err, io.EOF) {
 				fmt.Fprintln(os.Stderr, "floor:", err)
 			}
 		}()

@@ -80,7 +80,7 @@ func linearTicks(low, high float64) (ticks []plot.Tick) {
 		}
 	}
 	for n := math.Ceil(low / step); n*step <= high; n++ {
-		ticks = append(ticks, plot.Tick{Value: n * step, Label: tickLabel(n*step)})
+		ticks = append(ticks, plot.Tick{Value: n * step, Label: tickLabel(n * step)})
 	}
 	return ticks
 }

@@ -45,7 +45,8 @@ func StartConsumer(s System, addr string, t Topic, stuck string) (*Consumer, err
 // Kill sends SIGKILL and waits. It may be called again.
 func (c *Consumer) Kill() {
 	_ = c.cmd.Process.Kill() // it may have gone already
-	for range c.Values {     //nolint:revive // Wait may be called only once the pipe is drained
+	// Wait may be called only once the pipe is drained.
+	for range c.Values {
 	}
 	_ = c.cmd.Wait() // reports the signal
 }

@@ -85,12 +85,12 @@ func (c floorClient) Producer(ctx context.Context, _ Topic) (Producer, error) {
 	return &floorProducer{Conn: conn}, conn.SetDeadline(deadline)
 }
 
-func (c floorClient) Read(_ context.Context, t Topic, handle Handler) error {
+func (c floorClient) Read(_ context.Context, t Topic, handle Handler) (err error) {
 	file, err := os.Open(c.path)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer func() { err = errors.Join(err, file.Close()) }()
 	in, value := bufio.NewReaderSize(file, 1<<20), make([]byte, t.ValueBytes)
 	for {
 		if _, err := io.ReadFull(in, value); err != nil || !handle(value) {

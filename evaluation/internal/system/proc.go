@@ -82,11 +82,11 @@ func (p *Process) checkLoopback() error {
 	if err != nil {
 		return err
 	}
-	v4, err := fs.NetTCP()
+	v4, err := fs.NetTCP() //nolint:staticcheck // deprecated for being slow with many sockets
 	if err != nil {
 		return err
 	}
-	v6, _ := fs.NetTCP6() // a kernel may lack IPv6
+	v6, _ := fs.NetTCP6() //nolint:staticcheck // likewise; and a kernel may lack IPv6
 	for _, s := range append(v4, v6...) {
 		if s.St == unix.BPF_TCP_LISTEN && !s.LocalAddr.IsLoopback() && slices.Contains(sockets, fmt.Sprintf("socket:[%d]", s.Inode)) {
 			return fmt.Errorf("it listens on %s, port %d, which is not loopback", s.LocalAddr, s.LocalPort)

@@ -71,7 +71,7 @@ func (p *Process) Explain(err error) error {
 	return fmt.Errorf("%w\n%s", err, out[max(0, len(out)-6000):])
 }
 
-func (p *Process) start(ctx context.Context, e *Env, s *Server) error {
+func (p *Process) start(ctx context.Context, e *Env, s *Server) (err error) {
 	if err := os.MkdirAll(p.Dir, 0o755); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (p *Process) start(ctx context.Context, e *Env, s *Server) error {
 	if err != nil {
 		return err
 	}
-	defer out.Close() // the children write to their own copies
+	defer func() { err = errors.Join(err, out.Close()) }() // the children write to their own copies
 	began := time.Now()
 	for _, cmd := range cmds {
 		cmd.Stdout, cmd.Stderr, cmd.Dir = out, out, p.scratch
@@ -166,14 +166,13 @@ func (p *Process) configure(name, text string) (string, error) {
 	return p.file(name), os.WriteFile(p.file(name), []byte(text), 0o644)
 }
 
-func freePorts(n int) ([]int, error) {
-	var ports []int
+func freePorts(n int) (ports []int, err error) {
 	for range n {
-		ln, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		if err != nil {
+		var ln *net.TCPListener
+		if ln, err = net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
 			return nil, err
 		}
-		defer ln.Close() // held until all are chosen, so that they differ
+		defer func() { err = errors.Join(err, ln.Close()) }() // held until all are chosen, so that they differ
 		ports = append(ports, ln.Addr().(*net.TCPAddr).Port)
 	}
 	return ports, nil

@@ -79,7 +79,7 @@ func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ 
 	if err != nil {
 		return nil, 0, err
 	}
-	defer f.close() //nolint:errcheck // their server is dead
+	defer func() { _ = f.close() }() // their server is dead
 	if err := Flush(c.disk.Dir()); err != nil {
 		return nil, 0, err
 	}
@@ -98,7 +98,7 @@ func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ 
 	}
 	c.Process.Kill()
 	cancel()
-	<-ended
+	<-ended //nolint:errcheck // the kill makes them fail
 	if f.total() == flushed {
 		return nil, 0, errors.New("nothing was acknowledged")
 	}
