@@ -89,7 +89,7 @@ func groupOption(name string, set func(*options) error) Option {
 }
 
 // Origin is a place in each partition. As an [Option] it is where reading
-// begins, and in a group it applies only where nothing is committed. It is also
+// begins, and in a group it applies only to a topic with no commit. It is also
 // the target of a [Seek]. The zero value is [FromStart].
 type Origin struct{ position settings.Position }
 

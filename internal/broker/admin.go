@@ -44,24 +44,26 @@ func (b *Broker) CreateTopic(name string, changes ...settings.Value) (*Topic, er
 		return nil, err
 	}
 
-	fsys, id := b.cfg.FS, rand.Uint64()
-	stem := b.path(TopicsName, TopicDirName(id, name))
-	temp := stem + vfs.TempSuffix
-	if err = fsys.Mkdir(temp); err == nil {
-		err = b.storeTopic(temp, s, 0)
-	}
+	fsys, t := b.cfg.FS, b.newTopic(rand.Uint64(), name)
+	temp := b.path(TopicsName, TopicDirName(t.ID, name)+vfs.TempSuffix)
+	err = inTurn(
+		func() error { return fsys.Mkdir(temp) },
+		func() error { return b.createPartitions(temp, s, 0) },
+		func() error { return b.storeSettings(temp, s) },
+		func() error { return vfs.Publish(fsys, temp, t.dir) },
+	)
 	if err == nil {
-		err = vfs.Publish(fsys, temp, stem+TopicSuffix)
+		// A topic that cannot be opened, for want of descriptors say, is taken
+		// back, or the next start would fail on it too.
+		if err = b.openTopic(t, s); err != nil && !errors.Is(err, vfs.ErrUnsure) {
+			err = errors.Join(err, vfs.Unsure(vfs.Publish(fsys, t.dir, temp)))
+		}
 	}
 	if err != nil {
 		if !errors.Is(err, vfs.ErrUnsure) {
 			err = errors.Join(err, fsys.RemoveAll(temp))
 		}
 		return nil, b.diskError(err)
-	}
-	t := b.newTopic(id, name)
-	if err := b.openTopic(t, s); err != nil { // it is on the disk and not in memory, and only a restart makes them agree
-		return nil, b.diskError(vfs.Unsure(err))
 	}
 	b.cfg.Logger.Info("made a topic", "topic", name, "partitions", s.Partitions, "durability", settings.DurabilityNames[s.Durability])
 	return t, nil
@@ -82,16 +84,17 @@ func (b *Broker) roomFor(more int64) error {
 	return b.measureSpace()
 }
 
-// storeTopic makes the partitions from first on, and then the settings that refer to them.
-func (b *Broker) storeTopic(dir string, s settings.Topic, first int) error {
+// createPartitions makes a topic's partitions from first on. They count only once its settings refer to them.
+func (b *Broker) createPartitions(dir string, s settings.Topic, first int) error {
 	for i := first; i < int(s.Partitions); i++ {
 		if err := b.createPartition(filepath.Join(dir, strconv.Itoa(i))); err != nil {
 			return err
 		}
 	}
-	if err := vfs.Unsure(b.cfg.FS.SyncDir(dir)); err != nil {
-		return err
-	}
+	return vfs.Unsure(b.cfg.FS.SyncDir(dir))
+}
+
+func (b *Broker) storeSettings(dir string, s settings.Topic) error {
 	return vfs.Replace(b.cfg.FS, filepath.Join(dir, SettingsName), SettingsFile(s))
 }
 
@@ -114,12 +117,15 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 	if err := b.roomFor(s.Partitions - int64(len(old))); err != nil {
 		return nil, err
 	}
-	if err := b.withReserve(func() error { return b.storeTopic(t.dir, s, len(old)) }); err != nil {
-		return nil, b.diskError(err)
+	var added []*Partition
+	if err = b.withReserve(func() error { return b.createPartitions(t.dir, s, len(old)) }); err == nil {
+		added, err = b.openPartitions(t, s, len(old))
 	}
-	added, err := b.openPartitions(t, s, len(old))
+	if err == nil { // last, so that any failure leaves the topic as it was
+		err = b.withReserve(func() error { return b.storeSettings(t.dir, s) })
+	}
 	if err != nil {
-		return nil, b.diskError(vfs.Unsure(err))
+		return nil, b.diskError(errors.Join(err, closeAll(added)))
 	}
 	t.state.Store(&topicState{s, slices.Concat(old, added)})
 	for _, p := range t.Partitions() {
@@ -158,6 +164,7 @@ func (b *Broker) DeleteTopic(name string) error {
 	}
 	b.announce(t, false)
 	b.offsets.forgetTopic(t.ID)
+	b.forgetEmptyGroups()
 	b.cfg.Logger.Info("deleted a topic", "topic", name)
 	if err := b.cfg.FS.RemoveAll(gone); err != nil {
 		b.cfg.Logger.Warn("could not remove a deleted topic's files; the next start will", "dir", gone, "error", err)

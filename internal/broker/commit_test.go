@@ -167,3 +167,41 @@ func FuzzDecodeEntries(f *testing.F) {
 		}
 	})
 }
+
+func TestFromTheEndSkipsNothingInAPartitionMadeWhileTheGroupWasAway(t *testing.T) {
+	b, end := newBench(t, simfs.New()), settings.Position{Kind: settings.AtEnd}
+	b.topic("t", 1)
+	m := b.join("g", "t")
+	_, err := m.Assignment(t.Context(), end)
+	succeeds(t, err)
+	m.Leave()
+	grown, err := b.AlterTopic("t", setting(settings.Partitions, 2))
+	succeeds(t, err)
+	succeeds(t, b.send(grown.Partitions()[1], 10))
+
+	for _, b := range []*bench{b.afterPowerCut(), b} {
+		first, second := b.join("g", "t"), b.join("g", "t")
+		first.Leave()
+		if got, err := second.Assignment(t.Context(), end); err != nil || len(got) != 2 || got[0].Offset != 10 || got[1].Offset != 0 {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
+func TestGroupsKeepNothingOfWhatHasGone(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	stayer := b.join("g", "t")
+	b.grants(stayer)
+	for _, topic := range []string{"u", "v", "w"} {
+		b.join("g", topic).Leave()
+	}
+	if kept := len(stayer.g.topics); kept > 2 {
+		t.Errorf("the group remembers %d topics", kept)
+	}
+	stayer.Leave()
+	succeeds(t, b.DeleteTopic("t"))
+	if len(b.groups) > 0 {
+		t.Error("a group with no members and no commits is still in memory")
+	}
+}

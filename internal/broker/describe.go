@@ -54,10 +54,7 @@ func (b *Broker) Group(name string) (GroupView, error) {
 		return view, unknownGroup(name)
 	}
 	for _, t := range b.Topics() {
-		b.offsets.mu.Lock()
-		committed := b.offsets.ledger.Groups[name][t.ID] != nil
-		b.offsets.mu.Unlock()
-		if !committed && !reads[t.Name] {
+		if !reads[t.Name] && !b.hasCommitsIn(name, t) {
 			continue
 		}
 		for _, p := range t.Partitions() {

@@ -82,10 +82,10 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 }
 
 // beginning is where to start with nothing committed. A partition made since the
-// member joined holds only newer records, so even "the end" means its start.
+// group began its topic holds only newer records, so even "the end" means its start.
 func (m *Member) beginning(ctx context.Context, p *Partition, from settings.Position) (int64, error) {
-	if err := m.whileMember(func(*liveGroup) {
-		if int(p.Index) >= m.atJoin[p.Topic.ID] {
+	if err := m.whileMember(func(g *liveGroup) {
+		if int(p.Index) >= g.topics[p.Topic.Name] {
 			from = settings.Position{Kind: settings.AtStart}
 		}
 	}); err != nil {

@@ -21,7 +21,7 @@ type liveGroup struct {
 	name       string
 	state      *group.Group
 	members    map[group.MemberID]*Member
-	topics     map[string]bool // that a member has subscribed to; the coordinator hears of no others
+	topics     map[string]int // those subscribed to (the coordinator hears of no others), with how many partitions begin where a member asks
 	timer      *time.Timer
 	rebalances int64
 }
@@ -46,9 +46,35 @@ func (g *liveGroup) apply(d group.Decisions) {
 	} else {
 		g.timer.Stop()
 	}
-	// A group with commits keeps its count of rebalances while it has no members.
+	g.forgetIfEmpty()
+}
+
+// forgetIfEmpty spares a group with commits, which keeps its count of rebalances while it has no members.
+func (g *liveGroup) forgetIfEmpty() {
 	if len(g.members) == 0 && g.b.groups[g.name] == g && !g.b.hasCommits(g.name) {
 		delete(g.b.groups, g.name)
+	}
+}
+
+func (b *Broker) forgetEmptyGroups() {
+	b.groupsMu.Lock()
+	defer b.groupsMu.Unlock()
+	for _, g := range b.groups {
+		g.forgetIfEmpty()
+	}
+}
+
+// forgetUnreadTopics drops the topics whose subscribers have all gone.
+func (g *liveGroup) forgetUnreadTopics() {
+	unread := maps.Clone(g.topics)
+	for _, m := range g.members {
+		for _, name := range m.spec.Topics {
+			delete(unread, name)
+		}
+	}
+	for name := range unread {
+		delete(g.topics, name)
+		g.apply(g.state.SetTopic(now(), name, 0))
 	}
 }
 
@@ -80,6 +106,12 @@ func (b *Broker) hasCommits(name string) bool {
 	b.offsets.mu.Lock()
 	defer b.offsets.mu.Unlock()
 	return b.offsets.ledger.Groups[name] != nil
+}
+
+func (b *Broker) hasCommitsIn(name string, t *Topic) bool {
+	b.offsets.mu.Lock()
+	defer b.offsets.mu.Unlock()
+	return b.offsets.ledger.Groups[name][t.ID] != nil
 }
 
 // Groups names the groups that have members or commits.

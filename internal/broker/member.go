@@ -31,9 +31,8 @@ type Member struct {
 	starting map[uint64]int64 // the offset that each grant was sent with; Assignment's own
 
 	// Guarded by groupsMu.
-	spec   MemberSpec
-	atJoin map[uint64]int // how many partitions each topic had when it was subscribed to
-	err    error          // why it is no longer a member
+	spec MemberSpec
+	err  error // why it is no longer a member
 }
 
 // Join adds a member to a group, making the group if need be. Its topics need not exist yet.
@@ -48,14 +47,14 @@ func (b *Broker) Join(spec MemberSpec) (*Member, error) {
 	}
 	g := b.groups[spec.Group]
 	if g == nil {
-		g = &liveGroup{b: b, name: spec.Group, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]bool{}}
+		g = &liveGroup{b: b, name: spec.Group, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]int{}}
 		g.timer = time.AfterFunc(spec.Session, g.tick)
 		b.groups[spec.Group] = g
 	}
 	b.members++
 	m := &Member{
 		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "member"), b.members),
-		g:    g, id: group.MemberID(b.members), changed: make(chan struct{}, 1), atJoin: map[uint64]int{},
+		g:    g, id: group.MemberID(b.members), changed: make(chan struct{}, 1),
 	}
 	g.members[m.id] = m
 	m.subscribe(spec)
@@ -81,11 +80,17 @@ func (spec *MemberSpec) check() error {
 
 func (m *Member) subscribe(spec MemberSpec) {
 	g := m.g
+	g.forgetUnreadTopics()
 	m.spec = spec
 	for _, name := range spec.Topics {
-		g.topics[name] = true
+		if _, subscribed := g.topics[name]; subscribed {
+			continue
+		}
+		g.topics[name] = 0
 		if t, err := g.b.Topic(name); err == nil {
-			m.atJoin[t.ID] = len(t.Partitions())
+			if !g.b.hasCommitsIn(g.name, t) {
+				g.topics[name] = len(t.Partitions())
+			}
 			g.apply(g.state.SetTopic(now(), name, int32(len(t.Partitions()))))
 		}
 	}

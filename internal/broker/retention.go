@@ -56,11 +56,12 @@ func (t *Topic) trim() error {
 	defer t.trimMu.Unlock()
 	defer t.unchecked.Store(0)
 	for limit := t.Settings().RetentionBytes; limit > 0; {
-		var total, end, oldest int64
+		var total, most, end, oldest int64
 		var victim, largest *Partition
 		for _, p := range t.Partitions() {
-			if total += p.Bytes(); largest == nil || p.Bytes() > largest.Bytes() {
-				largest = p
+			size := p.Bytes()
+			if total += size; size > most {
+				largest, most = p, size
 			}
 		}
 		if total <= limit {

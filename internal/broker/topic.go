@@ -133,7 +133,8 @@ func (b *Broker) announce(t *Topic, exists bool) {
 	b.changed = make(chan struct{})
 	b.topicsMu.Unlock()
 	for _, g := range b.groups {
-		if g.topics[t.Name] {
+		if asked, subscribed := g.topics[t.Name]; subscribed {
+			g.topics[t.Name] = min(asked, partitions) // all of a topic made again is new
 			g.apply(g.state.SetTopic(now(), t.Name, int32(partitions)))
 		}
 	}

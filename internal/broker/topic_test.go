@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/weirmq/weir/internal/envelope"
@@ -105,4 +106,23 @@ func TestFullTopicWaitsForItsSlowestGroup(t *testing.T) {
 	}
 	succeeds(t, b.DeleteGroup(t.Context(), "slow"))
 	succeeds(t, b.send(p, 10))
+}
+
+func TestTopicTooWideForTheOpenFileLimitIsOnlyRefused(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	b.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Open && b.disk.OpenFiles() >= 6 {
+			return syscall.EMFILE
+		}
+		return nil
+	})
+	_, err := b.CreateTopic("wide", setting(settings.Partitions, 10))
+	failsWith(t, errcode.WriteFailed, err)
+	_, err = b.AlterTopic("t", setting(settings.Partitions, 10))
+	failsWith(t, errcode.WriteFailed, err)
+	b.topic("narrow", 1)
+	if got := b.afterPowerCut().Topics(); len(got) != 2 || len(got[1].Partitions()) != 1 {
+		t.Fatalf("after a power cut: %+v", got)
+	}
 }
