@@ -152,6 +152,12 @@ func (l *Log) scheduleCheckpoint() {
 		l.mu.Lock()
 		l.timer = nil
 		l.mu.Unlock()
-		l.warn("save a checkpoint", l.Checkpoint())
+		err := l.Checkpoint()
+		l.warn("save a checkpoint", err)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if err != nil && l.refusal == nil { // or in a quiet log, later damage would pass for a torn tail
+			l.scheduleCheckpoint()
+		}
 	})
 }

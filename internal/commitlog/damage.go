@@ -23,7 +23,7 @@ type Damage struct {
 
 func (d Damage) Error() string {
 	if d.From >= d.To {
-		return fmt.Sprintf("damaged: %s: %s (no record is lost); stop the broker and run `weir repair`", d.File, d.What)
+		return fmt.Sprintf("damaged: %s: %s (no record is known to be lost); stop the broker and run `weir repair`", d.File, d.What)
 	}
 	return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; skip them with `weir group seek --to %d`, or stop the broker and run `weir repair`",
 		d.File, d.What, d.From, d.To-1, d.To)
