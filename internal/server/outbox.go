@@ -10,9 +10,12 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
+const outboxBytes = 256 << 10
+
 // outbox holds frames until they can be sent, so that whoever answers a request
 // (a partition's syncer, say) never waits for a slow client, and answers that
-// are ready together leave in one write. It is bounded by the requests in flight.
+// are ready together leave in one write. It is bounded by the requests in flight,
+// and past outboxBytes no more are read.
 type outbox struct {
 	writeMu sync.Mutex // held to write to the peer; guards spare
 	spare   []byte
@@ -88,12 +91,17 @@ func (c *conn) cork() {
 // uncork sends what the request just read has answered. If the client has no
 // other request waiting, the reader does so itself, which saves a hand-off.
 func (c *conn) uncork() {
+	c.releaseFrame() // sending may wait for this client, and others must not
 	c.mu.Lock()
 	c.corked = false
-	waiting := c.answers > 0
+	waiting, full := c.answers > 0, len(c.out) > outboxBytes
 	c.mu.Unlock()
 	switch {
 	case !waiting:
+	case full:
+		c.writeMu.Lock()
+		defer c.writeMu.Unlock()
+		_ = c.flush(nil) // a failure closes the peer, which the reader will notice
 	case !c.Buffered() && c.writeMu.TryLock():
 		defer c.writeMu.Unlock()
 		_ = c.flush(nil) // a failure closes the peer, which the reader will notice
