@@ -98,11 +98,11 @@ func (c Conn) TopicID(name string) (uint64, error) {
 // the sockets can hold, waits for the first byte, and reads no more.
 func (c Conn) Stall(topic uint64, partition int32, offset int64) error {
 	fetch := wire.Fetch{
-		MaxBytes: limits.FetchBytes, PartitionBytes: limits.FetchBytes,
+		MaxBytes: 1 << 20, PartitionBytes: 1 << 20,
 		From: []wire.FetchFrom{{Topic: topic, Partition: partition, Offset: offset}},
 	}
 	err := c.SetReadBuffer(4 << 10)
-	for range 4 {
+	for range 8 {
 		err = errors.Join(err, c.Send(wire.TypeFetch, &fetch))
 	}
 	if err == nil {
