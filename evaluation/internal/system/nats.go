@@ -196,8 +196,9 @@ func (p *natsProducer) sendAtomic(ctx context.Context, batch []Record) error {
 	return err
 }
 
+// sendFast has a short timeout, as Add takes no context and would wait it out after a kill.
 func (p *natsProducer) sendFast(ctx context.Context, batch []Record) error {
-	publisher, err := jetstreamext.NewFastPublisher(p.js)
+	publisher, err := jetstreamext.NewFastPublisher(p.js, jetstreamext.FastPublishFlowControl{AckTimeout: 4 * time.Second})
 	if err != nil {
 		return err
 	}
