@@ -29,6 +29,10 @@ func (m *member) behind(generation int32) (bool, error) {
 	if err := m.current(generation); err != nil {
 		return false, err
 	}
+	for p, h := range m.held {
+		h.forgotten = h.omitted
+		m.held[p] = h
+	}
 	grants, err := m.Grants(false)
 	return len(grants) != len(m.held) || slices.ContainsFunc(grants, func(g broker.Grant) bool {
 		return g.Revoked || m.held[g.Partition].grant != g.ID

@@ -104,7 +104,7 @@ func (m *member) rejoin(claimed []*broker.Partition) (generation int32, err erro
 		_, inUse := held[g.Partition]
 		switch h, told := m.held[g.Partition]; {
 		case inUse:
-		case g.Revoked || h.taken:
+		case g.Revoked || h.forgotten:
 			released = append(released, g)
 		case told:
 			held[g.Partition] = h

@@ -37,9 +37,10 @@ type member struct {
 type holding struct {
 	grant uint64 // as it was told; a seek renumbers the grant, and so fences the member
 	since int32  // the generation in which it was told
-	// taken is set once an assignment has left the partition out. Only then do all
-	// clients forget their position, as they must after a seek.
-	taken bool
+	// After a seek a member must forget its position, and some clients do so only
+	// when an assignment leaves the partition out. They may drop an assignment
+	// unread, so it counts once a heartbeat has followed it.
+	omitted, forgotten bool
 }
 
 // members finds a member by its id.

@@ -102,6 +102,7 @@ func TestASeekHolds(t *testing.T) {
 		for partitions := range 2 { // it goes without the partition for one generation
 			equal(t, "heartbeat", c.heartbeat(), rebalanceInProgress)
 			c.rebalance(1 + partitions)
+			c.rebalance(1 + partitions) // as kafka-python does, dropping the first, when a poll times out
 			equal(t, "a late commit from before it", c.commit(1, 0, 9), illegalGeneration)
 		}
 		equal(t, "position", c.committed(), 3)
