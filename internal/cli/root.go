@@ -67,14 +67,15 @@ func newRootCommand() *cobra.Command {
   weir produce orders -K: < orders.txt
   weir consume orders -g billing -e
   weir group describe billing`,
-		Version:       versionLine(),
+		Version:       strings.TrimPrefix(versionLine(), "weir "),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			return applyEnv(cmd.Flags())
 		},
 	}
-	root.SetVersionTemplate("{{.Version}}\n")
+	// No Set...Template here: it would link text/template, and with it every
+	// method in the program, at a cost of megabytes in an idle broker.
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}
