@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -114,15 +113,22 @@ func simulation(b *block) {
 	b.table("", rows)
 }
 
-// kafkaCuts prints every count that the compatibility test recorded.
+// cutSeries is what TestPowerCuts in compat records.
+type cutSeries struct {
+	Durability                                             string
+	Cuts, Acknowledged, Commits, Lost, Skipped, Duplicates int
+	LostCommits                                            int `json:"lost_commits"`
+	ReusedIDs                                              int `json:"reused_producer_ids"`
+	// Control is a series that ought to lose records.
+	Control *cutSeries
+}
+
 func kafkaCuts(b *block) {
-	for _, fields := range recorded[map[string]any](b, "kafka-cuts*.json") {
-		rows := [][]string{nil, nil}
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			if n, ok := fields[name].(float64); ok && name != "seed" {
-				rows[0], rows[1] = append(rows[0], strings.ReplaceAll(name, "_", " ")), append(rows[1], count(n))
-			}
+	rows := [][]string{{"mode", "power cuts", "acknowledged", "lost", "stored twice", "commits", "commits lost", "skipped by the group", "producer ids used twice"}}
+	for _, series := range recorded[*cutSeries](b, "kafka-cuts*.json") {
+		for s, note := series, ""; s != nil; s, note = s.Control, ", as a control" {
+			rows = append(rows, []string{s.Durability + note, count(s.Cuts), count(s.Acknowledged), count(s.Lost), count(s.Duplicates), count(s.Commits), count(s.LostCommits), count(s.Skipped), count(s.ReusedIDs)})
 		}
-		b.table("", rows)
 	}
+	b.table("", rows)
 }

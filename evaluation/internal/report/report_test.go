@@ -67,7 +67,7 @@ func inventResults(t *testing.T) string {
 			Series: []crash.Series{{Event: "kill", StepMs: 10, Lag: []int{0, 0}}, {Event: "freeze", StepMs: 10, Lag: []int{0, 9, 0}}},
 		},
 	}}
-	other := result.Recorded[any]{Provenance: madeUp, Result: map[string]any{"cuts": 200, "targets": []any{map[string]any{"name": "memory", "got": 16, "limit": 15, "unit": "MB"}}}}
+	other := result.Recorded[any]{Provenance: madeUp, Result: map[string]any{"cuts": 200, "control": map[string]any{"durability": "fast", "cuts": 1, "lost": 7}, "targets": []any{map[string]any{"name": "memory", "got": 16, "limit": 15, "unit": "MB"}}}}
 	dir := t.TempDir()
 	for files, v := range map[string]any{
 		"speed takeover cuts-1 cuts-2":                           run,
@@ -98,6 +98,7 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 		"| power | fast | 1,000 | 1,800 | 2,469,134 | 178 |", // two files, added up
 		"| nats-default | 2 | 20 | 8 | 2 | 0 |",
 		"**A PROMISE WAS BROKEN** (power , seed 77): a record is gone",
+		"| fast, as a control | 1 | 0 | 7 |",
 		"p99 within 100 ms: **MISSED**",
 		"| memory | 16.0 MB | 15 MB | **MISSED** |",
 		"| 1x1 | records a second | 6.00k | redis-safest |",

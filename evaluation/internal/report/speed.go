@@ -174,8 +174,9 @@ func targets(b *block) {
 // losses lists each workload in which some peer, at any setting, beat Weir's default mode.
 func losses(b *block) {
 	rows := [][]string{{"workload", "measure", "weir-sync", "best peer", "its figure", "its acknowledgement survives"}}
-	runs := b.runs(speedFiles, "weir-sync", "")
-	for _, run := range runs {
+	compared := false
+	for _, run := range b.runs(speedFiles, "weir-sync", "") {
+		compared = compared || slices.ContainsFunc(run.Systems, func(s result.System) bool { return len(s.Roles) > 0 })
 		for _, w := range run.Workloads() {
 			for _, name := range judgedBy(w) {
 				ours := run.Stat("weir-sync", w, name)
@@ -192,7 +193,7 @@ func losses(b *block) {
 		}
 	}
 	b.table("", rows)
-	if len(rows) == 1 && len(runs) > 0 {
+	if len(rows) == 1 && compared {
 		b.say("In these runs no peer was ahead of `weir-sync`.")
 	}
 }
