@@ -1,0 +1,4 @@
+// Package released holds what each released format looked like, and the tests
+// that every later release must pass on it. Never change or regenerate a file
+// under testdata: a new format gets a new directory beside it.
+package released
