@@ -3,10 +3,12 @@ package commitlog
 import (
 	"bytes"
 	"errors"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -187,4 +189,89 @@ func FuzzScanner(f *testing.F) {
 			}
 		}
 	})
+}
+
+// flakyDisk fails the first read of the first segment that begins at or after limit.
+type flakyDisk struct {
+	vfs.FS
+	limit int64
+}
+
+type flakyFile struct {
+	vfs.File
+	limit  int64
+	failed bool
+}
+
+var errFlaky = errors.New("I/O error")
+
+func (d flakyDisk) Edit(path string) (vfs.File, error) {
+	f, err := d.FS.Edit(path)
+	if err != nil || path != first {
+		return f, err
+	}
+	return &flakyFile{File: f, limit: d.limit}, nil
+}
+
+func (f *flakyFile) ReadAt(p []byte, pos int64) (int, error) {
+	if !f.failed && pos >= f.limit {
+		f.failed = true
+		return 0, errFlaky
+	}
+	return f.File.ReadAt(p, pos)
+}
+
+// tryOpen recovers the log on another disk, closes it, and returns what it logged.
+func (r *rig) tryOpen(disk vfs.FS) (string, error) {
+	var logged bytes.Buffer
+	l, err := Open(&Env{
+		FS: disk, Logger: slog.New(slog.NewTextHandler(&logged, nil)), Clock: r.clock, UnsyncedBytes: 1 << 20,
+		OnSync: func(time.Duration) {}, OnFail: func(error) {},
+	}, dir, r.settings)
+	if err == nil {
+		err = l.Close()
+	}
+	return logged.String(), err
+}
+
+func TestRecoveryDoesNotTakeAFailedReadForATornTail(t *testing.T) {
+	r, disk := withTail(t, stamped(2))
+	if _, err := r.tryOpen(flakyDisk{disk, position(2, 1)}); !errors.Is(err, errFlaky) {
+		t.Fatalf("opening returned %v, want the error of the read", err)
+	}
+	r.reopen(disk).holds(0, 3)
+}
+
+func TestRecoveryIsUnsureAfterAFailedSync(t *testing.T) {
+	r, disk := withTail(t, stamped(2))
+	disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Sync {
+			return errFlaky
+		}
+		return nil
+	})
+	if _, err := r.tryOpen(disk); !errors.Is(err, vfs.ErrUnsure) {
+		t.Fatalf("opening returned %v, want vfs.ErrUnsure", err)
+	}
+}
+
+func TestRecoverySaysWhatItCuts(t *testing.T) {
+	r, disk := withTail(t, []byte("torn"))
+	logged, err := r.tryOpen(disk)
+	if check(t, err); !strings.Contains(logged, "bytes=4 offset=2") {
+		t.Fatalf("the log does not report the cut: %q", logged)
+	}
+}
+
+func TestRecoveryIndexesTheTail(t *testing.T) {
+	var tail [][]byte
+	for offset := int64(2); position(offset, 1) < 3*indexEvery; offset++ {
+		tail = append(tail, stamped(offset))
+	}
+	r, disk := withTail(t, tail...)
+	r = r.reopen(disk)
+	if index := r.active().index; len(index) < 3 {
+		t.Fatalf("the index is %v", index)
+	}
+	r.holds(0, int64(2+len(tail)))
 }
