@@ -26,10 +26,10 @@ import (
 type job struct {
 	address, topic, group string
 	in                    io.Reader
-	out, log              io.Writer
+	out, log              *output
 }
 
-func (j job) print(partition int, value []byte) { fmt.Fprintf(j.out, "%d %s\n", partition, value) }
+func (j job) print(partition int, value []byte) { j.out.println(partition, string(value)) }
 
 type program func(context.Context, job) error
 
@@ -91,6 +91,12 @@ func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.text.Write(p)
+}
+
+func (o *output) println(words ...any) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	fmt.Fprintln(&o.text, words...)
 }
 
 func (o *output) String() string {

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -49,7 +48,7 @@ func franzConsume(ctx context.Context, j job) error {
 	defer client.Close()
 	for ctx.Err() == nil {
 		fetches := client.PollFetches(ctx)
-		fetches.EachError(func(_ string, _ int32, err error) { fmt.Fprintln(j.log, err) })
+		fetches.EachError(func(_ string, _ int32, err error) { j.log.println(err) })
 		fetches.EachRecord(func(r *kgo.Record) { j.print(int(r.Partition), r.Value) })
 	}
 	return nil
@@ -74,7 +73,7 @@ func saramaConsume(ctx context.Context, j job) error {
 	// Consume returns at each rebalance, and when the broker is away.
 	for ctx.Err() == nil {
 		if err := group.Consume(ctx, []string{j.topic}, saramaHandler{j}); err != nil {
-			fmt.Fprintln(j.log, err)
+			j.log.println(err)
 		}
 	}
 	return group.Close()
@@ -109,7 +108,7 @@ func kafkaGoConsume(ctx context.Context, j job) error {
 			err = reader.CommitMessages(ctx, m)
 		}
 		if err != nil {
-			fmt.Fprintln(j.log, err)
+			j.log.println(err)
 		}
 	}
 	return reader.Close()
