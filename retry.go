@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 )
@@ -26,6 +27,10 @@ func (c *Client) retrier(patience time.Duration) *retrier {
 // or the error with which to give up.
 func (r *retrier) wait(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
+		// A first attempt that hung until the deadline is all there is to tell.
+		if r.last == nil && transient(err) && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			r.last = err
+		}
 		return interrupted(ctx, r.last)
 	}
 	if !transient(err) {
