@@ -76,10 +76,13 @@ func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64
 		return 0, err
 	}
 	r := redriver{client: c, to: to, groups: groups, warned: map[[2]string]bool{}}
+	if worth, err := r.worthJoining(ctx, deadLetterTopic); !worth {
+		return 0, err
+	}
 	// One record at a time, so that a failure leaves none sent but uncommitted.
 	err = c.Consume(ctx, redriveGroup, []string{deadLetterTopic}, func(ctx context.Context, letter Message) error {
 		if err := r.send(context.WithoutCancel(ctx), letter); err != nil {
-			return Stop(fmt.Errorf("cannot redrive topic %q partition %d offset %d: %w", letter.Topic, letter.Partition, letter.Offset, err))
+			return Stop(cannotRedrive(letter, err))
 		}
 		return nil
 	}, UntilEnd(), CommitEachRecord())
@@ -97,14 +100,46 @@ type redriver struct {
 	sent   int64
 }
 
-func (r *redriver) send(ctx context.Context, letter Message) error {
-	rec, notes := exhume(letter)
+func cannotRedrive(letter Message, err error) error {
+	return fmt.Errorf("cannot redrive topic %q partition %d offset %d: %w", letter.Topic, letter.Partition, letter.Offset, err)
+}
+
+// worthJoining tries one record of a topic that has never been redriven. To join
+// leaves the group on the topic, and on one named by mistake it would show lag
+// for ever, and hold up the producers of a bounded queue.
+func (r *redriver) worthJoining(ctx context.Context, topic string) (bool, error) {
+	if slices.ContainsFunc(r.groups, func(g GroupSummary) bool { return g.Name == redriveGroup && slices.Contains(g.Topics, topic) }) {
+		return true, nil
+	}
+	for letter, err := range r.client.Read(ctx, topic, UntilEnd(), Limit(1)) {
+		if err != nil {
+			return false, err
+		}
+		_, notes := exhume(letter)
+		if _, err := r.destination(letter, notes); err != nil {
+			return false, cannotRedrive(letter, err)
+		}
+		return true, nil
+	}
+	return false, interrupted(ctx, nil)
+}
+
+func (r *redriver) destination(letter Message, notes map[string]string) (string, error) {
 	name := cmp.Or(r.to, notes[topicHeader])
 	switch name {
 	case "":
-		return public(invalid("it has no %s header, so name the topic to send it to", topicHeader), false)
+		return "", public(invalid("it has no %s header, so name the topic to send it to", topicHeader), false)
 	case letter.Topic:
-		return public(invalid("it would go back to the dead-letter topic itself"), false)
+		return "", public(invalid("it would go back to the dead-letter topic itself"), false)
+	}
+	return name, nil
+}
+
+func (r *redriver) send(ctx context.Context, letter Message) error {
+	rec, notes := exhume(letter)
+	name, err := r.destination(letter, notes)
+	if err != nil {
+		return err
 	}
 	topic, err := r.client.lookUp(ctx, name, true)
 	if err != nil {
