@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -135,7 +136,27 @@ func (b *Broker) groupNames() []string {
 }
 
 func (b *Broker) groupExists(name string) bool {
-	return b.groups[name] != nil && len(b.groups[name].members) > 0 || b.hasCommits(name)
+	return b.hasMembers(name) || b.hasCommits(name)
+}
+
+func (b *Broker) hasMembers(name string) bool {
+	return b.groups[name] != nil && len(b.groups[name].members) > 0
+}
+
+// topicsRead names the topics, damaged ones too, that a group has a member or a
+// commit for. It needs groupsMu.
+func (b *Broker) topicsRead(name string) (topics []string) {
+	if g := b.groups[name]; g != nil {
+		for _, m := range g.members {
+			topics = append(topics, m.spec.Topics...)
+		}
+	}
+	for _, t := range b.Topics() {
+		if b.hasCommitsIn(name, t) {
+			topics = append(topics, t.Name)
+		}
+	}
+	return topics
 }
 
 // admitGroup reports whether a group exists or may be made. It needs groupsMu.
@@ -190,6 +211,18 @@ func (b *Broker) PlanSeek(ctx context.Context, name string, t *Topic, indexes []
 // Seek moves a group's commits, all or none. It voids the partitions' grants
 // first, so that no commit still in flight can undo it.
 func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
+	return b.seek(ctx, name, moves, false)
+}
+
+// ErrHasMembers refuses a change that is only for a group with none.
+var ErrHasMembers = errors.New("the group has members")
+
+// SeekIdle is Seek, or ErrHasMembers.
+func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move) error {
+	return b.seek(ctx, name, moves, true)
+}
+
+func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle bool) error {
 	var entries []Entry
 	var voided []group.Partition
 	for _, m := range moves {
@@ -206,6 +239,10 @@ func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
 	return await(ctx, func(done func(error)) {
 		b.groupsMu.Lock()
 		defer b.groupsMu.Unlock()
+		if onlyIdle && b.hasMembers(name) {
+			done(ErrHasMembers)
+			return
+		}
 		if err := b.admitGroup(name); err != nil {
 			done(err)
 			return
@@ -219,11 +256,22 @@ func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
 
 // DeleteGroup ends a group's members and forgets its commits.
 func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
+	return b.DeleteGroupIf(ctx, name, func([]string, bool) error { return nil })
+}
+
+// DeleteGroupIf is DeleteGroup, unless allow returns an error. That is told the
+// group's topics. No member can join before it returns, so it must neither block
+// nor call the broker.
+func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topics []string, hasMembers bool) error) error {
 	return await(ctx, func(done func(error)) {
 		b.groupsMu.Lock()
 		defer b.groupsMu.Unlock()
 		if !b.groupExists(name) {
 			done(unknownGroup(name))
+			return
+		}
+		if err := allow(b.topicsRead(name), b.hasMembers(name)); err != nil {
+			done(err)
 			return
 		}
 		if g := b.groups[name]; g != nil {

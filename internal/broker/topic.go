@@ -64,7 +64,8 @@ func (t *Topic) Partition(index int32) (*Partition, error) {
 	return partitions[index], nil
 }
 
-func (t *Topic) usable() (*Topic, error) {
+// Usable returns the topic, or its Damage.
+func (t *Topic) Usable() (*Topic, error) {
 	if t.Damage != nil {
 		return nil, *t.Damage
 	}
@@ -77,7 +78,7 @@ func (b *Broker) Topic(name string) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.usable()
+	return t.Usable()
 }
 
 func (b *Broker) anyTopic(name string) (*Topic, error) {
@@ -92,12 +93,13 @@ func (b *Broker) anyTopic(name string) (*Topic, error) {
 	return nil, errcode.New(errcode.UnknownTopic, "topic %q does not exist", name)
 }
 
-// TopicByID finds a topic by its identity.
+// TopicByID finds a topic by its identity. It finds a damaged one too, so that
+// a client's right to its name can be checked before the damage is told.
 func (b *Broker) TopicByID(id uint64) (*Topic, error) {
 	b.topicsMu.RLock()
 	defer b.topicsMu.RUnlock()
 	if t := b.byID[id]; t != nil {
-		return t.usable()
+		return t, nil
 	}
 	return nil, errcode.New(errcode.UnknownTopic, "the topic has been deleted, or made again as another")
 }

@@ -3,9 +3,12 @@ package kafka
 // DeleteGroups. As in Kafka, and unlike `weir group delete`, it spares a group with members.
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
 )
 
 func (c *conn) deleteGroups(req *kmsg.DeleteGroupsRequest) kmsg.Response {
@@ -20,12 +23,9 @@ func (c *conn) deleteIdleGroup(name string) error {
 	if err := c.need(access.Admin); err != nil {
 		return err
 	}
-	view, err := c.Group(name)
-	if err != nil {
-		return err
-	}
-	if len(view.Members) > 0 {
+	err := c.DeleteGroup(name, true)
+	if errors.Is(err, broker.ErrHasMembers) {
 		return refuse(nonEmptyGroup, "group %q has members: stop them first", name)
 	}
-	return c.DeleteGroup(name)
+	return err
 }

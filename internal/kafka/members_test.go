@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
 // consumer is a member of "billing" that reads "orders".
@@ -147,6 +148,23 @@ func TestToolsWaitUntilAGroupIsEmpty(t *testing.T) {
 		equal(t, "position", tool.committed(), -1)
 		equal(t, "delete again", remove(), groupIDNotFound)
 	})
+}
+
+func TestAToolsCommitYieldsToAMemberThatJoinsMeanwhile(t *testing.T) {
+	disk := simfs.New()
+	r := newRig(t, broker.Config{Dir: "/data", FS: disk}, nil)
+	r.topic("orders", set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, 60_000))
+	tool, member := r.dial(), &consumer{client: r.dial()}
+	tool.produce("orders", kafkaBatch(values(10, 1)))
+	stalled, resume := disk.StallSyncs()
+	defer resume()
+	commit := commitRequest("", -1, "orders", 0, 10)
+	tool.send(commit)
+	<-stalled // the commit is waiting for the end to settle
+	member.rebalance(1)
+	resume()
+	equal(t, "commit", receive[*kmsg.OffsetCommitResponse](tool, commit).Topics[0].Partitions[0].ErrorCode, unknownMemberID)
+	equal(t, "position", member.committed(), -1)
 }
 
 func TestMembersLiveByTheirSession(t *testing.T) {

@@ -5,6 +5,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -76,9 +77,6 @@ func (m *member) commit(generation int32, progress []broker.Progress) []error {
 // commitAlone is for tools, and consumers that choose their own partitions. As in
 // Kafka, it is refused while the group has members.
 func (c *conn) commitAlone(group string, progress []broker.Progress) error {
-	if view, err := c.broker.Group(group); err == nil && len(view.Members) > 0 {
-		return refuse(unknownMemberID, "group %q has members, so only they may commit: stop them, or use `weir group seek`", group)
-	}
 	moves := make([]broker.Move, len(progress))
 	for i, p := range progress {
 		if _, _, err := p.Partition.Settled(c.Context()); err != nil {
@@ -86,5 +84,9 @@ func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 		}
 		moves[i] = broker.Move{Partition: p.Partition, From: -1, To: p.Offset}
 	}
-	return c.broker.Seek(context.WithoutCancel(c.Context()), group, moves)
+	err := c.broker.SeekIdle(context.WithoutCancel(c.Context()), group, moves)
+	if errors.Is(err, broker.ErrHasMembers) {
+		return refuse(unknownMemberID, "group %q has members, so only they may commit: stop them, or use `weir group seek`", group)
+	}
+	return err
 }

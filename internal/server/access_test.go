@@ -123,6 +123,7 @@ func accessBatch() record.Batch {
 type accessSite struct {
 	t      *testing.T
 	server *server.Server
+	disk   *simfs.FS
 	file   string
 	orders uint64
 	log    accesstest.Log
@@ -136,11 +137,11 @@ func (s *accessSite) must(err error) {
 }
 
 func newAccessSite(t *testing.T) *accessSite {
-	s := &accessSite{t: t, file: filepath.Join(t.TempDir(), "tokens")}
+	s := &accessSite{t: t, disk: simfs.New(), file: filepath.Join(t.TempDir(), "tokens")}
 	s.must(os.WriteFile(s.file, []byte(`{"version":1}`), 0o600))
 	tokens, err := access.OpenTokens(s.file, s.log.Logger())
 	s.must(err)
-	b, err := broker.Open(broker.Config{Dir: "/data", FS: simfs.New(), Logger: s.log.Logger(), AutoCreate: true})
+	b, err := broker.Open(broker.Config{Dir: "/data", FS: s.disk, Logger: s.log.Logger(), AutoCreate: true})
 	s.must(err)
 	orders, err := b.CreateTopic("orders")
 	s.must(err)
@@ -154,7 +155,7 @@ func newAccessSite(t *testing.T) *accessSite {
 	t.Cleanup(func() {
 		s.server.Close()
 		tokens.Close()
-		s.must(b.Close())
+		s.must(s.server.Broker.Close())
 		if strings.Contains(s.log.String(), "weir_") {
 			t.Errorf("a token reached the log:\n%s", &s.log)
 		}

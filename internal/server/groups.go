@@ -29,17 +29,19 @@ func (p *Peer) Group(name string) (broker.GroupView, error) {
 }
 
 // DeleteGroup deletes a group, if the client administers every topic that it reads.
-func (p *Peer) DeleteGroup(name string) error {
-	view, err := p.Server.Broker.Group(name)
-	if err != nil {
-		return err
-	}
-	for _, topic := range topicsOf(view) {
-		if !p.Pass.Allows(access.Admin, topic) {
-			return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
+// With onlyIdle, one that has members is spared, with broker.ErrHasMembers.
+func (p *Peer) DeleteGroup(name string, onlyIdle bool) error {
+	return p.Server.Broker.DeleteGroupIf(p.storing(), name, func(topics []string, hasMembers bool) error {
+		for _, topic := range topics {
+			if !p.Pass.Allows(access.Admin, topic) {
+				return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
+			}
 		}
-	}
-	return p.Server.Broker.DeleteGroup(p.storing(), name)
+		if onlyIdle && hasMembers {
+			return broker.ErrHasMembers
+		}
+		return nil
+	})
 }
 
 func topicsOf(view broker.GroupView) (topics []string) {
@@ -115,5 +117,5 @@ func (c *conn) seek(_ request, m *wire.Seek) (wire.Message, error) {
 }
 
 func (c *conn) deleteGroup(_ request, m *wire.Name) (wire.Message, error) {
-	return &wire.Empty{}, c.DeleteGroup(m.Name)
+	return &wire.Empty{}, c.DeleteGroup(m.Name, false)
 }

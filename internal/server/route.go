@@ -75,10 +75,13 @@ func waiting[M any, P interface {
 // topic finds a topic that the client has a right to.
 func (c *conn) topic(right access.Right, id uint64) (*broker.Topic, error) {
 	t, err := c.b.TopicByID(id)
+	if err == nil {
+		err = c.Allow(right, t.Name)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return t, c.Allow(right, t.Name)
+	return t.Usable()
 }
 
 // partition finds a partition that the client has a right to.
