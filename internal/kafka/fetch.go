@@ -51,6 +51,12 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 		answers := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
 		for j, from := range t.Partitions {
 			p, err := c.partition(access.Consume, t.Topic, from.Partition)
+			if err == nil {
+				err = c.settleFor(p, from.FetchOffset)
+			}
+			if err != nil {
+				p = nil
+			}
 			answers[j].Default()
 			answers[j].Partition, answers[j].ErrorCode = from.Partition, c.topicCode(err)
 			answers[j].HighWatermark, answers[j].RecordBatches = -1, []byte{}
@@ -63,6 +69,15 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 		f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.FetchWait))
 	}
 	return f.serve(min(int(req.MaxBytes), fetchBytes))
+}
+
+// settleFor waits for what fast mode has acknowledged, if offset is past the end.
+// Told that such an offset is out of range, a client would jump elsewhere.
+func (c *conn) settleFor(p *broker.Partition, offset int64) (err error) {
+	if _, end := p.Range(); offset > end {
+		_, _, err = p.Settled(c.Context())
+	}
+	return err
 }
 
 func (f *fetch) serve(limit int) error {

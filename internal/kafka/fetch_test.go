@@ -134,3 +134,15 @@ func TestStalledConsumersAreBounded(t *testing.T) {
 	records, _ := decode(t, c.fetch("large", 0, 1000).RecordBatches)
 	equal(t, "a record that needs the budget", len(records[0].Value), 1<<20)
 }
+
+func TestAnAcknowledgedOffsetIsInRange(t *testing.T) {
+	r := newRig(t, broker.Config{}, nil)
+	r.topic("orders", set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, 60_000))
+	c := r.dial()
+	c.produce("orders", kafkaBatch(values(10, 1)))
+	got := c.fetch("orders", c.produce("orders", kafkaBatch(values(2, 1))).BaseOffset, 1<<20)
+	equal(t, "code", got.ErrorCode, 0)
+	records, _ := decode(t, got.RecordBatches)
+	equal(t, "records", len(records), 2)
+	equal(t, "past all that was acknowledged", c.fetch("orders", 13, 1<<20).ErrorCode, offsetOutOfRange)
+}
