@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -27,6 +28,9 @@ func (l *Log) syncer() {
 		}
 		l.awaitInterval()
 		l.env.syncs <- struct{}{}
+		// The fsync will hold this thread. First let the goroutines that are ready
+		// send the last group's replies, and add what they have read to this one.
+		runtime.Gosched()
 		l.write()
 		err := l.sync(false)
 		<-l.env.syncs

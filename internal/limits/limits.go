@@ -23,7 +23,7 @@ const (
 	FetchBytes    = 16 << 20                   // per fetch, beyond its first batch
 	UnsentBytes   = 256 << 10                  // queued in the kernel for one client, on Linux
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
-	Syncs         = 64                         // fsyncs under way at once
+	Syncs         = 16                         // fsyncs under way at once; groups grow while the others wait their turn
 
 	Scrapes            = 4  // of /metrics, under way at once
 	MetricsConnections = 64 // to the metrics address
