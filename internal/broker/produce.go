@@ -56,10 +56,10 @@ func (b *Broker) AwaitRoom(ctx context.Context, p *Partition, count int64) error
 		case <-ctx.Done():
 		}
 	}
-	const full = "topic full: partition %d of %q holds its capacity of %d records, "
+	const full = "topic full: partition %d of %q has no room for this batch within its capacity of %d records, "
 	capacity := p.Topic.Settings().Capacity
 	if group, _ := b.offsets.slowest(p); group != "" {
-		return errcode.New(errcode.TopicFull, full+"and group %q has yet to read them", p.Index, p.Topic.Name, capacity, group)
+		return errcode.New(errcode.TopicFull, full+"and group %q is the furthest behind", p.Index, p.Topic.Name, capacity, group)
 	}
 	return errcode.New(errcode.TopicFull, full+"and no group has read it", p.Index, p.Topic.Name, capacity)
 }
