@@ -53,6 +53,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err := r.inWorkDir(ctx, root, steps, commandLine(append([]string{"go", "run", "-C", "evaluation", "./cmd/compare"}, args...))); err != nil {
 		return err
 	}
+	r.run.Finish()
 	r.run.Verdicts = r.run.Judge()
 	if o.out != "" {
 		err = result.Write(o.out, r.run)

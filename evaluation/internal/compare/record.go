@@ -27,5 +27,6 @@ func record(ctx context.Context, root string, args []string, stderr io.Writer) e
 		return errors.Join(fmt.Errorf("%s printed no JSON, so nothing was saved", filepath.Base(args[1])), err)
 	}
 	file.Result = out
+	file.Finish()
 	return errors.Join(err, result.Write(args[0], file))
 }

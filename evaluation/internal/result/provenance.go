@@ -20,6 +20,29 @@ type Provenance struct {
 	Commit   string `json:"commit"`
 	Date     string `json:"date"`
 	Hardware string `json:"hardware"`
+
+	ticks, stolen int64 // when the run began
+}
+
+// Finish adds to the hardware how much of it a virtual machine's host withheld
+// during the run, since that bounds what the figures are worth.
+func (p *Provenance) Finish() {
+	if ticks, stolen := cpuTicks(); ticks > p.ticks {
+		p.Hardware += fmt.Sprintf(", %d%% of CPU time stolen by the host", 100*(stolen-p.stolen)/(ticks-p.ticks))
+	}
+}
+
+// cpuTicks reads the first line of /proc/stat, whose eighth figure is steal. Without it both are 0.
+func cpuTicks() (all, stolen int64) {
+	stat, _ := os.ReadFile("/proc/stat")
+	var t [8]int64
+	if _, err := fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d %d", &t[0], &t[1], &t[2], &t[3], &t[4], &t[5], &t[6], &t[7]); err != nil {
+		return 0, 0
+	}
+	for _, n := range t {
+		all += n
+	}
+	return all, t[7]
 }
 
 // Describe gives the provenance of a command that keeps its data under dir.
@@ -31,7 +54,9 @@ func Describe(command, dir, root string, sources ...string) Provenance {
 	} else if output(root, "git", append([]string{"status", "--porcelain", "--"}, sources...)...) != "" {
 		commit += "-modified"
 	}
-	return Provenance{Command: command, Commit: commit, Date: time.Now().UTC().Format(time.DateOnly), Hardware: hardware(dir)}
+	p := Provenance{Command: command, Commit: commit, Date: time.Now().UTC().Format(time.DateOnly), Hardware: hardware(dir)}
+	p.ticks, p.stolen = cpuTicks()
+	return p
 }
 
 // Root finds the clone that holds the working directory.
