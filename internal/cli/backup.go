@@ -26,7 +26,7 @@ func newBackupCommand() *cobra.Command {
 to stdout. Producers and consumers carry on meanwhile.
 
 FILE is replaced only once the new archive is whole and on the disk. If the
-broker has damage, all that is intact is saved as FILE.damaged, and the exit
+broker has damage, all that it can serve is saved as FILE.damaged, and the exit
 code is 1.`,
 		Example: `  weir backup weir.tar
   weir backup - | gzip > weir.tar.gz`,
