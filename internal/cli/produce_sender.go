@@ -100,7 +100,7 @@ func (s *sender) report(readErr, flushErr error) error {
 		if s.ackedLater > 0 {
 			count += ", and " + formatCount(s.ackedLater) + " after it"
 		}
-		if errors.Is(s.failure, weir.ErrOutcomeUnknown) {
+		if errors.Is(flushErr, weir.ErrOutcomeUnknown) { // it speaks for every chunk
 			count += "; it and some that follow may or may not be stored"
 		}
 		return fmt.Errorf("%w\n%s", s.failure, count)
@@ -164,8 +164,7 @@ func (s *sender) sendFile(ctx context.Context, name string, in io.Reader) error 
 	for sendErr == nil {
 		rec, err := records.next()
 		if err == nil {
-			rec.Key, rec.Value, rec.Partition = s.keep(rec.Key), s.keep(rec.Value), s.partition
-			s.chunk, s.lines = append(s.chunk, rec), append(s.lines, records.line)
+			s.add(rec, records.line)
 		}
 		if sendErr == nil && (err != nil || len(s.chunk) == chunkRecords) {
 			sendErr = s.sendChunk(ctx, name)
@@ -186,6 +185,16 @@ func inputError(name string, line int, err error) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return fmt.Errorf("%s, line %d: %w", name, line, err)
+}
+
+// add puts a record in the chunk, which outlasts the reader's hold on its bytes.
+func (s *sender) add(rec weir.Record, line int) {
+	rec.Key, rec.Value, rec.Partition = s.keep(rec.Key), s.keep(rec.Value), s.partition
+	rec.Headers = slices.Clone(rec.Headers) // those of -H are shared
+	for i, h := range rec.Headers {
+		rec.Headers[i].Value = s.keep(h.Value)
+	}
+	s.chunk, s.lines = append(s.chunk, rec), append(s.lines, line)
 }
 
 // keep copies b out of the reader's buffer. Null stays null, and empty empty.
