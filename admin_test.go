@@ -164,3 +164,19 @@ func TestBackupReportsItsWriter(t *testing.T) {
 	r.ok(reader.Close())
 	wantErr(t, r.Backup(r.ctx, writer), io.ErrClosedPipe)
 }
+
+func TestARedrivenRecordThatMayBeStoredIsNotCalledRejected(t *testing.T) {
+	r := newRig(t)
+	r.create("t", weir.Durability("fast"))
+	r.put("dead", numbered(0, 1))
+	produces := r.proxy.count(wire.TypeProduce)
+	r.proxy.setTap(func(frame wire.Type, body []byte) {
+		if frame == wire.TypeOffsets && r.proxy.count(wire.TypeProduce) > produces {
+			body[0]++ // the wait for the disk now names no topic, and is refused
+		}
+	})
+	_, err := r.Redrive(r.ctx, "dead", "t")
+	r.proxy.setTap(nil)
+	equal(t, "sent back", r.numbers("t"), span(0, 1))
+	wantErr(t, err, weir.ErrOutcomeUnknown)
+}

@@ -17,8 +17,8 @@ import (
 // DefaultAddr is where `weir serve` listens unless told otherwise.
 const DefaultAddr = "127.0.0.1:7420"
 
-// Forever, given to [RetryFor], leaves only a call's context to end it.
-const Forever time.Duration = math.MaxInt64
+// forever is the patience of a call that only its context ends.
+const forever time.Duration = math.MaxInt64
 
 // closeGrace is how long Close lets buffered records finish.
 const closeGrace = 5 * time.Second
@@ -88,7 +88,7 @@ func Dial(ctx context.Context, addr string, opts ...DialOption) (*Client, error)
 		c.name = defaultName()
 	}
 	retry := c.retrier(c.retryFor)
-	retry.quiet = c.retryFor != Forever // the error will say it all
+	retry.quiet = c.retryFor != forever // the error will say it all
 	l, err := c.dialPatiently(ctx, retry)
 	if err != nil {
 		return nil, public(err, false)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -41,7 +42,7 @@ func TestDialWaitsForTheBroker(t *testing.T) {
 	wantText(t, err, r.proxy.addr())
 
 	result := background(func() error {
-		c, err := weir.Dial(r.ctx, r.proxy.addr(), weir.RetryFor(weir.Forever), weir.Logger(r.log.Logger()))
+		c, err := weir.Dial(r.ctx, r.proxy.addr(), weir.RetryFor(math.MaxInt64), weir.Logger(r.log.Logger()))
 		if err != nil {
 			return err
 		}
@@ -79,7 +80,7 @@ func TestDialGivesUpAtOnceOnWhatCannotMend(t *testing.T) {
 		{secure, weir.TLS(nil), "TLS"},
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), patience/4)
-		_, err := weir.Dial(ctx, c.addr, c.opt, weir.RetryFor(weir.Forever))
+		_, err := weir.Dial(ctx, c.addr, c.opt, weir.RetryFor(math.MaxInt64))
 		if ctx.Err() != nil {
 			t.Errorf("it kept trying: %v", err)
 		}
@@ -142,7 +143,7 @@ func TestCloseFlushes(t *testing.T) {
 func TestCloseDoesNotHangOnAFrozenBroker(t *testing.T) {
 	r := newRig(t)
 	proxy := startProxy(t, r.addr)
-	c, err := weir.Dial(r.ctx, proxy.addr(), weir.RetryFor(weir.Forever), weir.Logger(quiet))
+	c, err := weir.Dial(r.ctx, proxy.addr(), weir.RetryFor(math.MaxInt64), weir.Logger(quiet))
 	r.ok(err)
 	_, err = c.Produce(r.ctx, "t", numbered(0, 1)...)
 	r.ok(err)

@@ -15,6 +15,10 @@ import (
 // time, and a record is committed only after handler has returned nil for it.
 // After a crash some are delivered again, so handler should be idempotent.
 //
+// By default each batch is committed while the next is handled. A crash usually
+// repeats the batch in hand; the handler never gets twice [BatchSize] ahead of the
+// commits being sent. See [CommitEachRecord] and [CommitEvery].
+//
 // A record that fails is logged and tried again after a pause, while other
 // partitions go on: see [Attempts], [Backoff], [Outage] and [Stop].
 //

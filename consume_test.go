@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +20,9 @@ func eachStrategy(t *testing.T, test func(t *testing.T, r *rig, strategy weir.Op
 	t.Helper()
 	t.Parallel()
 	for name, strategy := range map[string]weir.Option{
-		"batch": weir.CommitEachBatch(), "record": weir.CommitEachRecord(), "timer": weir.CommitEvery(10 * time.Millisecond),
+		"batch":  weir.Attempts(0), // an option that changes nothing
+		"record": weir.CommitEachRecord(),
+		"timer":  weir.CommitEvery(10 * time.Millisecond),
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newRig(t), strategy) })
 	}
@@ -254,4 +257,18 @@ func TestALastCommitThatFailsIsReported(t *testing.T) {
 	}, weir.Limit(1))
 	wantErr(t, err, weir.ErrOutcomeUnknown, weir.ErrUnavailable)
 	equal(t, "the next run", r.drain("t"), span(0, 5))
+}
+
+func TestAHandlerThatEndsItsGoroutineEndsConsume(t *testing.T) {
+	r := newRig(t)
+	r.put("t", numbered(0, 10))
+	var calls atomic.Int64
+	err := r.Consume(r.ctx, "g", []string{"t"}, func(_ context.Context, m weir.Message) error {
+		if m.Offset == 4 && calls.Add(1) == 1 {
+			runtime.Goexit() // as t.Fatal does
+		}
+		return nil
+	}, weir.UntilEnd())
+	wantText(t, err, "Goexit")
+	equal(t, "committed", []int{r.committed()}, []int{4})
 }

@@ -155,7 +155,7 @@ func (r *redriver) send(ctx context.Context, letter Message) error {
 		return err
 	}
 	r.sent++
-	return r.client.awaitDisk(ctx, topic)
+	return public(r.client.awaitDisk(ctx, topic), true) // it is stored, but perhaps not for good
 }
 
 func (r *redriver) warn(topic, failedGroup string) {

@@ -110,7 +110,7 @@ func (m *member) run(ctx context.Context, retry *retrier) (finished bool, err er
 		helpers.Go(func() { m.watchOthers(feeding) })
 	}
 	for range m.concurrency {
-		workers.Go(func() { (&worker{member: m}).run(feeding) })
+		workers.Go(func() { m.work(feeding) })
 	}
 	idle := make(chan struct{})
 	helpers.Go(func() { workers.Wait(); close(idle) })

@@ -72,7 +72,7 @@ func (o *options) patience(c *Client) time.Duration {
 	if o.untilEnd {
 		return c.retryFor
 	}
-	return Forever
+	return forever
 }
 
 func require(ok bool, format string, args ...any) error {
@@ -166,16 +166,6 @@ func Partition(p int) Option {
 	return option(func(o *options) error {
 		o.partition = &p
 		return require(!o.group, "a member of a group cannot choose its partition: the broker assigns them")
-	})
-}
-
-// CommitEachBatch commits after each batch, without waiting for the disk. It is
-// the default. A crash usually repeats the batch in hand; the handler never gets
-// twice [BatchSize] ahead of the commits being sent.
-func CommitEachBatch() Option {
-	return groupOption("CommitEachBatch", func(o *options) error {
-		o.commitEachRecord, o.commitEvery = false, 0
-		return nil
 	})
 }
 

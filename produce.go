@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -77,7 +78,9 @@ func (c *Client) ProduceAsync(ctx context.Context, topic string, done func([]Pos
 }
 
 // Flush waits for all earlier calls of [Client.ProduceAsync] and their
-// callbacks. It returns the first of their failures since the last Flush.
+// callbacks. It returns the first of their failures since the last Flush, as
+// [ErrOutcomeUnknown] if any of them is. A failure goes to one Flush only, so
+// goroutines that share a client should each rely on their callbacks.
 func (c *Client) Flush(ctx context.Context) error {
 	if err := c.producer.drain(ctx); err != nil {
 		return public(err, true)
@@ -242,8 +245,8 @@ func (p *producer) report() {
 		p.announce()
 		for ready = ready[:0]; p.firstAsync != nil && p.firstAsync.left == 0; p.firstAsync = p.firstAsync.next {
 			k := p.firstAsync
-			if ready = append(ready, k); p.failure == nil {
-				p.failure = public(k.err, k.unknown)
+			if ready = append(ready, k); k.err != nil {
+				p.failure = public(cmp.Or(p.failure, k.err), k.unknown)
 			}
 		}
 		if p.firstAsync == nil {

@@ -326,3 +326,20 @@ func TestAProducerFollowsItsTopic(t *testing.T) {
 	}
 	wantText(t, r.log, "deleted and made again")
 }
+
+func TestFlushIsInDoubtIfAnyCallIs(t *testing.T) {
+	r := newRig(t, weir.RetryFor(100*time.Millisecond))
+	r.put("t", numbered(0, 1))
+	r.disk.SetCapacity(r.disk.Used())
+	first := make(chan error, 1)
+	r.ok(r.ProduceAsync(r.ctx, "t", func(_ []weir.Position, err error) { first <- err }, weir.Record{Value: make([]byte, 1<<20)}))
+	wantErr(t, receive(r, first), weir.ErrRejected, weir.ErrDiskFull)
+	r.disk.SetCapacity(1 << 40)
+
+	r.proxy.dropReplies(true)
+	sent := r.proxy.count(wire.TypeProduce)
+	r.ok(r.ProduceAsync(r.ctx, "t", nil, numbered(1, 2)...))
+	r.until("it is sent", func() bool { return r.proxy.count(wire.TypeProduce) > sent })
+	r.stop()
+	wantErr(t, r.Flush(r.ctx), weir.ErrOutcomeUnknown, weir.ErrDiskFull)
+}

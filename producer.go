@@ -41,7 +41,7 @@ type producer struct {
 	closed    bool
 
 	buffered int           // bytes
-	changed  chan struct{} // closed when buffered or reported changes; nil if nobody waits
+	changed  chan struct{} // closed when buffered or reported changes, or requests reaches 0; nil if nobody waits
 
 	firstAsync         *call // those not yet reported, in order
 	lastAsync          **call
@@ -69,10 +69,14 @@ func startProducer(c *Client) *producer {
 	return p
 }
 
-// stop fails what is left. The link is closed by now, so nothing is flying.
+// stop fails what is left. The link is closed by now, so only a caller that was
+// about to write can have a request out, and that write fails at once.
 func (p *producer) stop() error {
 	<-p.senderDone
 	p.mu.Lock()
+	for p.requests > 0 {
+		_ = p.await(context.Background()) // only a context could fail it
+	}
 	p.closed = true
 	for _, t := range p.topics {
 		p.fail(t, ErrClosed)
@@ -112,7 +116,7 @@ func (p *producer) wakeIfNeeded() {
 // run is the sender.
 func (p *producer) run(ctx context.Context) {
 	defer close(p.senderDone)
-	retry := p.client.retrier(Forever) // each batch has its own deadline
+	retry := p.client.retrier(forever) // each batch has its own deadline
 	for ctx.Err() == nil {
 		worked, err := p.step(ctx)
 		switch {
@@ -258,7 +262,9 @@ func (p *producer) answered(r *request, err error) {
 	clear(r.body.Batches)
 	r.batches, r.body.Batches = r.batches[:0], r.body.Batches[:0]
 	p.spare = append(p.spare, r)
-	p.requests--
+	if p.requests--; p.requests == 0 {
+		p.announce()
+	}
 	p.wakeIfNeeded()
 }
 

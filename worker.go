@@ -32,6 +32,19 @@ type worker struct {
 	timer    *time.Timer
 }
 
+// work runs a worker. One that is ended by its handler, as by t.Fatal, would leave
+// its partition busy for good.
+func (m *member) work(feeding context.Context) {
+	returned := false
+	defer func() {
+		if !returned {
+			m.stop(errors.New("a handler ended its goroutine with runtime.Goexit"))
+		}
+	}()
+	(&worker{member: m}).run(feeding)
+	returned = true
+}
+
 // run works until the feed ends, which it does with feeding.
 func (w *worker) run(feeding context.Context) {
 	w.timer = time.AfterFunc(longestTurn, func() { w.overtime.Store(true) })

@@ -40,12 +40,12 @@ type MemberConfig struct {
 
 // Options are the client's options for c.
 func (c MemberConfig) Options() []weir.Option {
-	options := []weir.Option{weir.CommitEachBatch()}
+	var options []weir.Option
 	switch c.Commit {
 	case OnTimer:
-		options[0] = weir.CommitEvery(c.Timer)
+		options = append(options, weir.CommitEvery(c.Timer))
 	case EachRecord:
-		options[0] = weir.CommitEachRecord()
+		options = append(options, weir.CommitEachRecord())
 	case EachBatch:
 	}
 	if c.Session > 0 {
