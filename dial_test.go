@@ -15,7 +15,7 @@ func TestDialNamesAPortThatIsSilentUntilTheDeadline(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
+	defer func() { _ = listener.Close() }() // it has accepted nothing
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
 	_, err = weir.Dial(ctx, listener.Addr().String())
