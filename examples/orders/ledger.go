@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/gofrs/flock"
 )
@@ -49,6 +50,11 @@ func (l *ledger) charge(orders []order) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
+	if l.read == 0 { // the file may be new, and its name is only as durable as its directory
+		if err := syncDir(filepath.Dir(l.path)); err != nil {
+			return err
+		}
+	}
 	if err := l.catchUp(f); err != nil {
 		return err
 	}
@@ -65,6 +71,17 @@ func (l *ledger) charge(orders []order) (err error) {
 		return err
 	}
 	return f.Sync()
+}
+
+func syncDir(path string) error {
+	if runtime.GOOS == "windows" { // where os.Open gives a directory that cannot be flushed
+		return nil
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // catchUp reads what has been entered since the last charge, and cuts off any
