@@ -37,6 +37,11 @@ func (l *Ledger) auditRecords(i int, log Log) {
 	if log.End < p.readEnd {
 		l.violate(Lost, "partition %d was read up to offset %d and now ends at %d", i, p.readEnd, log.End)
 	}
+	if log.Start > p.audited {
+		for _, s := range l.sent {
+			p.blind[s.producer] = true
+		}
+	}
 	next := log.Start
 	for _, r := range log.Records {
 		if r.Offset != next {
@@ -49,11 +54,17 @@ func (l *Ledger) auditRecords(i int, log Log) {
 		switch s := &l.sent[r.ID]; {
 		case s.stored:
 			l.verdict.Duplicated++
+		case slices.ContainsFunc(p.unseen, func(u unseen) bool { return u.producer == s.producer && u.from <= r.ID && r.ID < u.to }):
+			s.stored = true
+			l.verdict.Duplicated++
 		case r.ID < p.newest[s.producer]:
 			s.stored = true
 			l.violate(Reordered, "partition %d offset %d holds record %d, behind its producer's later record %d", i, r.Offset, r.ID, p.newest[s.producer])
 		default:
-			s.stored, p.newest[s.producer] = true, r.ID
+			if p.blind[s.producer] {
+				p.unseen = append(p.unseen, unseen{s.producer, p.newest[s.producer], r.ID})
+			}
+			s.stored, p.newest[s.producer], p.blind[s.producer] = true, r.ID, false
 		}
 	}
 	if next != log.End {

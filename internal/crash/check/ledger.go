@@ -92,7 +92,16 @@ type partition struct {
 	start     int64
 	audited   int64          // audits have gone through all below this offset
 	newest    map[int]uint64 // each producer's highest ID below audited
-	recovered map[int]int64  // the end of the log after each crash
+	blind     map[int]bool   // offsets have expired unaudited since that producer's newest
+	unseen    []unseen
+	recovered map[int]int64 // the end of the log after each crash
+}
+
+// unseen is a producer's IDs, from up to to, that may have been stored at offsets
+// which expired before any audit: a later copy of one is no proof of reordering.
+type unseen struct {
+	producer int
+	from, to uint64
 }
 
 // NewLedger returns an empty ledger.
@@ -100,7 +109,7 @@ func NewLedger(promises Promises) *Ledger {
 	l := &Ledger{promises: promises, reported: map[string]bool{}, verdict: Verdict{Violations: map[Kind]int{}}}
 	for range promises.Partitions {
 		l.partitions = append(l.partitions, &partition{
-			read: map[int64]uint64{}, handled: map[int64]bool{}, newest: map[int]uint64{}, recovered: map[int]int64{},
+			read: map[int64]uint64{}, handled: map[int64]bool{}, newest: map[int]uint64{}, blind: map[int]bool{}, recovered: map[int]int64{},
 		})
 	}
 	return l

@@ -69,6 +69,15 @@ func TestViolations(t *testing.T) {
 			first, second := send(l), send(l)
 			crash(l, holding(0, 0, 0, 1, 2, 3, second, first))
 		}},
+		"a batch is stored again after its first record expired unseen": {promises: Promises{Capacity: 2}, then: func(l *Ledger) {
+			a, b, c := send(l), send(l), send(l)
+			crash(l, holding(5, 0, b, c))
+			l.Audit(holding(6, 0, c, a))
+		}},
+		"reordered in a ring, after what expired unseen": {promises: Promises{Capacity: 3}, want: found{Reordered: 1}, then: func(l *Ledger) {
+			a, b, c := send(l), send(l), send(l)
+			crash(l, holding(4, 0, a, c, b))
+		}},
 		"invented": {want: found{NeverSent: 1}, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 1, 2, 3, 99)) }},
 		"altered": {want: found{Altered: 1}, then: func(l *Ledger) {
 			logs := holding(0, 0, 0, 1, 2, 3)
