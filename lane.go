@@ -52,6 +52,9 @@ func newOutbox(topic topicMeta) *outbox {
 	if s.Capacity > 0 {
 		t.maxCount = int(min(s.Capacity, math.MaxInt32))
 	}
+	if s.Rejects() { // a batch waits for room for all of it, and must not need the topic empty
+		t.maxCount = max(1, t.maxCount/8)
+	}
 	t.grow(int(s.Partitions))
 	t.turn = rand.N(len(t.lanes)) //nolint:gosec // so that short-lived producers spread out too
 	return t

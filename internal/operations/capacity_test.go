@@ -133,3 +133,14 @@ func TestFullTopicNamesTheSlowestGroup(t *testing.T) {
 	s.produce("queue", 10, 10, 5)
 	s.holds("queue", 10, 20)
 }
+
+// A batch is stored whole or not at all, so one as large as the topic would need it empty.
+func TestBatchingDoesNotWasteTheCapacity(t *testing.T) {
+	s := start(t, broker.Config{})
+	s.create("queue", weir.Capacity(80), weir.WhenFull("reject"))
+	s.produce("queue", 0, 1, 5)
+	_, err := s.dial(weir.RetryFor(time.Second)).Produce(s.ctx, "queue", numbered(1, 80, 5)...)
+	if _, end := s.extent("queue"); !errors.Is(err, weir.ErrTopicFull) || end <= 70 {
+		t.Errorf("the topic took %d records, and then: %v", end, err)
+	}
+}
