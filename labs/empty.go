@@ -11,6 +11,13 @@ import (
 	"strings"
 )
 
+// stub panics on a goroutine of its own. On the caller's, which may hold a lock,
+// the test's clean-up would run first and wait for that lock for ever.
+const stub = `{
+go panic(%q) // replace both lines
+select {}
+}`
+
 // empty replaces the bodies of the named functions with a panic, and keeps their
 // comments. A method is named Type.Method.
 func empty(name string, source []byte, functions []string, handout string) ([]byte, error) {
@@ -26,7 +33,7 @@ func empty(name string, source []byte, functions []string, handout string) ([]by
 	for _, decl := range slices.Backward(file.Decls) {
 		if f, ok := decl.(*ast.FuncDecl); ok && slices.Contains(missing, funcName(f)) {
 			missing = slices.DeleteFunc(missing, func(n string) bool { return n == funcName(f) })
-			replace(f.Body, fmt.Sprintf("{\npanic(%q)\n}", "write "+funcName(f)+": see "+handout))
+			replace(f.Body, fmt.Sprintf(stub, "write "+funcName(f)+": see "+handout))
 			f.Body = nil
 		}
 		ast.Inspect(decl, func(n ast.Node) bool {
