@@ -56,12 +56,39 @@ func CheckFormat(fsys vfs.FS, dir string) error {
 	return err
 }
 
+// HoldsLogs recognises a data directory that has lost its format file.
+func HoldsLogs(fsys vfs.FS, dir string) bool {
+	names, _ := fsys.List(dir) // with an error there are none
+	topics, _ := fsys.List(filepath.Join(dir, TopicsName))
+	return slices.Contains(names, OffsetsName) || slices.ContainsFunc(topics, func(entry string) bool {
+		_, _, _, ok := ParseTopicDir(entry)
+		return ok
+	})
+}
+
+// checkOurs keeps a mistyped path from costing someone a file of a name that Weir uses.
+func checkOurs(fsys vfs.FS, dir string) error {
+	switch err := CheckFormat(fsys, dir); {
+	case errors.Is(err, envelope.ErrNewer):
+		return fmt.Errorf("data directory %s was %w", dir, err)
+	case err == nil, errors.Is(err, fs.ErrPermission), HoldsLogs(fsys, dir):
+		return nil
+	}
+	names, _ := fsys.List(dir) // it may not exist yet, and the lock meets any other error
+	for _, name := range []string{FormatName, TopicsName, reserveName} {
+		if slices.Contains(names, name) && !slices.Contains(names, RestoringName) {
+			return fmt.Errorf("%s is not Weir's, and Weir needs that name: give it a data directory of its own", filepath.Join(dir, name))
+		}
+	}
+	return nil
+}
+
 func lockDir(fsys vfs.FS, dir string) (io.Closer, error) {
 	if dir == "" {
 		return nil, errors.New("no data directory was given")
 	}
-	if err := CheckFormat(fsys, dir); errors.Is(err, envelope.ErrNewer) {
-		return nil, fmt.Errorf("data directory %s was %w", dir, err)
+	if err := checkOurs(fsys, dir); err != nil {
+		return nil, err
 	}
 	err := vfs.MkdirAll(fsys, filepath.Clean(dir))
 	var lock io.Closer

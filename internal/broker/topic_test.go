@@ -62,6 +62,25 @@ func TestNewerDirectoryIsRefusedUntouched(t *testing.T) {
 	}
 }
 
+func TestAStrangersFilesAreNotTakenOver(t *testing.T) {
+	for _, name := range []string{FormatName, reserveName, TopicsName} {
+		disk := simfs.New()
+		succeeds(t, errors.Join(disk.Mkdir("/data"), vfs.WriteFile(disk, "/data/"+name, []byte("mine"))))
+		b, err := Open(benchConfig(disk))
+		if err == nil {
+			succeeds(t, b.Close())
+		}
+		kept, _ := vfs.ReadFile(disk, "/data/"+name)
+		if err == nil || !strings.Contains(err.Error(), "is not Weir's") || string(kept) != "mine" || len(disk.Files("/data")) != 1 {
+			t.Errorf("%s: got %v, and %d files, with %d bytes in that one", name, err, len(disk.Files("/data")), len(kept))
+		}
+	}
+	// Files under other names, such as tokens or a certificate, are no obstacle.
+	disk := simfs.New()
+	succeeds(t, errors.Join(disk.Mkdir("/data"), vfs.WriteFile(disk, "/data/tokens", nil)))
+	newBench(t, disk).topic("t", 1)
+}
+
 func TestLostTopicsDirectoryDoesNotCostTheCommits(t *testing.T) {
 	b := newBench(t, simfs.New())
 	b.topic("t", 1)

@@ -28,16 +28,10 @@ func checkIsDataDir(fsys vfs.FS, dir string) error {
 		return fmt.Errorf("data directory %s: %w", dir, broker.ErrRestoring)
 	case errors.Is(err, envelope.ErrNewer):
 		return fmt.Errorf("data directory %s was %w", dir, err)
-	case err == nil || slices.Contains(names, broker.OffsetsName):
+	case err == nil || broker.HoldsLogs(fsys, dir):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
 		return err
-	}
-	entries, _ := fsys.List(filepath.Join(dir, broker.TopicsName)) // with an error there are none
-	for _, entry := range entries {
-		if _, _, _, ok := broker.ParseTopicDir(entry); ok {
-			return nil
-		}
 	}
 	return fmt.Errorf("%s is not a Weir data directory: name the one that `weir serve --data` was given", dir)
 }
