@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"cmp"
+	"encoding/binary"
 	"errors"
 	"strings"
 
@@ -35,14 +37,16 @@ func encodeIndex(size int64, index []Mark) []byte {
 
 // DecodeIndex returns the size of an index file's segment, and its marks.
 func DecodeIndex(file []byte) (size int64, index []Mark, err error) {
-	fields, err := envelope.OpenInts(indexMagic, file, 4)
-	if err != nil {
-		return 0, nil, err
+	payload, err := envelope.Open(indexMagic, file)
+	if err != nil || len(payload) < 4*8 {
+		return 0, nil, cmp.Or(err, envelope.ErrDamaged)
 	}
-	for f := fields[1:]; len(f) >= 3; f = f[3:] {
-		index = append(index, Mark{f[0], f[1], f[2]})
+	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(payload[8*i:])) }
+	index = make([]Mark, (len(payload)/8-1)/3)
+	for i := range index {
+		index[i] = Mark{field(3*i + 1), field(3*i + 2), field(3*i + 3)}
 	}
-	return fields[0], index, nil
+	return field(0), index, nil
 }
 
 // extend adds at to an index, if it is far enough from the last entry.
@@ -82,7 +86,9 @@ func (l *Log) saveIndex(s *segment, index []Mark) {
 // loadIndex reads the index of a sealed segment that ends at limit. It returns
 // nil for one that cannot be trusted, whatever the reason.
 func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
-	data, err := vfs.ReadFile(l.env.FS, IndexPath(s.path))
+	piece, _ := pieces.Get().(*[pieceBytes]byte) // holds the index of a segment of the default size
+	defer pieces.Put(piece)
+	data, err := vfs.AppendFile(piece[:0], l.env.FS, IndexPath(s.path))
 	if err != nil {
 		return nil
 	}

@@ -3,6 +3,7 @@
 package vfs
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -71,13 +72,17 @@ func Unsure(err error) error {
 const TempSuffix = ".new"
 
 // ReadFile returns the contents of a small file.
-func ReadFile(fsys FS, path string) ([]byte, error) {
+func ReadFile(fsys FS, path string) ([]byte, error) { return AppendFile(nil, fsys, path) }
+
+// AppendFile is ReadFile into the room at the end of buf.
+func AppendFile(buf []byte, fsys FS, path string) ([]byte, error) {
 	f, err := fsys.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.NewSectionReader(f, 0, 1<<62))
-	return data, errors.Join(err, f.Close())
+	data := bytes.NewBuffer(buf)
+	_, err = data.ReadFrom(io.NewSectionReader(f, 0, 1<<62))
+	return data.Bytes(), errors.Join(err, f.Close())
 }
 
 // WriteFile makes a file with durable contents. Its name is not yet durable.
