@@ -13,8 +13,9 @@ import (
 // is open while it has users, of which the writer is one, and then until
 // limits.OpenSegments others have gone idle after it.
 type cache struct {
-	mu   sync.Mutex
-	idle []*segment // open with no users, least recently used first
+	mu    sync.Mutex
+	idle  []*segment // open with no users, least recently used first
+	spare []Mark     // the index of the last one closed, as room for the next one loaded
 }
 
 var errForgotten = errors.New("the segment is gone")
@@ -92,13 +93,14 @@ func (c *cache) forget(s *segment) error {
 
 func (c *cache) closeAndUnlock(s *segment) error {
 	f := s.file
-	s.file, s.index = nil, nil
+	s.file, s.index, c.spare = nil, nil, s.index
 	c.wake(s)
 	c.mu.Unlock()
 	return f.Close()
 }
 
-// index returns a segment's index, or nil if it is not loaded. Entries never change once added.
+// index returns a segment's index, or nil if it is not loaded. Its entries stay
+// as they are for as long as the caller uses the segment.
 func (c *cache) index(s *segment) []Mark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,4 +111,11 @@ func (c *cache) setIndex(s *segment, index []Mark) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.index = index
+}
+
+func (c *cache) takeSpare() (room []Mark) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	room, c.spare = c.spare, nil
+	return room
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/weirmq/weir/internal/envelope"
@@ -35,14 +36,15 @@ func encodeIndex(size int64, index []Mark) []byte {
 	return envelope.SealInts(indexMagic, fields...)
 }
 
-// DecodeIndex returns the size of an index file's segment, and its marks.
-func DecodeIndex(file []byte) (size int64, index []Mark, err error) {
+// DecodeIndex returns the size of an index file's segment, and its marks, in room if they fit.
+func DecodeIndex(file []byte, room []Mark) (size int64, index []Mark, err error) {
 	payload, err := envelope.Open(indexMagic, file)
 	if err != nil || len(payload) < 4*8 {
 		return 0, nil, cmp.Or(err, envelope.ErrDamaged)
 	}
 	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(payload[8*i:])) }
-	index = make([]Mark, (len(payload)/8-1)/3)
+	n := (len(payload)/8 - 1) / 3
+	index = slices.Grow(room[:0], n)[:n]
 	for i := range index {
 		index[i] = Mark{field(3*i + 1), field(3*i + 2), field(3*i + 3)}
 	}
@@ -92,7 +94,7 @@ func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
 	if err != nil {
 		return nil
 	}
-	size, index, err := DecodeIndex(data)
+	size, index, err := DecodeIndex(data, l.env.cache.takeSpare())
 	if err != nil || size != limit.Pos || index[0].Offset != s.base || index[0].Pos != SegmentHeaderSize {
 		return nil
 	}

@@ -3,6 +3,7 @@ package commitlog
 import (
 	"bytes"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -53,6 +54,25 @@ func TestSegmentDescriptorsAreBounded(t *testing.T) {
 	if n := r.disk.OpenFiles(); n > limits.OpenSegments+1 {
 		t.Fatalf("%d files are open", n)
 	}
+}
+
+// A closed segment's index becomes room for another's, and no reader may notice.
+func TestReadersShareTheCacheWhileItEvicts(t *testing.T) {
+	const segments, records = 2 * limits.OpenSegments, 30
+	r := newRig(t, set(settings.SegmentBytes, 4096))
+	r.fill(segments, records)
+	var readers sync.WaitGroup
+	for _, stride := range []int64{1, 3, 5, 7} {
+		readers.Go(func() {
+			for i := range int64(3 * segments) {
+				offset := i * stride % segments * records
+				if next, err := r.read(offset, 1); err != nil || next != offset+records {
+					t.Errorf("read at %d: %d, %v", offset, next, err)
+				}
+			}
+		})
+	}
+	readers.Wait()
 }
 
 type countingFS struct {

@@ -127,7 +127,7 @@ func (d dumper) index() error {
 	if err != nil {
 		return err
 	}
-	size, marks, err := commitlog.DecodeIndex(file)
+	size, marks, err := commitlog.DecodeIndex(file, nil)
 	if errors.Is(err, envelope.ErrDamaged) {
 		return fmt.Errorf("%w; an index is only a cache, and the broker will build it again", err)
 	}
