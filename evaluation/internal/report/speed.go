@@ -18,7 +18,7 @@ const (
 )
 
 var headings = map[string]string{
-	result.Rate: "a second", result.P50: "p50, ms", result.P99: "p99, ms",
+	result.Rate: "a second", result.P50: "p50, ms", result.P99: "p99, ms", result.Stolen: "CPU time stolen by the host, %",
 	result.Start: "time to start, ms", result.Idle: "idle, MB", result.Loaded: "peak under load, MB",
 	result.HeldTime: "the record it held, ms", result.NextTime: "a new record, ms",
 }
@@ -77,7 +77,7 @@ func shapes(b *block) {
 func consume(b *block) {
 	for _, run := range b.runs(speedFiles, "", "together") {
 		b.table("Records a second that reach a reader:", run.Table(result.Rate, []string{"together", "catch-up"}))
-		b.details("From when a record was due until its handler ran, at 10,000 a second:", run, "latency", result.P50, result.P99)
+		b.details("From when a record was due until its handler ran, at 10,000 a second:", run, "latency", result.P50, result.P99, result.Stolen)
 		b.details("A write of 128 bytes and its fdatasync, over zeros that are already on disk:", run, "fsync-overwrite", result.P50, result.P99, result.Rate)
 		b.details("The same, making the file longer:", run, "fsync-append", result.P50, result.P99, result.Rate)
 		b.notes(run, "together", "catch-up", "latency", "fsync-append", "fsync-overwrite")

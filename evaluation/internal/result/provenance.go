@@ -21,28 +21,36 @@ type Provenance struct {
 	Date     string `json:"date"`
 	Hardware string `json:"hardware"`
 
-	ticks, stolen int64 // when the run began
+	began CPUTime
 }
 
 // Finish adds to the hardware how much of it a virtual machine's host withheld
 // during the run, since that bounds what the figures are worth.
 func (p *Provenance) Finish() {
-	if ticks, stolen := cpuTicks(); ticks > p.ticks {
-		p.Hardware += fmt.Sprintf(", %d%% of CPU time stolen by the host", 100*(stolen-p.stolen)/(ticks-p.ticks))
-	}
+	p.Hardware += fmt.Sprintf(", %.0f%% of CPU time stolen by the host", p.began.StolenSince())
 }
 
-// cpuTicks reads the first line of /proc/stat, whose eighth figure is steal. Without it both are 0.
-func cpuTicks() (all, stolen int64) {
+// CPUTime is a reading of the first line of /proc/stat, whose eighth figure is steal.
+type CPUTime struct{ all, stolen int64 }
+
+// ReadCPUTime returns zeros if there is no such line.
+func ReadCPUTime() (c CPUTime) {
 	stat, _ := os.ReadFile("/proc/stat")
 	var t [8]int64
 	if _, err := fmt.Sscanf(string(stat), "cpu %d %d %d %d %d %d %d %d", &t[0], &t[1], &t[2], &t[3], &t[4], &t[5], &t[6], &t[7]); err != nil {
-		return 0, 0
+		return c
 	}
 	for _, n := range t {
-		all += n
+		c.all += n
 	}
-	return all, t[7]
+	c.stolen = t[7]
+	return c
+}
+
+// StolenSince is the percentage of CPU time that the host has withheld since the reading.
+func (c CPUTime) StolenSince() float64 {
+	now := ReadCPUTime()
+	return 100 * float64(now.stolen-c.stolen) / float64(max(1, now.all-c.all))
 }
 
 // Describe gives the provenance of a command that keeps its data under dir.
@@ -54,9 +62,7 @@ func Describe(command, dir, root string, sources ...string) Provenance {
 	} else if output(root, "git", append([]string{"status", "--porcelain", "--"}, sources...)...) != "" {
 		commit += "-modified"
 	}
-	p := Provenance{Command: command, Commit: commit, Date: time.Now().UTC().Format(time.DateOnly), Hardware: hardware(dir)}
-	p.ticks, p.stolen = cpuTicks()
-	return p
+	return Provenance{Command: command, Commit: commit, Date: time.Now().UTC().Format(time.DateOnly), Hardware: hardware(dir), began: ReadCPUTime()}
 }
 
 // Root finds the clone that holds the working directory.

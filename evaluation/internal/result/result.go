@@ -53,7 +53,8 @@ const (
 	P50      = "p50_ms"
 	P99      = "p99_ms"
 	Records  = "records"
-	Sent     = "sent_percent" // these three: bytes beyond the values
+	Stolen   = "stolen_percent" // of CPU time, by a virtual machine's host
+	Sent     = "sent_percent"   // these three: bytes beyond the values
 	Wire     = "wire_percent"
 	Disk     = "disk_percent"
 	Start    = "start_ms"

@@ -86,6 +86,7 @@ const spacing = 100 * time.Microsecond
 func latency(ctx context.Context, c Cell) (result.Values, error) {
 	count := int(c.Duration / spacing)
 	waits := make([]time.Duration, 0, count)
+	var stolen float64
 	records, took, err := follow(ctx, c, func(n int, at time.Duration) {
 		waits = append(waits, at-time.Duration(n)*spacing) // number 0 went before the clock started
 	}, func(f *fleet, began time.Time) error {
@@ -93,6 +94,7 @@ func latency(ctx context.Context, c Cell) (result.Values, error) {
 		if err != nil {
 			return err
 		}
+		cpu := result.ReadCPUTime()
 		for next := 1; next <= count && err == nil; next = f.acked[0] {
 			if due := min(count, int(time.Since(began)/spacing)); due >= next {
 				err = f.send(ctx, 0, min(due-next+1, 1000)) // NATS takes no larger atomic batch
@@ -100,12 +102,15 @@ func latency(ctx context.Context, c Cell) (result.Values, error) {
 				err = alarm.sleep(time.Duration(next)*spacing - time.Since(began))
 			}
 		}
+		stolen = cpu.StolenSince()
 		return errors.Join(err, alarm.file.Close())
 	})
 	if err != nil {
 		return nil, err
 	}
-	return timing(records, took, waits), nil
+	values := timing(records, took, waits)
+	values[result.Stolen] = stolen
+	return values, nil
 }
 
 // alarm is a timerfd. Go's own timers wake an idle program up to a millisecond late,
