@@ -25,7 +25,8 @@ func (d Damage) Error() string {
 	if d.From >= d.To {
 		return fmt.Sprintf("damaged: %s: %s (no record is known to be lost); stop the broker and run `weir repair`", d.File, d.What)
 	}
-	return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; skip them with `weir group seek --to %d`, or stop the broker and run `weir repair`",
+	return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; "+
+		"move a group that has stopped there with `weir group seek GROUP --topic TOPIC -p PARTITION --to %d`, or stop the broker and run `weir repair`",
 		d.File, d.What, d.From, d.To-1, d.To)
 }
 
@@ -79,10 +80,13 @@ func SkipDamage(path string, sc *Scanner) (Damage, error) {
 // survey scans synced data to the scanner's limit. It reports damage, extends
 // index, and shows visit each intact batch.
 func (l *Log) survey(s *segment, sc *Scanner, index []Mark, visit func(record.Batch)) ([]Mark, error) {
-	for !sc.Done() {
+	for resumed := int64(0); !sc.Done(); {
 		at := sc.At
 		if b := sc.Next(); b != nil {
-			if index = extend(index, at); visit != nil {
+			if at.Pos != resumed { // there the mark's time is unknown, and would lead a search past the damage
+				index = extend(index, at)
+			}
+			if visit != nil {
 				visit(b)
 			}
 			continue
@@ -91,6 +95,7 @@ func (l *Log) survey(s *segment, sc *Scanner, index []Mark, visit func(record.Ba
 		if err != nil {
 			return nil, err
 		}
+		resumed = sc.At.Pos
 		_ = l.report(d)
 	}
 	return index, nil

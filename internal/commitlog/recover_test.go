@@ -144,6 +144,31 @@ func TestRecoveryIgnoresABatchInsideAValue(t *testing.T) {
 	r.reopen(disk).lacks(1, 2, 3)
 }
 
+func TestRecoveryIgnoresARunOfBatchesInsideAValue(t *testing.T) {
+	r := newRig(t)
+	r.fill(1, 1)
+	outer := record.Begin(nil).Append(&record.Record{Value: slices.Concat(stamped(5), stamped(6), stamped(7))})
+	outer.Seal(0, 0, 1)
+	check(t, r.wait(r.start(outer, NoOldest)).err)
+	r.fill(10, 1)
+	disk := r.stop()
+	overwrite(t, disk, first, position(1, 1), make([]byte, record.HeaderSize))
+	r.reopen(disk).lacks(1, 2, 12)
+}
+
+func TestSeekByTimeStopsAtDamage(t *testing.T) {
+	r := newRig(t)
+	for range 4 { // each is long enough for a mark in the index
+		r.fill(1, 400)
+		r.clock.pass(time.Minute)
+	}
+	disk := r.stop()
+	overwrite(t, disk, first, position(1, 400)+200, []byte("x"))
+	if got, err := r.reopen(disk).OffsetAt(today + 60_000); got != 400 || err != nil {
+		t.Fatalf("got %d, %v; want the first of the damaged offsets, 400", got, err)
+	}
+}
+
 func TestRecoveryWithABadCheckpoint(t *testing.T) {
 	r := newRig(t)
 	r.fill(3, 1)

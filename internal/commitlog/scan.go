@@ -62,41 +62,6 @@ func (s *Scanner) Next() record.Batch {
 
 func (m Mark) after(b record.Batch) Mark { return Mark{b.End(), m.Pos + b.Size(), b.Time()} }
 
-// Resync moves past the damage at At, to the next intact batch or else to the
-// limit. A record's value could itself hold a batch, so a candidate must also
-// fit: later in offset and time, and followed by its own successor or the end.
-func (s *Scanner) Resync() {
-	// The bad batch's length and count say where the next one is, if what is there agrees with both.
-	if b := record.Batch(s.bytes(s.At.Pos, record.HeaderSize)); len(b) >= record.HeaderSize && b.Size() >= record.HeaderSize && b.Count() > 0 {
-		next := Mark{s.At.Offset + b.Count(), s.At.Pos + b.Size(), s.At.Time}
-		last := next.Pos == s.Limit.Pos && (next.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
-		if last || next.Offset < s.Limit.Offset && s.startsWith(next) {
-			s.At = next
-			return
-		}
-	}
-	for pos := s.At.Pos; pos < s.Limit.Pos && len(s.bytes(pos, record.HeaderSize)) >= record.HeaderSize; pos++ {
-		b := s.headerAt(pos)
-		if b == nil || b.Offset() < s.At.Offset || b.Time() < s.At.Time {
-			continue
-		}
-		at := Mark{b.Offset(), pos, s.At.Time}
-		if next := at.after(b); (len(s.bytes(next.Pos, record.HeaderSize)) < record.HeaderSize || s.startsWith(next)) && s.intact(pos, b) {
-			s.At = at
-			return
-		}
-	}
-	if s.At.Pos = s.Limit.Pos; s.Limit.Offset != NoLimit {
-		s.At.Offset = s.Limit.Offset
-	}
-}
-
-// startsWith reports whether the bytes at the mark claim its offset.
-func (s *Scanner) startsWith(at Mark) bool {
-	b := s.bytes(at.Pos, record.HeaderSize)
-	return len(b) >= record.HeaderSize && record.Batch(b).Offset() == at.Offset
-}
-
 // headerAt returns the header at pos, if its numbers are possible there.
 func (s *Scanner) headerAt(pos int64) record.Batch {
 	b := record.Batch(s.bytes(pos, record.HeaderSize))

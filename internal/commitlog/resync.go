@@ -1,0 +1,59 @@
+package commitlog
+
+import "github.com/weirmq/weir/internal/record"
+
+// Resync moves past the damage at At, to the next intact batch or else to the limit.
+func (s *Scanner) Resync() {
+	// The bad batch's length and count say where the next one is, if what is there agrees with both.
+	if b := record.Batch(s.bytes(s.At.Pos, record.HeaderSize)); len(b) >= record.HeaderSize && b.Size() >= record.HeaderSize && b.Count() > 0 {
+		next := Mark{s.At.Offset + b.Count(), s.At.Pos + b.Size(), s.At.Time}
+		last := next.Pos == s.Limit.Pos && (next.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
+		if last || next.Offset < s.Limit.Offset && s.startsWith(next) {
+			s.At = next
+			return
+		}
+	}
+	from, to, found := s.nextRun(s.At.Pos)
+	if !found {
+		if s.At.Pos = s.Limit.Pos; s.Limit.Offset != NoLimit {
+			s.At.Offset = s.Limit.Offset
+		}
+		return
+	}
+	// A record's value could itself hold a run of batches. If the next run goes back
+	// in offsets only one of the two is the log's: the longer, or the one that ends it.
+	for {
+		rival, end, found := s.nextRun(to.Pos)
+		if !found || rival.Offset >= to.Offset || end.Pos < s.Limit.Pos && end.Pos-rival.Pos <= to.Pos-from.Pos {
+			s.At = from
+			return
+		}
+		from, to = rival, end
+	}
+}
+
+// nextRun finds the first intact batch from pos on that fits: no earlier than At
+// in offset and time, and followed by its own successor or the end. It returns
+// the marks around that batch and the headers that follow on from it.
+func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
+	for ; len(s.bytes(pos, record.HeaderSize)) >= record.HeaderSize; pos++ {
+		b := s.headerAt(pos)
+		if b == nil || b.Offset() < s.At.Offset || b.Time() < s.At.Time {
+			continue
+		}
+		from = Mark{b.Offset(), pos, s.At.Time}
+		if to = from.after(b); (len(s.bytes(to.Pos, record.HeaderSize)) < record.HeaderSize || s.startsWith(to)) && s.intact(pos, b) {
+			for b = s.headerAt(to.Pos); b != nil && b.Offset() == to.Offset; b = s.headerAt(to.Pos) {
+				to = to.after(b)
+			}
+			return from, to, true
+		}
+	}
+	return from, to, false
+}
+
+// startsWith reports whether the bytes at the mark claim its offset.
+func (s *Scanner) startsWith(at Mark) bool {
+	b := s.bytes(at.Pos, record.HeaderSize)
+	return len(b) >= record.HeaderSize && record.Batch(b).Offset() == at.Offset
+}
