@@ -80,6 +80,8 @@ type consumer struct {
 	batched bool
 	handle  func(context.Context, []Message) error
 
+	surveyed []uint64 // the identity of each of topics at the start, or 0
+
 	ids  map[string]uint64     // each topic's identity, when last seen
 	left int64                 // of the limit
 	ends map[partitionID]int64 // where UntilEnd stops
@@ -132,6 +134,9 @@ func (k *consumer) survey(ctx context.Context) error {
 				k.ends[partitionID{topic.id, int32(i)}] = r.End
 			}
 		}
+	}
+	for _, name := range k.topics {
+		k.surveyed = append(k.surveyed, k.ids[name])
 	}
 	return nil
 }

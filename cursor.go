@@ -25,6 +25,7 @@ type cursor struct {
 	asked   bool // it is in the latest fetch
 	turn    int  // its index in the feed's order, as of then
 	ended   bool // nothing more will be fetched
+	resting bool // nothing is fetched for now
 	offered bool // it is ready or taken
 
 	// The decoding half, which belongs to whoever has taken the cursor.

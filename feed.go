@@ -43,6 +43,7 @@ type partitionID struct {
 
 // A chunk is one fetch's news of one partition.
 type chunk struct {
+	from    int64  // the offset that was asked for
 	batches []byte // whole and checked
 	resume  int64  // the offsets below this are gone
 	err     error  // what lies after the batches
@@ -107,8 +108,24 @@ func (f *feed) giveBack(cur *cursor, unfinished bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	cur.offered = false
+	if cur.resting && !unfinished {
+		cur.resting = false
+		signal(f.wake)
+	}
 	if f.cursors[cur.partitionID] == cur && (unfinished || cur.more()) {
 		f.offer(cur)
+	}
+}
+
+// rest drops what was fetched ahead for a cursor whose records are failing, and
+// fetches no more until they are finished, or a few such could fill the feed.
+func (f *feed) rest(cur *cursor) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	cur.resting, cur.asked = true, false
+	if len(cur.queue) > 0 {
+		cur.next, cur.queue, cur.ended = cur.queue[0].from, nil, false
+		f.release(cur, cur.queued)
 	}
 }
 
@@ -143,13 +160,13 @@ func (f *feed) release(cur *cursor, bytes int) {
 }
 
 // allowance is what one partition may get from one fetch. It shrinks as they get
-// many, so that partitions that are stuck cannot fill the feed.
+// many, so that each has its share of the feed.
 func (f *feed) allowance() int {
 	return min(max(feedBytes/4/max(len(f.order), 1), 4<<10), chunkBytes)
 }
 
 func (f *feed) wants(cur *cursor) bool {
-	return !cur.ended && cur.next < cur.stop && cur.queued < 2*f.allowance() && f.queued < feedBytes
+	return !cur.ended && !cur.resting && cur.next < cur.stop && cur.queued < 2*f.allowance() && f.queued < feedBytes
 }
 
 // fail ends the feed for its takers.
@@ -257,10 +274,10 @@ func (f *feed) receive(body []byte) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	cur := f.cursors[partitionID{part.Topic, part.Partition}]
-	if cur == nil || !cur.asked { // it answers a cursor that has been removed
+	if cur == nil || !cur.asked { // it answers a cursor that has been removed, or rests
 		return nil
 	}
-	c := chunk{batches: good}
+	c := chunk{from: cur.next, batches: good}
 	cur.next = max(cur.next, end)
 	switch {
 	case damage != nil:

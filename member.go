@@ -97,7 +97,7 @@ func (m *member) run(ctx context.Context, retry *retrier) (finished bool, err er
 	defer context.AfterFunc(ctx, func() { m.stop(nil) })()
 
 	join := wire.Join{
-		Group: m.group, Topics: m.topics, From: m.origin.position,
+		Group: m.group, Topics: m.topics, From: m.origin.position, Seen: m.surveyed,
 		SessionMs: uint32(m.session.Milliseconds()), ReleaseMs: uint32(m.releaseTimeout.Milliseconds()),
 	}
 	if err := m.link.send(wire.TypeJoin, &join, &exchange{reply: &wire.Empty{}, part: m.assigned, done: m.lose}); err != nil {

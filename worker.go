@@ -65,6 +65,7 @@ func (w *worker) run(feeding context.Context) {
 		pause := w.turn(cl)
 		w.end(cl)
 		if pause > 0 {
+			w.feed.rest(cur)
 			time.AfterFunc(pause, func() { w.feed.giveBack(cur, true) })
 		} else {
 			w.feed.giveBack(cur, len(cl.pending) > 0)

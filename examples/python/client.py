@@ -136,7 +136,7 @@ def drain(conn: Connection, topic: bytes, partition: int, grant: int, offset: in
 def main(address: str, values: list[str]) -> None:
     conn = Connection(address)
     produce(conn, [os.fsencode(v) for v in values])
-    for assignment in conn.ask(JOIN, fields(GROUP, 1, TOPIC, 60_000, 0, 0, 0)):
+    for assignment in conn.ask(JOIN, fields(GROUP, 1, TOPIC, 60_000, 0, 0, 0, 0)):
         assignment.blob()  # member
         if grants := assignment.uint():  # empty while an earlier run is still a member
             break

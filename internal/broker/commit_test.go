@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -204,4 +206,20 @@ func TestGroupsKeepNothingOfWhatHasGone(t *testing.T) {
 	if len(b.groups) > 0 {
 		t.Error("a group with no members and no commits is still in memory")
 	}
+}
+
+func TestFromTheEndIsNotGrantedUnlessThatPlaceIsStored(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	b.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Write && strings.Contains(op.Path, OffsetsName) {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	defer b.disk.Intercept(nil)
+	_, err := b.join("g", "t").Assignment(t.Context(), settings.Position{Kind: settings.AtEnd})
+	failsWith(t, errcode.Unavailable, err)
+	_, err = b.join("from the start", "t").Assignment(t.Context(), settings.Position{Kind: settings.AtStart})
+	succeeds(t, err)
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/group"
@@ -69,8 +70,7 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 		begun = append(begun, Progress{g.Partition, g.ID, Commit{Offset: g.Offset}})
 	}
 	if len(begun) > 0 {
-		// If this is fenced another assignment follows, and if the disk is full it is still right to read.
-		if err := await(ctx, func(done func(error)) { m.store(EntryBegin, begun, func([]error) { done(nil) }) }); err != nil {
+		if err := m.storeBeginning(ctx, begun, from); err != nil {
 			return nil, err
 		}
 	}
@@ -79,6 +79,21 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 		m.starting[g.ID] = g.Offset
 	}
 	return grants, nil
+}
+
+// storeBeginning may fail harmlessly if it is fenced, as another assignment
+// follows, or if it is the start, which is where a successor would begin anyway.
+func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from settings.Position) error {
+	return await(ctx, func(done func(error)) {
+		m.store(EntryBegin, begun, func(errs []error) {
+			i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errcode.Is(err, errcode.Fenced) })
+			if i < 0 || from.Kind == settings.AtStart {
+				done(nil)
+			} else {
+				done(errcode.New(errcode.Unavailable, "cannot store where group %q begins: %v", m.g.name, errs[i]))
+			}
+		})
+	})
 }
 
 // beginning is where to start with nothing committed. A partition made since the

@@ -17,8 +17,9 @@ type MemberSpec struct {
 	Group        string
 	Client, Addr string // for people to recognise it by
 	Topics       []string
-	Session      time.Duration // zero: the default
-	Release      time.Duration // zero: the default
+	Seen         map[string]uint64 // the topics' identities when its consumer started, if it says
+	Session      time.Duration     // zero: the default
+	Release      time.Duration     // zero: the default
 }
 
 // Member is one consumer in a group, until it leaves or is dropped.
@@ -88,7 +89,8 @@ func (m *Member) subscribe(spec MemberSpec) {
 		}
 		g.topics[name] = 0
 		if t, err := g.b.Topic(name); err == nil {
-			if !g.b.hasCommitsIn(g.name, t) {
+			// A topic that was made while the consumer was away holds only newer records.
+			if id, said := spec.Seen[name]; (!said || id == t.ID) && !g.b.hasCommitsIn(g.name, t) {
 				g.topics[name] = len(t.Partitions())
 			}
 			g.apply(g.state.SetTopic(now(), name, int32(len(t.Partitions()))))

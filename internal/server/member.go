@@ -23,14 +23,20 @@ func (c *conn) join(r request, body []byte) error {
 		return errcode.New(errcode.Invalid, "a connection joins once: open another")
 	case len(m.Topics) == 0:
 		return errcode.New(errcode.Invalid, "a member needs at least one topic")
+	case len(m.Seen) != 0 && len(m.Seen) != len(m.Topics):
+		return errcode.New(errcode.Invalid, "a join names %d topics and %d identities", len(m.Topics), len(m.Seen))
 	}
-	for _, topic := range m.Topics {
+	seen := map[string]uint64{}
+	for i, topic := range m.Topics {
 		if err := c.Allow(access.Consume, topic); err != nil {
 			return err
 		}
+		if len(m.Seen) > 0 {
+			seen[topic] = m.Seen[i]
+		}
 	}
 	member, err := c.b.Join(broker.MemberSpec{
-		Group: m.Group, Client: c.client, Addr: c.RemoteAddr(), Topics: m.Topics,
+		Group: m.Group, Client: c.client, Addr: c.RemoteAddr(), Topics: m.Topics, Seen: seen,
 		Session: time.Duration(m.SessionMs) * time.Millisecond, Release: time.Duration(m.ReleaseMs) * time.Millisecond,
 	})
 	if err != nil {

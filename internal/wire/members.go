@@ -12,6 +12,7 @@ type Join struct {
 	SessionMs uint32            // 0: the default
 	ReleaseMs uint32            // 0: the default
 	From      settings.Position // where nothing is committed
+	Seen      []uint64          // each topic's identity when the consumer started, or 0; may be empty
 }
 
 func (m *Join) fields(c *codec) {
@@ -20,6 +21,7 @@ func (m *Join) fields(c *codec) {
 	number(c, &m.SessionMs)
 	number(c, &m.ReleaseMs)
 	c.position(&m.From)
+	list(c, &m.Seen, (*codec).id)
 }
 
 // Assignment is all that a member holds. It is sent on joining and after each change.
