@@ -118,6 +118,8 @@ func TestRedriveSendsEachRecordOnce(t *testing.T) {
 	r.put("dead", numbered(7, 8))
 	wantText(t, redrive("", 0), "offset 3", "no weir-topic header")
 	wantErr(t, redrive("dead", 0), weir.ErrInvalid)
+	wantErr(t, redrive("elsewhere", 0), weir.ErrUnknownTopic) // a slip of the finger must not use up the redrive
+	r.create("elsewhere")
 	r.ok(redrive("elsewhere", 1))
 	equal(t, "sent elsewhere", r.numbers("elsewhere"), []int{7})
 }

@@ -64,8 +64,8 @@ func (c *Client) awaitDisk(ctx context.Context, topic topicMeta) error {
 }
 
 // Redrive sends the records of a dead-letter topic back to the topics they came
-// from, or to the topic to if that is not empty, and returns how many it sent. It
-// stops at the ends seen at its start.
+// from, or to the topic to, which must exist, if that is not empty. It returns how
+// many it sent, and stops at the ends seen at its start.
 //
 // Its progress is kept as the group "weir-redrive", so a later call sends only
 // newer records. It logs a warning if other groups than the one that gave up on
@@ -74,6 +74,11 @@ func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64
 	groups, err := c.ListGroups(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if to != "" {
+		if _, err := c.lookUp(ctx, to, false); err != nil {
+			return 0, public(err, false)
+		}
 	}
 	r := redriver{client: c, to: to, groups: groups, warned: map[[2]string]bool{}}
 	if worth, err := r.worthJoining(ctx, deadLetterTopic); !worth {

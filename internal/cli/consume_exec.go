@@ -50,6 +50,7 @@ const (
 var (
 	errTryAgain  = errors.New("the command asked to be tried again")
 	errCannotRun = errors.New("the --exec command cannot be run")
+	errNoReader  = errors.New("the command's output is no longer read")
 )
 
 type execFlags struct {
@@ -69,6 +70,12 @@ func (e *execFlags) check(cmd *cobra.Command, topics []string) error {
 	// An unset variable in a script must not commit records that nothing handled.
 	if cmd.Flags().Changed("exec") && strings.TrimSpace(e.command) == "" {
 		return usagef("--exec needs a command")
+	}
+	// Nor must a slip in the command send every record to the dead letters.
+	if e.command != "" {
+		if err := checkShellSyntax(cmd.Context(), e.command); err != nil {
+			return usagef("the shell cannot parse the --exec command: %w", err)
+		}
 	}
 	if err := settings.CheckTopicName(e.deadLetter); err != nil && cmd.Flags().Changed("dead-letter") {
 		return usageError{err}
@@ -105,7 +112,10 @@ func (c *consumeFlags) work(cmd *cobra.Command, client *weir.Client, topics []st
 	}()
 
 	if c.group == "" {
-		return readBatches(cmd.Context(), client, topics, options, w.handleAlone)
+		if err := readBatches(cmd.Context(), client, topics, options, w.handleAlone); !errors.Is(err, errNoReader) {
+			return err
+		}
+		return nil
 	}
 	options = append(options, weir.Backoff(firstBackoff, maxBackoff))
 	if w.attempts > 0 {
@@ -140,8 +150,8 @@ func (w *worker) handle(ctx context.Context, m weir.Message) error {
 		return weir.Outage(err)
 	case errors.Is(err, errCannotRun):
 		return weir.Stop(err)
-	case err != nil && w.cmd.Context().Err() != nil:
-		// The signal may be why it failed, which is no fault of the record's.
+	case errors.Is(err, errNoReader), err != nil && w.cmd.Context().Err() != nil:
+		// The closed pipe or the signal may be why it failed, which is no fault of the record's.
 		return weir.Stop(nil)
 	}
 	return err
@@ -156,6 +166,8 @@ func (w *worker) handleAlone(batch []weir.Message) error {
 			err := w.run(ctx, &m)
 			if err == nil || ctx.Err() != nil {
 				break
+			} else if errors.Is(err, errNoReader) {
+				return err
 			}
 			err = fmt.Errorf("%s, attempt %d: %w", recordName(&m), m.Attempt, err)
 			if !errors.Is(err, errTryAgain) {
@@ -207,6 +219,8 @@ func (w *worker) run(ctx context.Context, m *weir.Message) error {
 		return context.Cause(running)
 	case !exited, exit.ExitCode() == exitNotExecutable, exit.ExitCode() == exitNotFound:
 		return fmt.Errorf("%w (%w): check its name and permissions", errCannotRun, err)
+	case readerHasGone(child.Stdout), readerHasGone(child.Stderr):
+		return errNoReader
 	case exit.ExitCode() == exitTryAgain:
 		return fmt.Errorf("%w (%w)", errTryAgain, err)
 	}

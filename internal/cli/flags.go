@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -45,6 +46,9 @@ func applyEnv(flags *pflag.FlagSet) error {
 			return
 		}
 		if cause := f.Value.Set(value); cause != nil {
+			if f.Value.Type() == "bool" {
+				cause = errors.New("write true or false")
+			}
 			err = usagef("invalid value %q in %s: %w", value, variable[0], cause)
 		}
 		f.Changed = true

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
@@ -65,6 +67,9 @@ func seekGroup(cmd *cobra.Command, client *weir.Client, group string, seek weir.
 	}
 	if moves, err = client.SeekGroup(cmd.Context(), group, seek); err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(moves, func(m weir.Move) bool { return m.From >= 0 }) {
+		notef(cmd, "group %s had no commit here; if its name is a slip, remove it with 'weir group delete'", group)
 	}
 	return printMoves(cmd, seek.Topic, moves)
 }

@@ -274,6 +274,15 @@ func TestOnlyWhatWasWrittenIsCommitted(t *testing.T) {
 			t.Errorf("committed %d", committed)
 		}
 	})
+	t.Run("the pipe is closed under --exec", func(t *testing.T) {
+		r, w := pipe(t)
+		check(t, r.Close())
+		check(t, s.start(nil, w, "consume", "t", "-g", "exec", "-n", "1", "--exec", "echo", "--attempts", "1", "--dead-letter", "dead").wait())
+		if _, committed := s.progress("exec"); committed != 0 {
+			t.Errorf("committed %d, so a good record became a dead letter", committed)
+		}
+		check(t, s.start(nil, w, "consume", "t", "--exec", "echo", "--attempts", "1").wait())
+	})
 }
 
 func TestServeTellsSystemd(t *testing.T) {

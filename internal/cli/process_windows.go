@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -32,3 +33,9 @@ func killDescendants(*exec.Cmd) {}
 func isClosedPipe(err error) bool {
 	return errors.Is(err, windows.ERROR_BROKEN_PIPE) || errors.Is(err, windows.ERROR_NO_DATA)
 }
+
+// readerHasGone cannot tell without writing.
+func readerHasGone(io.Writer) bool { return false }
+
+// checkShellSyntax passes all, as cmd.exe cannot parse a line without running it.
+func checkShellSyntax(context.Context, string) error { return nil }

@@ -59,6 +59,7 @@ serve was told otherwise, that is one partition, sync durability, and no expiry.
 					return err
 				}
 				notef(cmd, "created topic %s with %s", topic.Name, plural(topic.Partitions, "partition"))
+				warnIfNeverFull(cmd, topic)
 				return nil
 			})
 		},
@@ -66,6 +67,12 @@ serve was told otherwise, that is one partition, sync durability, and no expiry.
 	flags.add(cmd, false)
 	cmd.Flags().BoolVar(&ifNotExists, "if-not-exists", false, "succeed, and change nothing, if the topic exists")
 	return cmd
+}
+
+func warnIfNeverFull(cmd *cobra.Command, topic weir.TopicInfo) {
+	if cmd.Flags().Changed("when-full") && topic.Capacity == 0 {
+		notef(cmd, "weir: warning: --when-full does nothing until the topic has a --capacity")
+	}
 }
 
 func newTopicAlterCommand(conn *connection) *cobra.Command {
@@ -87,10 +94,12 @@ Adding partitions moves keys: a key's new records may then be read before its ol
 				return usagef("nothing to change: give a setting, such as --retention 7d")
 			}
 			return conn.with(cmd, func(client *weir.Client) error {
-				if _, err := client.AlterTopic(cmd.Context(), args[0], changes...); err != nil {
+				topic, err := client.AlterTopic(cmd.Context(), args[0], changes...)
+				if err != nil {
 					return err
 				}
 				notef(cmd, "altered topic %s", args[0])
+				warnIfNeverFull(cmd, topic)
 				return nil
 			})
 		},
