@@ -68,6 +68,9 @@ func tickLabel(v float64) string {
 	if value, prefix := humanize.ComputeSI(v); v >= 1e4 {
 		return fmt.Sprintf("%.4g%s", value, prefix)
 	}
+	if v == 0 { // or -0
+		return "0"
+	}
 	return fmt.Sprintf("%.4g", v)
 }
 
