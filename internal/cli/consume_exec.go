@@ -219,8 +219,10 @@ func (w *worker) run(ctx context.Context, m *weir.Message) error {
 		return context.Cause(running)
 	case !exited, exit.ExitCode() == exitNotExecutable, exit.ExitCode() == exitNotFound:
 		return fmt.Errorf("%w (%w): check its name and permissions", errCannotRun, err)
-	case readerHasGone(child.Stdout), readerHasGone(child.Stderr):
+	case readerHasGone(child.Stdout):
 		return errNoReader
+	case readerHasGone(child.Stderr):
+		return fmt.Errorf("%w (%w): nothing reads its stderr", errCannotRun, err)
 	case exit.ExitCode() == exitTryAgain:
 		return fmt.Errorf("%w (%w)", errTryAgain, err)
 	}

@@ -106,7 +106,11 @@ func (e *export) copySegment(s exportSegment) error {
 	case s.openErr != nil:
 		return s.openErr
 	}
-	sc := NewScanner(s.file, Mark{Offset: s.base, Pos: SegmentHeaderSize}, s.limit)
+	begin, err := e.log.header(s.segment)
+	if err != nil {
+		return err
+	}
+	sc := NewScanner(s.file, begin, s.limit)
 	defer sc.Close()
 	for !sc.Done() {
 		from, intact := sc.At, true

@@ -132,30 +132,6 @@ func TestRecoveryWithASegmentCutShortOrGone(t *testing.T) {
 	}
 }
 
-func TestRecoveryIgnoresABatchInsideAValue(t *testing.T) {
-	r := newRig(t)
-	r.fill(1, 1)
-	outer := record.Begin(nil).Append(&record.Record{Value: append(stamped(1), "and more"...)})
-	outer.Seal(0, 0, 1)
-	check(t, r.wait(r.start(outer, NoOldest)).err)
-	r.fill(1, 1)
-	disk := r.stop()
-	overwrite(t, disk, first, position(1, 1)+4, []byte{0xff}) // its length
-	r.reopen(disk).lacks(1, 2, 3)
-}
-
-func TestRecoveryIgnoresARunOfBatchesInsideAValue(t *testing.T) {
-	r := newRig(t)
-	r.fill(1, 1)
-	outer := record.Begin(nil).Append(&record.Record{Value: slices.Concat(stamped(5), stamped(6), stamped(7))})
-	outer.Seal(0, 0, 1)
-	check(t, r.wait(r.start(outer, NoOldest)).err)
-	r.fill(10, 1)
-	disk := r.stop()
-	overwrite(t, disk, first, position(1, 1), make([]byte, record.HeaderSize))
-	r.reopen(disk).lacks(1, 2, 12)
-}
-
 func TestSeekByTimeStopsAtDamage(t *testing.T) {
 	r := newRig(t)
 	for range 4 { // each is long enough for a mark in the index

@@ -20,15 +20,18 @@ func (s *Scanner) Resync() {
 		}
 		return
 	}
-	// A record's value could itself hold a run of batches. If the next run goes back
-	// in offsets only one of the two is the log's: the longer, or the one that ends it.
-	for {
-		rival, end, found := s.nextRun(to.Pos)
-		if !found || rival.Offset >= to.Offset || end.Pos < s.Limit.Pos && end.Pos-rival.Pos <= to.Pos-from.Pos {
+	// A record's value could itself hold runs of batches. If a later run goes back
+	// in offsets, only one of the two is the log's: the longer, or the one that ends it.
+	for pos := to.Pos; ; {
+		rival, end, found := s.nextRun(pos)
+		if !found {
 			s.At = from
 			return
 		}
-		from, to = rival, end
+		ends := end.Pos == s.Limit.Pos && (end.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
+		if pos = end.Pos; rival.Offset < to.Offset && (ends || end.Pos-rival.Pos > to.Pos-from.Pos) {
+			from, to = rival, end
+		}
 	}
 }
 
