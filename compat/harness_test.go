@@ -20,6 +20,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/cli"
+	"github.com/weirmq/weir/internal/testport"
 )
 
 // patience bounds every wait. It is long because it has to outlast a client's
@@ -179,7 +180,7 @@ func newBroker(t *testing.T) *broker {
 
 func serve(t *testing.T, dir string, flags ...string) *broker {
 	t.Helper()
-	b := &broker{t: t, dir: dir, native: "127.0.0.1:0", kafka: "127.0.0.1:0", flags: flags}
+	b := &broker{t: t, dir: dir, native: testport.Next(), kafka: testport.Next(), flags: flags}
 	t.Cleanup(func() {
 		if b.Client != nil {
 			check(t, b.Close())

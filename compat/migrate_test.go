@@ -3,7 +3,6 @@ package compat
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,18 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/testport"
 )
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, listener.Close())
-	return listener.Addr().String()
-}
 
 // startKafka runs one node of Apache Kafka, and returns its address.
 func startKafka(t *testing.T) string {
-	dir, address := t.TempDir(), freeAddress(t)
+	dir, address := t.TempDir(), testport.Next()
 	properties := filepath.Join(dir, "server.properties")
 	check(t, os.WriteFile(properties, fmt.Appendf(nil, `process.roles=broker,controller
 node.id=1
@@ -40,7 +33,7 @@ offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 group.initial.rebalance.delay.ms=0
 broker.session.timeout.ms=120000
-`, address, freeAddress(t), dir), 0o600))
+`, address, testport.Next(), dir), 0o600))
 	run(t, "", java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jb21wYXQtdGVzdA", "--config", properties)...)
 	start(t, func(ctx context.Context, j job) error {
 		cmd := command(ctx, java("kafka.Kafka", properties)...)

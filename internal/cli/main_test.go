@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/weirmq/weir/internal/testport"
 )
 
 // patience bounds every wait for something that should happen at once.
@@ -65,7 +67,7 @@ type scriptBroker struct{ *brokerProcess }
 
 func scriptServe(ts *testscript.TestScript, _ bool, args []string) {
 	current := ts.Value(scriptBroker{}).(*scriptBroker)
-	listen := "127.0.0.1:0"
+	listen := testport.Next()
 	if current.brokerProcess != nil {
 		listen = current.addr
 	}

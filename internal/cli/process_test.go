@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weirmq/weir/internal/testport"
 )
 
 var groupRecords = flag.Int("records", 100_000, "records in TestGroupsSurviveKills")
@@ -31,7 +33,7 @@ func newSite(t *testing.T) *site {
 	t.Helper()
 	needUnix(t)
 	s := &site{t: t, dir: t.TempDir()}
-	s.serve("127.0.0.1:0")
+	s.serve(testport.Next())
 	return s
 }
 

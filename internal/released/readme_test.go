@@ -4,7 +4,6 @@ package released
 
 import (
 	"context"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weirmq/weir/internal/testport"
 )
 
 // TestReadmeCommands runs the README's shell blocks as they are written. The
@@ -47,10 +48,7 @@ func TestReadmeCommands(t *testing.T) {
 }
 
 func shell(t *testing.T, script string) string {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, free.Close())
-	scratch := t.TempDir()
+	scratch, addr := t.TempDir(), testport.Next()
 	out, err := os.Create(filepath.Join(scratch, "out"))
 	check(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute)
@@ -59,7 +57,7 @@ func shell(t *testing.T, script string) string {
 	cmd := exec.CommandContext(ctx, "sh", "-ec", script)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "../..", out, out
 	cmd.Env = append(os.Environ(), "GOBIN="+scratch, "PATH="+scratch+":"+os.Getenv("PATH"), "WEIR_METRICS=off",
-		"WEIR_DATA="+filepath.Join(scratch, "data"), "WEIR_LISTEN="+free.Addr().String(), "WEIR_BROKER="+free.Addr().String())
+		"WEIR_DATA="+filepath.Join(scratch, "data"), "WEIR_LISTEN="+addr, "WEIR_BROKER="+addr)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(t, cmd.Start())
 	ran := cmd.Wait()

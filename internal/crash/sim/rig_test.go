@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/server"
+	"github.com/weirmq/weir/internal/testport"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -129,7 +130,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	r := &rig{user: user{t: t}}
-	r.serve(simfs.New(), "127.0.0.1:0")
+	r.serve(simfs.New(), testport.Next())
 	t.Cleanup(r.stop)
 	r.user = dial(t, r.server.Addr())
 	return r
