@@ -35,6 +35,7 @@ const (
 type trial struct {
 	event              string
 	resume, unmovedGap time.Duration
+	ownGap             time.Duration // the most of such a gap that was not the producer's too
 	peakLag            int
 	duplicates         int
 	series             []int
@@ -181,7 +182,8 @@ func (t *team) measure(before []tenure, from, to time.Time) (result trial) {
 		if now.owner != before[p].owner {
 			result.resume = max(result.resume, time.Duration(now.since-from.UnixNano()))
 		} else {
-			result.unmovedGap = max(result.unmovedGap, t.longestSilence(p, from, to))
+			handling, producing := t.silences(p, from, to)
+			result.unmovedGap, result.ownGap = max(result.unmovedGap, handling), max(result.ownGap, handling-producing)
 		}
 	}
 	for at := from; at.Before(to); at = at.Add(time.Millisecond) {
@@ -207,7 +209,9 @@ func (r *Rebalance) sumUp(trials []trial) error {
 			row.Runs++
 			row.Duplicates += t.duplicates
 			if t.unmovedGap > pauseThreshold {
-				row.UnmovedPaused++
+				if row.UnmovedPaused++; t.ownGap < pauseThreshold/2 {
+					row.UnmovedStarved++
+				}
 			}
 			resumes, lags, gaps = append(resumes, ms(t.resume)), append(lags, float64(t.peakLag)), append(gaps, ms(t.unmovedGap))
 			if t.series != nil {

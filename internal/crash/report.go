@@ -112,13 +112,14 @@ type Rebalance struct {
 
 // Event is one row of Rebalance. The event "none" shows what the machine's own noise looks like.
 type Event struct {
-	Event         string `json:"event"`
-	Runs          int    `json:"runs"`
-	ResumeMs      Spread `json:"resume_ms"`      // until every moved partition's new owner has handled a record
-	PeakLag       Spread `json:"peak_lag"`       // records acknowledged and not yet handled
-	UnmovedGapMs  Spread `json:"unmoved_gap_ms"` // the longest silence of a partition that stayed
-	UnmovedPaused int    `json:"unmoved_paused"` // runs in which that passed the threshold
-	Duplicates    int    `json:"duplicates"`
+	Event          string `json:"event"`
+	Runs           int    `json:"runs"`
+	ResumeMs       Spread `json:"resume_ms"`       // until every moved partition's new owner has handled a record
+	PeakLag        Spread `json:"peak_lag"`        // records acknowledged and not yet handled
+	UnmovedGapMs   Spread `json:"unmoved_gap_ms"`  // the longest silence of a partition that stayed
+	UnmovedPaused  int    `json:"unmoved_paused"`  // runs in which that passed the threshold
+	UnmovedStarved int    `json:"unmoved_starved"` // those of them in which the producer had stalled for about as long
+	Duplicates     int    `json:"duplicates"`
 }
 
 // Series is a group's lag through one event, which happens at 0 ms.

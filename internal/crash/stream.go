@@ -207,10 +207,15 @@ func (g *readers) lagAt(t time.Time) (lag int) {
 	return lag
 }
 
-// longestSilence returns the longest time between two of a partition's records
-// that overlaps from..to. It needs the lock.
-func (g *readers) longestSilence(partition int, from, to time.Time) (longest time.Duration) {
-	times := g.handled[partition]
+// silences returns, for from..to, the longest time between two of a partition's
+// records being handled, and between two being acknowledged. It needs the lock.
+func (g *readers) silences(partition int, from, to time.Time) (handling, producing time.Duration) {
+	g.stream.mu.Lock()
+	defer g.stream.mu.Unlock()
+	return longestSilence(g.handled[partition], from, to), longestSilence(g.stream.acked[partition], from, to)
+}
+
+func longestSilence(times []int64, from, to time.Time) (longest time.Duration) {
 	first, _ := slices.BinarySearch(times, from.UnixNano())
 	for i := max(first, 1); i < len(times) && times[i-1] < to.UnixNano(); i++ {
 		longest = max(longest, time.Duration(times[i]-times[i-1]))

@@ -93,8 +93,8 @@ func (t tables) rebalance(r *Rebalance) {
 	}
 	t.begin(fmt.Sprintf("Rebalancing (%d members, %d partitions, %d records/s, %g ms session; median / p99 / worst)",
 		r.Members, r.Partitions, r.RecordsPerSecond, r.SessionMs),
-		"EVENT", "RUNS", "RESUME MS", "PEAK LAG", "UNMOVED GAP MS", "PAUSED", "DUPLICATES")
+		"EVENT", "RUNS", "RESUME MS", "PEAK LAG", "UNMOVED GAP MS", "PAUSED", "WITH THE PRODUCER", "DUPLICATES")
 	for _, e := range r.Events {
-		t.row(e.Event, e.Runs, e.ResumeMs, e.PeakLag, e.UnmovedGapMs, e.UnmovedPaused, e.Duplicates)
+		t.row(e.Event, e.Runs, e.ResumeMs, e.PeakLag, e.UnmovedGapMs, e.UnmovedPaused, e.UnmovedStarved, e.Duplicates)
 	}
 }

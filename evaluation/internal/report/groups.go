@@ -74,7 +74,7 @@ func (b *block) lagPanels(r *crash.Rebalance) (panels []*plot.Plot) {
 }
 
 func (b *block) events(r *crash.Rebalance) {
-	rows := [][]string{{"event", "runs", "time to resume, ms", "peak lag, records", "duplicates", "longest silence of a partition that stayed, ms", "runs in which one paused", "target"}}
+	rows := [][]string{{"event", "runs", "time to resume, ms", "peak lag, records", "duplicates", "longest silence of a partition that stayed, ms", "runs in which one paused", "of them, with the producer stalled too", "target"}}
 	for _, e := range r.Events {
 		resume, target := spread(e.ResumeMs), ""
 		switch limit := map[string]float64{"kill": 100, "freeze": r.SessionMs + 200}[e.Event]; {
@@ -85,7 +85,7 @@ func (b *block) events(r *crash.Rebalance) {
 		default:
 			target = "no duplicate: " + verdict(e.Duplicates == 0)
 		}
-		rows = append(rows, []string{e.Event, count(e.Runs), resume, spread(e.PeakLag), count(e.Duplicates), spread(e.UnmovedGapMs), count(e.UnmovedPaused), target})
+		rows = append(rows, []string{e.Event, count(e.Runs), resume, spread(e.PeakLag), count(e.Duplicates), spread(e.UnmovedGapMs), count(e.UnmovedPaused), count(e.UnmovedStarved), target})
 	}
 	b.table(fmt.Sprintf("%d members, %d partitions, %s records a second, and a session timeout of %s ms. A pause is a silence of over %s ms. Records missed: %d. Figures are median / p99 / worst, and the graph shows one run of each.",
 		r.Members, r.Partitions, count(r.RecordsPerSecond), count(r.SessionMs), count(r.PauseThresholdMs), r.Missed), rows)
