@@ -146,7 +146,7 @@ func (b *block) series(p *plot.Plot, name string, colour int, xys plotter.XYs, l
 	p.Add(points)
 	p.Legend.Add(name, points)
 	if labels != nil {
-		b.labels(p, xys, labels, colours[colour], vg.Point{X: 3, Y: []vg.Length{-9, 9}[colour%2]})
+		b.labels(p, xys, labels, colours[colour], vg.Point{X: 3, Y: []vg.Length{9, -9, -9, 9}[colour]})
 	}
 }
 
