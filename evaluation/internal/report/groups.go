@@ -18,7 +18,7 @@ func duplicates(b *block) {
 			continue
 		}
 		names := map[string]string{"timer": fmt.Sprintf("every %g ms", d.TimerMs), "batch": "each batch", "record": "each record"}
-		rows := [][]string{{"commit", "kills", "records", "duplicates", "per 10,000", "most of one partition in one kill", "missed", "a second, free handler", fmt.Sprintf("a second, %g ms handler", d.HandlerMs)}}
+		rows := [][]string{{"commit", "kills", "records", "duplicates", "per 10,000", "most of one partition in one kill", "missed", "records/s, handler does nothing", fmt.Sprintf("records/s, %g ms handler", d.HandlerMs)}}
 		var bars [3][]bar
 		for _, s := range d.Strategies {
 			name := names[string(s.Strategy)]
@@ -29,7 +29,7 @@ func duplicates(b *block) {
 		}
 		b.graph("duplicates", "Duplicates for each commit strategy, and what each costs in throughput", 2.6,
 			b.bars("Handled twice", "duplicates per 10,000 records", bars[0]),
-			b.bars("Speed, with a free handler", "records a second", bars[1]),
+			b.bars("Speed, with an empty handler", "records a second", bars[1]),
 			b.bars(fmt.Sprintf("Speed, with a %g ms handler", d.HandlerMs), "records a second", bars[2]))
 		b.table(fmt.Sprintf("%s records a second, %d at a time, over %d partitions. The handler takes %g ms, and a consumer is killed after %g ms on average. The speeds are through a backlog.",
 			count(d.RecordsPerSecond), d.Batch, d.Partitions, d.HandlerMs, d.MeanLifeMs), rows)

@@ -79,31 +79,32 @@ func peers(b *block) {
 		connections, batch, _ := strings.Cut(workload, "x")
 		panels = append(panels, b.bars(fmt.Sprintf("Connections: %s. Records in a batch: %s", connections, batch), "acknowledged records a second", bars))
 	}
-	panels[0].X.Max *= 1.5
+	panels[0].X.Max *= 1.9
 	panels[0].Legend.Top = false
 	panels[0].Legend.Add("meant to survive a power cut", swatch(0))
 	panels[0].Legend.Add("only a kill", swatch(2))
 	b.graph("peers", "Weir beside its peers, with what each acknowledgement survives", 4.6, panels...)
 }
 
-// lossNotes says, by system, what share of the acknowledged records its power cuts took.
+// lossNotes says, by system, whether its power cuts took acknowledged records. How many
+// depends on the run, so shares could not be compared.
 func (b *block) lossNotes() map[string]string {
-	note := func(lost, acknowledged float64) string {
+	note := func(lost float64) string {
 		if lost == 0 {
-			return "cuts lost none"
+			return "power cuts lost none"
 		}
-		return "cuts lost " + result.Number(100*lost/acknowledged) + "%"
+		return "power cuts lost records"
 	}
 	notes := map[string]string{}
 	cuts := b.peerCutRun()
 	for _, s := range cuts.Systems {
 		if lost := cuts.Stat(s.Name, "power-cut", result.Lost); lost.N > 0 {
-			notes[s.Name] = note(lost.Sum, cuts.Stat(s.Name, "power-cut", result.Records).Sum)
+			notes[s.Name] = note(lost.Sum)
 		}
 	}
 	for _, c := range b.crashTotals() {
 		if c.Fault == "power" {
-			notes["weir-"+c.Durability] = note(float64(c.Lost), float64(c.Acknowledged))
+			notes["weir-"+c.Durability] = note(float64(c.Lost))
 		}
 	}
 	return notes
