@@ -80,9 +80,9 @@ func peers(b *block) {
 		panels = append(panels, b.bars(fmt.Sprintf("Connections: %s. Records in a batch: %s", connections, batch), "acknowledged records a second", bars))
 	}
 	panels[0].X.Max *= 1.9
-	panels[0].Legend.Top = false
-	panels[0].Legend.Add("meant to survive a power cut", swatch(0))
-	panels[0].Legend.Add("only a kill", swatch(2))
+	panels[1].Legend.Top = false
+	panels[1].Legend.Add("meant to survive a power cut", swatch(0))
+	panels[1].Legend.Add("only a kill", swatch(2))
 	b.graph("peers", "Weir beside its peers, with what each acknowledgement survives", 4.6, panels...)
 }
 
