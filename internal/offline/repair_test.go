@@ -168,6 +168,9 @@ func TestRepairInterrupted(t *testing.T) {
 		}
 		wantAsides := asides(f.disk)
 		for i, moment := range moments {
+			if testing.Short() && i%5 != 0 {
+				continue
+			}
 			for n, disk := range []*simfs.FS{moment.Kill(), moment.PowerCut(0), moment.PowerCut(uint64(i) + 1)} {
 				t.Run(fmt.Sprintf("change %d crash %d", i, n), func(t *testing.T) { finish(t, disk, want, wantAsides) })
 			}
@@ -215,6 +218,9 @@ func TestEveryByteFlipped(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			for pos := range int64(len(data)) {
+				if testing.Short() && pos%7 != 0 {
+					continue
+				}
 				lost, bits := batchHolding(path, []byte(data), pos), byte(1)<<(pos%8)
 				f := clean.clone()
 				f.flip(path, pos, bits)

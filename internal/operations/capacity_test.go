@@ -32,6 +32,9 @@ func (s *site) largest(fill func()) (most int64) {
 
 func TestSizeCapHolds(t *testing.T) {
 	limit, total := scaled(100e6), scaled(2e9)
+	if testing.Short() {
+		total = 3 * limit
+	}
 	for _, partitions := range []int{1, 8} {
 		t.Run(fmt.Sprint(partitions, " partitions"), func(t *testing.T) {
 			s := start(t, broker.Config{})

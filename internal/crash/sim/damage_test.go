@@ -180,6 +180,9 @@ func TestFlippingEachByteIsHarmlessOrReported(t *testing.T) {
 			masks = []byte{0xff, 0x01, 0x02, 0x40}
 		}
 		for at := range contents(t, disk, name) {
+			if testing.Short() && at%7 != 0 {
+				continue
+			}
 			for _, mask := range masks {
 				got, damage := open(rewrite(t, disk, name, func(b []byte) []byte { b[at] ^= mask; return b }))
 				if err := compareServed(got, want, damage, name); err != nil {

@@ -13,13 +13,16 @@ import (
 )
 
 func TestSeededSample(t *testing.T) {
-	shown := 0
-	result, err := Run(t.Context(), Options{Seed: 1, States: 3000, Progress: func(done, _ int) { shown = done }})
+	shown, states := 0, 3000
+	if testing.Short() {
+		states = 600
+	}
+	result, err := Run(t.Context(), Options{Seed: 1, States: states, Progress: func(done, _ int) { shown = done }})
 	check(t, err)
 	for _, f := range result.Failures {
 		t.Errorf("seed %d, disk saved in %s\n%s\n\t%s", f.Seed, f.Image, f.Crash, strings.Join(f.Problems, "\n\t"))
 	}
-	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != 3000 {
+	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != states {
 		t.Errorf("progress ended at %d, with %+v", shown, result)
 	}
 }
