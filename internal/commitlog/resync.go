@@ -7,8 +7,7 @@ func (s *Scanner) Resync() {
 	// The bad batch's length and count say where the next one is, if what is there agrees with both.
 	if b := record.Batch(s.bytes(s.At.Pos, record.HeaderSize)); len(b) >= record.HeaderSize && b.Size() >= record.HeaderSize && b.Count() > 0 {
 		next := Mark{s.At.Offset + b.Count(), s.At.Pos + b.Size(), s.At.Time}
-		last := next.Pos == s.Limit.Pos && (next.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
-		if last || next.Offset < s.Limit.Offset && s.startsWith(next) {
+		if s.endsAt(next) || next.Offset < s.Limit.Offset && s.startsWith(next) {
 			s.At = next
 			return
 		}
@@ -28,8 +27,7 @@ func (s *Scanner) Resync() {
 			s.At = from
 			return
 		}
-		ends := end.Pos == s.Limit.Pos && (end.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
-		if pos = end.Pos; rival.Offset < to.Offset && (ends || end.Pos-rival.Pos > to.Pos-from.Pos) {
+		if pos = end.Pos; rival.Offset < to.Offset && (s.endsAt(end) || end.Pos-rival.Pos > to.Pos-from.Pos) {
 			from, to = rival, end
 		}
 	}
@@ -59,4 +57,9 @@ func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 func (s *Scanner) startsWith(at Mark) bool {
 	b := s.bytes(at.Pos, record.HeaderSize)
 	return len(b) >= record.HeaderSize && record.Batch(b).Offset() == at.Offset
+}
+
+// endsAt reports whether the mark is the limit, in offset too if that is known.
+func (s *Scanner) endsAt(at Mark) bool {
+	return at.Pos == s.Limit.Pos && (at.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
 }
