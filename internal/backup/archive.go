@@ -228,7 +228,8 @@ func (a *archiveReader) finish() error {
 	missing := 3*tarBlock - len(got)
 	for buf := make([]byte, tarBlock); ; {
 		n, err := a.raw.Read(buf)
-		switch missing = max(0, missing-n); {
+		missing = max(0, missing-n)
+		switch {
 		case slices.ContainsFunc(buf[:n], func(b byte) bool { return b != 0 }):
 			return errors.New("the archive is damaged, or has other data after its end")
 		case errors.Is(err, io.EOF) && missing == 0:

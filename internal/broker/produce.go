@@ -66,7 +66,7 @@ func (b *Broker) AwaitRoom(ctx context.Context, p *Partition, count int64) error
 
 // Settled is the partition's range, once all that has been acknowledged lies within it.
 func (p *Partition) Settled(ctx context.Context) (start, end int64, err error) {
-	if err := await(ctx, func(done func(error)) { p.Settle(func(_ int64, err error) { done(err) }) }); err != nil {
+	if err := await(ctx, func(done func(error)) { p.WhenSynced(func(_ int64, err error) { done(err) }) }); err != nil {
 		return 0, 0, err
 	}
 	start, end = p.Range()

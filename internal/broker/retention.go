@@ -34,8 +34,14 @@ func (b *Broker) retain(t *Topic) {
 		return
 	}
 	for _, p := range t.Partitions() {
-		b.warnRetention(t, p.Expire())
-		b.warnRetention(t, p.TrimTo(0))
+		b.warnRetention(t, p.RollIfOld())
+		for end, expired := p.Expired(); expired; end, expired = p.Expired() {
+			if err := p.TrimTo(end); err != nil {
+				b.warnRetention(t, err)
+				break
+			}
+		}
+		b.warnRetention(t, p.Prune())
 	}
 	b.warnRetention(t, t.trim())
 }
@@ -68,8 +74,8 @@ func (t *Topic) trim() error {
 			break
 		}
 		for _, p := range t.Partitions() {
-			if to, appended, _, ok := p.Oldest(); ok && (victim == nil || appended < oldest) {
-				victim, end, oldest = p, to, appended
+			if s, ok := p.Oldest(); ok && (victim == nil || s.Appended < oldest) {
+				victim, end, oldest = p, s.End, s.Appended
 			}
 		}
 		if victim == nil { // the cap has been lowered since the active segments were sized

@@ -37,7 +37,8 @@ func BenchmarkAppend(b *testing.B) {
 					acked := make(chan error, 1)
 					done := func(_ int64, err error) { acked <- err }
 					for pb.Next() {
-						if l.Append(batch, NoOldest, done); <-acked != nil {
+						l.Append(batch, NoOldest, done)
+						if <-acked != nil {
 							b.Error("not acknowledged")
 						}
 					}

@@ -67,12 +67,14 @@ func (c *cache) wake(s *segment) {
 
 func (c *cache) release(s *segment) error {
 	c.mu.Lock()
-	if s.users--; s.users > 0 {
+	s.users--
+	if s.users > 0 {
 		c.mu.Unlock()
 		return nil
 	}
 	if !s.forgotten {
-		if c.idle = append(c.idle, s); len(c.idle) <= limits.OpenSegments {
+		c.idle = append(c.idle, s)
+		if len(c.idle) <= limits.OpenSegments {
 			c.mu.Unlock()
 			return nil
 		}
@@ -84,7 +86,8 @@ func (c *cache) release(s *segment) error {
 // forget closes a segment for good, now or when its last user is done.
 func (c *cache) forget(s *segment) error {
 	c.mu.Lock()
-	if s.forgotten = true; s.users > 0 || s.file == nil {
+	s.forgotten = true
+	if s.users > 0 || s.file == nil {
 		c.mu.Unlock()
 		return nil
 	}

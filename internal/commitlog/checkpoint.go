@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/weirmq/weir/internal/envelope"
@@ -50,7 +51,12 @@ func decodeCheckpoint(b []byte) (Checkpoint, error) {
 	return Checkpoint{f[0], f[1], Mark{f[2], f[3], f[4]}}, nil
 }
 
+// checkpointFile is what an open log knows about its checkpoint on the disk.
 type checkpointFile struct {
+	// mu guards the rest. It is also held to remove segments, which may happen only
+	// once the start that passes them is saved.
+	mu sync.Mutex
+
 	last   Checkpoint
 	shaky  bool // the first copy is on the disk, but the second may not be
 	lost   bool // neither copy can be read
@@ -64,19 +70,19 @@ func ReadCheckpoint(fsys vfs.FS, dir string) (Checkpoint, error) {
 	return file.last, err
 }
 
-func readCheckpoint(fsys vfs.FS, dir string) (checkpointFile, error) {
+func readCheckpoint(fsys vfs.FS, dir string) (*checkpointFile, error) {
 	data, err := vfs.ReadFile(fsys, filepath.Join(dir, CheckpointName))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return checkpointFile{}, err
+		return &checkpointFile{}, err
 	}
 	first, err := decodeCheckpoint(data)
 	second, secondErr := decodeCheckpoint(data[min(secondCopy, len(data)):])
 	if errors.Is(err, envelope.ErrDamaged) {
-		return checkpointFile{last: second, lost: secondErr != nil}, secondErr
+		return &checkpointFile{last: second, lost: secondErr != nil}, secondErr
 	}
 	// The second is written only once the first is synced. If they are equal it
 	// was the last one written, and may be in the page cache alone.
-	return checkpointFile{last: first, shaky: secondErr != nil || first == second}, err
+	return &checkpointFile{last: first, shaky: secondErr != nil || first == second}, err
 }
 
 // save writes c, never touching one copy unless the other is on the disk.
@@ -84,7 +90,7 @@ func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err err
 	path := filepath.Join(dir, CheckpointName)
 	if file.lost {
 		if err = vfs.Replace(fsys, path, c.File()); err == nil {
-			*file = checkpointFile{last: c}
+			file.last, file.shaky, file.lost = c, false, false
 		}
 		return err
 	}
@@ -118,8 +124,8 @@ func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err err
 // Checkpoint records the start and the synced end now, as a timer does within a
 // second of each change.
 func (l *Log) Checkpoint() error {
-	l.checkpointMu.Lock()
-	defer l.checkpointMu.Unlock()
+	l.checkpoint.mu.Lock()
+	defer l.checkpoint.mu.Unlock()
 	if l.position() == l.checkpoint.last && !l.checkpoint.lost {
 		return nil
 	}
@@ -129,10 +135,10 @@ func (l *Log) Checkpoint() error {
 func (l *Log) position() Checkpoint {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Checkpoint{l.start, l.active().base, l.synced}
+	return Checkpoint{l.start, l.active.base, l.synced}
 }
 
-// saveCheckpoint needs checkpointMu.
+// saveCheckpoint needs the checkpoint's mu.
 func (l *Log) saveCheckpoint() error {
 	l.mu.Lock()
 	failed := l.failed
@@ -140,7 +146,7 @@ func (l *Log) saveCheckpoint() error {
 	if failed || l.checkpoint.closed {
 		return errClosed
 	}
-	return l.checked(l.checkpoint.save(l.env.FS, l.dir, l.position()))
+	return l.failIfUnsure(l.checkpoint.save(l.env.FS, l.dir, l.position()))
 }
 
 // scheduleCheckpoint needs mu.

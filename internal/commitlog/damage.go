@@ -7,7 +7,6 @@ import (
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/record"
 )
 
 // maxDamage bounds what is remembered of one partition's damage. The rest is
@@ -40,7 +39,8 @@ func (l *Log) Damage() []Damage {
 	return slices.Clone(l.damage)
 }
 
-func (l *Log) report(d Damage) Damage {
+// report logs damage and remembers it, unless it is known already.
+func (l *Log) report(d Damage) {
 	l.mu.Lock()
 	known := slices.Contains(l.damage, d)
 	if !known && len(l.damage) < maxDamage {
@@ -50,14 +50,30 @@ func (l *Log) report(d Damage) Damage {
 	if !known {
 		l.env.Logger.Error(d.Error())
 	}
-	return d
 }
 
-// header reads a segment's header. A bad one is damage, but hides no batch.
+func badHeader(path string, base int64) Damage {
+	return Damage{path, base, base, "its header is bad"}
+}
+
+func lostOldest(dir string, start, firstBase int64) Damage {
+	return Damage{dir, start, firstBase, "its oldest segment is gone"}
+}
+
+func lostSegment(path string, base, end int64) Damage {
+	return Damage{path, base, end, "it is gone"}
+}
+
+// CommittedPastEnd is the damage of a partition that ends before a group's commit.
+func CommittedPastEnd(dir string, end, committed int64) Damage {
+	return Damage{dir, end, committed, "a group has committed past its end"}
+}
+
+// header reads an open segment's header. A bad one is damage, but hides no batch.
 func (l *Log) header(s *segment) (Mark, error) {
 	at, err := ReadSegmentHeader(s.file, s.base)
 	if errors.Is(err, envelope.ErrDamaged) {
-		_ = l.report(Damage{s.path, s.base, s.base, "its header is bad"})
+		l.report(badHeader(s.path, s.base))
 		return at, nil
 	}
 	if err != nil {
@@ -66,37 +82,13 @@ func (l *Log) header(s *segment) (Mark, error) {
 	return at, nil
 }
 
-// SkipDamage moves a scanner past the damage that stopped it, and describes it.
-func SkipDamage(path string, sc *Scanner) (Damage, error) {
+// skipDamage moves a scanner past the damage that stopped it, and describes it.
+func skipDamage(path string, sc *Scanner) (Finding, error) {
 	from := sc.At
 	sc.Resync()
-	what := fmt.Sprintf("bytes %d to %d are bad or missing", from.Pos, sc.At.Pos-1)
+	kind, what := BadBytes, fmt.Sprintf("bytes %d to %d are bad or missing", from.Pos, sc.At.Pos-1)
 	if sc.At.Pos <= from.Pos {
-		what = fmt.Sprintf("what should follow byte %d is missing (cut short, or the next segment is gone)", from.Pos)
+		kind, what = MissingBytes, fmt.Sprintf("what should follow byte %d is missing (cut short, or the next segment is gone)", from.Pos)
 	}
-	return Damage{path, from.Offset, sc.At.Offset, what}, sc.Err()
-}
-
-// survey scans synced data to the scanner's limit. It reports damage, extends
-// index, and shows visit each intact batch.
-func (l *Log) survey(s *segment, sc *Scanner, index []Mark, visit func(record.Batch)) ([]Mark, error) {
-	for resumed := int64(0); !sc.Done(); {
-		at := sc.At
-		if b := sc.Next(); b != nil {
-			if at.Pos != resumed { // there the mark's time is unknown, and would lead a search past the damage
-				index = extend(index, at)
-			}
-			if visit != nil {
-				visit(b)
-			}
-			continue
-		}
-		d, err := SkipDamage(s.path, sc)
-		if err != nil {
-			return nil, err
-		}
-		resumed = sc.At.Pos
-		_ = l.report(d)
-	}
-	return index, nil
+	return Finding{kind, Damage{path, from.Offset, sc.At.Offset, what}}, sc.Err()
 }

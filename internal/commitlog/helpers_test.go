@@ -177,7 +177,8 @@ func (r *rig) holds(start, end int64) {
 	}
 	for offset := start; offset < end; {
 		next, err := r.read(offset, 1<<20)
-		if check(r.t, err); next == offset {
+		check(r.t, err)
+		if next == offset {
 			r.t.Fatalf("nothing at %d", offset)
 		}
 		offset = next

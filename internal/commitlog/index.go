@@ -59,18 +59,10 @@ func extend(index []Mark, at Mark) []Mark {
 	return append(index, at)
 }
 
-// index offers the start of a batch just written to the active segment's index.
-func (l *Log) index(active *segment, at Mark) {
-	// Only the writer changes the active segment's index, so it may read it freely.
-	if longer := extend(active.index, at); len(longer) > len(active.index) {
-		l.env.cache.setIndex(active, longer)
-	}
-}
-
 // saveIndex writes a sealed segment's index, unless the segment has been removed.
 func (l *Log) saveIndex(s *segment, index []Mark) {
-	l.checkpointMu.Lock()
-	defer l.checkpointMu.Unlock()
+	l.checkpoint.mu.Lock()
+	defer l.checkpoint.mu.Unlock()
 	l.mu.Lock()
 	size, removed := s.size, s.base < l.segments[0].base
 	l.mu.Unlock()
@@ -103,16 +95,16 @@ func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
 
 // rebuildIndex reads the whole of a sealed segment, and so finds all its damage.
 func (l *Log) rebuildIndex(s *segment, limit Mark) ([]Mark, error) {
-	at, err := l.header(s)
+	found := &SegmentSurvey{Path: s.path, Size: limit.Pos, Begin: Mark{Offset: s.base}}
+	v := &surveyor{Survey: &Survey{}}
+	err := v.scanSealed(found, s.file, limit.Offset)
+	for _, f := range v.Findings {
+		l.report(f.Damage)
+	}
 	if err != nil {
 		return nil, err
 	}
-	sc := NewScanner(s.file, at, limit)
-	defer sc.Close()
-	index, err := l.survey(s, sc, []Mark{at}, nil)
-	if err == nil {
-		l.env.Logger.Info("rebuilt an index", "file", IndexPath(s.path))
-		l.saveIndex(s, index)
-	}
-	return index, err
+	l.env.Logger.Info("rebuilt an index", "file", IndexPath(s.path))
+	l.saveIndex(s, found.index)
+	return found.index, nil
 }

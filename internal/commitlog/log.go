@@ -1,7 +1,7 @@
 // Package commitlog is one partition: a directory of segment files, and the
 // rules that make an acknowledgement true.
 //
-// Every batch takes the same path, and three offsets say how far each has come:
+// Every batch takes the same path, and these offsets say how far each has come:
 //
 //	start <= synced <= written <= next
 //	         |         |          `- queued in memory, with an offset    append.go
@@ -9,7 +9,11 @@
 //	         `- on the disk: survives a power cut, and can be read       sync.go
 //
 // A topic's durability mode chooses only when the sync starts, and at which of
-// the last two steps the producer is told.
+// the last two steps the producer is told. marks.go checks the order.
+//
+// The log writes through its active segment (active.go), and seals that when it is
+// full (roll.go). After a crash, survey.go finds what the files hold, and
+// recover.go acts on it.
 package commitlog
 
 import (
@@ -38,47 +42,34 @@ type Env struct {
 	syncs chan struct{} // one slot for each fsync under way
 }
 
-// Mark is a boundary between two batches.
-type Mark struct {
-	Offset int64 // of the batch after it
-	Pos    int64 // in the segment's file
-	Time   int64 // append time of the batch before it
-}
-
 // Log is one partition. Its methods may be called concurrently.
 type Log struct {
 	env    *Env
 	dir    string
 	opened time.Duration // monotonic
 
-	// The locks nest in this order. mu is never held across I/O, so a stalled
-	// disk stalls only those who need the disk.
-	writeMu      sync.Mutex // held to change the active segment's file; guards allocated
-	syncMu       sync.Mutex // held across an fsync: of two at once, only one might hear of a failure
-	checkpointMu sync.Mutex // guards checkpoint, and the removal of segments
-	mu           sync.Mutex // guards all from settings down
+	// The locks nest in this order: writeMu, then the active segment's syncMu or
+	// the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
+	// stalls only those who need the disk.
+	writeMu sync.Mutex // held to write to the active segment, or to replace it
+	mu      sync.Mutex // guards all from marks down
 
-	allocated  int64 // size of the active segment's file, zeros ahead included
-	checkpoint checkpointFile
+	checkpoint *checkpointFile
+	active     *activeSegment // changes under both locks, so either is enough to read it
 
+	marks
 	settings  settings.Topic
-	segments  []*segment // by offset, never empty; the last is active
-	start     int64
-	floor     int64 // the slowest group's commit
-	synced    Mark  // changes under syncMu too
-	written   Mark  // changes under writeMu too
-	next      Mark  // its Pos is unused
-	acked     int64 // end of the last batch acknowledged before its sync
-	queue     *[]byte
-	unsynced  int64     // bytes queued or written, and not synced
-	drained   sync.Cond // signalled when unsynced falls or refusal is set
+	segments  []*segment // by offset, never empty; the last is the active one
+	floor     int64      // the slowest group's commit
+	queue     *queue     // nil while nothing waits to be written
+	drained   sync.Cond  // signalled when unsynced falls or refusal is set
 	waiters   []waiter
 	producers producers
 	watchers  map[chan<- struct{}]struct{}
 	damage    []Damage
 	timer     *time.Timer // set while a checkpoint is due
 	refusal   error       // why appends are refused: closed, or failed
-	failed    bool
+	failed    bool        // a sync has failed, and nothing more may touch the files
 
 	work, urgent chan struct{} // wake the syncer, and cut its interval short
 	closing      chan struct{}
@@ -96,8 +87,6 @@ func newLog(env *Env, dir string, s settings.Topic) *Log {
 	l.drained.L = &l.mu
 	return l
 }
-
-func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
 // Range returns the oldest retained offset and the synced end.
 func (l *Log) Range() (start, end int64) {
@@ -122,6 +111,7 @@ func (l *Log) Configure(s settings.Topic) {
 	l.mu.Lock()
 	l.settings = s
 	l.advanceRing()
+	l.marks.check()
 	l.notify()
 	l.mu.Unlock()
 	l.Hurry() // the syncer may be waiting out the old interval
@@ -170,13 +160,13 @@ func (l *Log) Close() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	var err error
-	if l.allocated > l.written.Pos || l.synced != l.written {
+	if l.active.hasZerosAhead() || l.synced != l.written {
 		err = l.cutAndSync()
 	}
 	err = errors.Join(err, l.Checkpoint())
 
-	l.checkpointMu.Lock()
-	defer l.checkpointMu.Unlock()
+	l.checkpoint.mu.Lock()
+	defer l.checkpoint.mu.Unlock()
 	l.checkpoint.closed = true
 	l.mu.Lock()
 	if l.timer != nil {
@@ -191,5 +181,5 @@ func (l *Log) closeSegments() (err error) {
 	for _, s := range l.segments {
 		err = errors.Join(err, l.env.cache.forget(s))
 	}
-	return errors.Join(err, l.env.cache.release(l.active()))
+	return errors.Join(err, l.env.cache.release(l.active.segment))
 }

@@ -51,10 +51,13 @@ func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
 		return nil, err
 	}
 	// Damage only ends the span. The next read starts at it, and is told.
-	for sc := span.scanner; ; span.To = sc.At {
-		if b := sc.headerAt(sc.At.Pos); b == nil || span.Size()+b.Size() > maxBytes || sc.Next() == nil {
+	sc := span.scanner
+	for {
+		b := sc.headerAt(sc.At.Pos)
+		if b == nil || span.Size()+b.Size() > maxBytes || sc.Next() == nil {
 			return span, nil
 		}
+		span.To = sc.At
 	}
 }
 
@@ -64,23 +67,36 @@ func (l *Log) seek(offset int64) (*Span, error) {
 	if span == nil {
 		return nil, err
 	}
-	err = span.start(limit, func(m Mark) bool { return m.Offset <= offset })
-	for sc := span.scanner; err == nil; {
-		if span.From = sc.At; sc.Next() != nil {
-			if span.To = sc.At; span.To.Offset > offset {
-				return span, nil
+	if err = span.start(limit, func(m Mark) bool { return m.Offset <= offset }); err == nil {
+		err = span.scanTo(offset)
+	}
+	if err != nil {
+		span.Close()
+		return nil, err
+	}
+	return span, nil
+}
+
+// scanTo steps over batches, and over damage before offset, until the span is the batch that holds offset.
+func (s *Span) scanTo(offset int64) error {
+	for sc := s.scanner; ; {
+		s.From = sc.At
+		if sc.Next() != nil {
+			s.To = sc.At
+			if s.To.Offset > offset {
+				return nil
 			}
 			continue
 		}
-		var d Damage
-		if d, err = SkipDamage(span.segment.path, sc); err == nil {
-			if d = l.report(d); d.To > offset {
-				err = d
-			}
+		found, err := skipDamage(s.segment.path, sc)
+		if err != nil {
+			return err
+		}
+		s.log.report(found.Damage)
+		if found.To > offset {
+			return found.Damage
 		}
 	}
-	span.Close()
-	return nil, err
 }
 
 // open returns an empty span in the segment that holds offset, and the end of
@@ -95,7 +111,9 @@ func (l *Log) open(offset int64) (*Span, Mark, error) {
 		case err == nil:
 			return &Span{log: l, segment: s}, limit, nil
 		case errors.Is(err, fs.ErrNotExist):
-			return nil, limit, l.report(Damage{s.path, s.base, limit.Offset, "it is gone"})
+			gone := lostSegment(s.path, s.base, limit.Offset)
+			l.report(gone)
+			return nil, limit, gone
 		case !errors.Is(err, errForgotten):
 			return nil, limit, err
 		} // retention took it just now, and locate will say so
@@ -123,13 +141,13 @@ func (l *Log) locate(offset int64) (s *segment, limit Mark, err error) {
 	case 0:
 		return nil, limit, l.missingHead()
 	case len(l.segments):
-		return l.active(), l.synced, nil
+		return l.active.segment, l.synced, nil
 	}
 	return l.segments[after-1], Mark{Offset: l.segments[after].base, Pos: l.segments[after-1].size}, nil
 }
 
 func (l *Log) missingHead() Damage {
-	return Damage{l.dir, l.start, l.segments[0].base, "its oldest segment is gone"}
+	return lostOldest(l.dir, l.start, l.segments[0].base)
 }
 
 // start puts the span's scanner at the last index entry for which before is true.
@@ -144,7 +162,8 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 		if _, err := l.header(seg); err != nil {
 			return err
 		}
-		if index = l.loadIndex(seg, limit); !s.scanner.agrees(index) {
+		index = l.loadIndex(seg, limit)
+		if !s.scanner.agrees(index) {
 			var err error
 			if index, err = l.rebuildIndex(seg, limit); err != nil {
 				return err

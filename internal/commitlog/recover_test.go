@@ -206,8 +206,8 @@ type flakyFile struct {
 
 var errFlaky = errors.New("I/O error")
 
-func (d flakyDisk) Edit(path string) (vfs.File, error) {
-	f, err := d.FS.Edit(path)
+func (d flakyDisk) Open(path string) (vfs.File, error) {
+	f, err := d.FS.Open(path)
 	if err != nil || path != first {
 		return f, err
 	}
@@ -243,6 +243,28 @@ func TestRecoveryDoesNotTakeAFailedReadForATornTail(t *testing.T) {
 	r.reopen(disk).holds(0, 3)
 }
 
+func TestRecoveryDoesNotServeATailThatChangedAfterTheSurvey(t *testing.T) {
+	r, disk := withTail(t, stamped(2))
+	evicting := evictingDisk{disk, func() { overwrite(t, disk, first, position(2, 1), noHeader) }}
+	if _, err := r.tryOpen(evicting); err == nil || !strings.Contains(err.Error(), "changed while") {
+		t.Fatalf("opening returned %v", err)
+	}
+	r.reopen(disk).holds(0, 2)
+}
+
+// evictingDisk calls evict just before the first segment is opened for writing.
+type evictingDisk struct {
+	vfs.FS
+	evict func()
+}
+
+func (d evictingDisk) Edit(path string) (vfs.File, error) {
+	if path == first {
+		d.evict()
+	}
+	return d.FS.Edit(path)
+}
+
 func TestRecoveryIsUnsureAfterAFailedSync(t *testing.T) {
 	r, disk := withTail(t, stamped(2))
 	disk.Intercept(func(op simfs.Op) error {
@@ -259,7 +281,8 @@ func TestRecoveryIsUnsureAfterAFailedSync(t *testing.T) {
 func TestRecoverySaysWhatItCuts(t *testing.T) {
 	r, disk := withTail(t, []byte("torn"))
 	logged, err := r.tryOpen(disk)
-	if check(t, err); !strings.Contains(logged, "bytes=4 offset=2") {
+	check(t, err)
+	if !strings.Contains(logged, "bytes=4 offset=2") {
 		t.Fatalf("the log does not report the cut: %q", logged)
 	}
 }
@@ -271,7 +294,7 @@ func TestRecoveryIndexesTheTail(t *testing.T) {
 	}
 	r, disk := withTail(t, tail...)
 	r = r.reopen(disk)
-	if index := r.active().index; len(index) < 3 {
+	if index := r.active.index; len(index) < 3 {
 		t.Fatalf("the index is %v", index)
 	}
 	r.holds(0, int64(2+len(tail)))

@@ -14,7 +14,8 @@ func (s *Scanner) Resync() {
 	}
 	from, to, found := s.nextRun(s.At.Pos)
 	if !found {
-		if s.At.Pos = s.Limit.Pos; s.Limit.Offset != NoLimit {
+		s.At.Pos = s.Limit.Pos
+		if s.Limit.Offset != NoLimit {
 			s.At.Offset = s.Limit.Offset
 		}
 		return
@@ -27,7 +28,8 @@ func (s *Scanner) Resync() {
 			s.At = from
 			return
 		}
-		if pos = end.Pos; rival.Offset < to.Offset && (s.endsAt(end) || end.Pos-rival.Pos > to.Pos-from.Pos) {
+		pos = end.Pos
+		if rival.Offset < to.Offset && (s.endsAt(end) || end.Pos-rival.Pos > to.Pos-from.Pos) {
 			from, to = rival, end
 		}
 	}
@@ -43,7 +45,9 @@ func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 			continue
 		}
 		from = Mark{b.Offset(), pos, s.At.Time}
-		if to = from.after(b); (len(s.bytes(to.Pos, record.HeaderSize)) < record.HeaderSize || s.startsWith(to)) && s.intact(pos, b) {
+		to = from.after(b)
+		atEnd := len(s.bytes(to.Pos, record.HeaderSize)) < record.HeaderSize
+		if (atEnd || s.startsWith(to)) && s.intact(pos, b) {
 			for b = s.headerAt(to.Pos); b != nil && b.Offset() == to.Offset; b = s.headerAt(to.Pos) {
 				to = to.after(b)
 			}

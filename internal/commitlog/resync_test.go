@@ -80,7 +80,8 @@ func TestExportResyncsAsAReadDoes(t *testing.T) {
 	overwrite(t, disk, SegmentPath(dir, 1), pos, noHeader)
 	var e exported
 	lost, err := r.reopen(disk).Export(&e)
-	if check(t, err); len(lost) != 1 || lost[0].From != 1 || lost[0].To != 4 {
+	check(t, err)
+	if len(lost) != 1 || lost[0].From != 1 || lost[0].To != 4 {
 		t.Fatalf("the backup lacks %v, want offsets 1 to 3", lost)
 	}
 }

@@ -9,28 +9,38 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
+// expire enforces retention by age, as the broker does.
+func (r *rig) expire() error {
+	err := r.RollIfOld()
+	for end, expired := r.Expired(); expired && err == nil; end, expired = r.Expired() {
+		err = r.TrimTo(end)
+	}
+	return err
+}
+
 func TestExpiry(t *testing.T) {
 	r := newRig(t, set(settings.RetentionMs, time.Hour.Milliseconds()))
 	r.clock.wall.Store(0)
 	r.fill(2, 1)
 	r.clock.wall.Store(today) // the box learns the date
 	r.clock.pass(40 * time.Minute)
-	check(t, r.Expire())
+	check(t, r.expire())
 	r.fill(1, 1)
 	r.holds(0, 3)
 
 	r.clock.pass(30 * time.Minute)
-	check(t, r.Expire())
+	check(t, r.expire())
 	r.holds(2, 3)
 	r = r.reopen(r.disk.PowerCut(0))
-	check(t, r.Expire())
+	check(t, r.expire())
 	r.holds(2, 3)
 
 	r.clock.pass(31 * time.Minute) // a quiet topic empties, and keeps its offsets
-	check(t, r.Expire())
+	check(t, r.expire())
 	r.reopen(r.disk.PowerCut(0)).holds(3, 3)
 	ops := r.disk.Ops()
-	if check(t, r.Expire()); r.disk.Ops() != ops {
+	check(t, r.expire())
+	if r.disk.Ops() != ops {
 		t.Error("an idle log touched the disk")
 	}
 }

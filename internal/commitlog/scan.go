@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math"
@@ -60,8 +61,6 @@ func (s *Scanner) Next() record.Batch {
 	return b
 }
 
-func (m Mark) after(b record.Batch) Mark { return Mark{b.End(), m.Pos + b.Size(), b.Time()} }
-
 // headerAt returns the header at pos, if its numbers are possible there.
 func (s *Scanner) headerAt(pos int64) record.Batch {
 	b := record.Batch(s.bytes(pos, record.HeaderSize))
@@ -117,4 +116,29 @@ func (s *Scanner) Copy(w io.Writer, pos, end int64) error {
 		pos += int64(n)
 	}
 	return nil
+}
+
+// ReadBatch returns, in buf's memory, all of the batch whose header Next has just returned.
+func (s *Scanner) ReadBatch(header record.Batch, buf *bytes.Buffer) (record.Batch, error) {
+	buf.Reset()
+	err := s.Copy(buf, s.At.Pos-header.Size(), s.At.Pos)
+	return buf.Bytes(), err
+}
+
+// NonZero is the length of the file's bytes from pos to end, less the zeros that end them.
+func (s *Scanner) NonZero(pos, end int64) (int64, error) {
+	var z nonZero
+	err := s.Copy(&z, pos, end)
+	return z.length, err
+}
+
+// nonZero measures what is written to it, up to its last byte that is not zero.
+type nonZero struct{ seen, length int64 }
+
+func (z *nonZero) Write(p []byte) (int, error) {
+	if n := len(bytes.TrimRight(p, "\x00")); n > 0 {
+		z.length = z.seen + int64(n)
+	}
+	z.seen += int64(len(p))
+	return len(p), nil
 }

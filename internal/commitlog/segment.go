@@ -28,8 +28,8 @@ type segment struct {
 	path string
 
 	// Guarded by the log's mu.
-	size        int64  // of the file, once sealed
-	first, last moment // when it was written to; zero until needed for an inherited, sealed one
+	size int64  // of the file, once sealed
+	last moment // when its last batch was appended; zero until needed for an inherited, sealed one
 
 	// Guarded by the cache's mu, except that file does not change while it is in use.
 	file      vfs.File
@@ -86,79 +86,4 @@ func segmentBytes(s settings.Topic) int64 {
 func segmentIsFull(s settings.Topic, size, records int64) bool {
 	const smallestRing = 64 << 10 // below this, rolling would cost more than the space it frees
 	return size > segmentBytes(s) || s.Capacity > 0 && records >= s.Capacity/4 && size > smallestRing
-}
-
-// newSegment makes an empty segment, in use by the writer. Its header is on the
-// disk before its name is, so a bad header is never the mark of a crash.
-func (l *Log) newSegment(at Mark) (*segment, error) {
-	fsys, path := l.env.FS, SegmentPath(l.dir, at.Offset)
-	temp := path + vfs.TempSuffix
-	f, err := fsys.Create(temp)
-	if err != nil {
-		return nil, err
-	}
-	if _, err = f.WriteAt(SegmentHeader(at), 0); err == nil {
-		err = vfs.Unsure(f.Sync())
-	}
-	if err == nil {
-		err = vfs.Publish(fsys, temp, path)
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.Close(), fsys.RemoveAll(temp))
-	}
-	return &segment{base: at.Offset, path: path, file: f, users: 1, index: []Mark{at}}, nil
-}
-
-// roll seals the active segment and starts another at base. The caller holds writeMu.
-func (l *Log) roll(base int64) error {
-	if err := l.cutAndSync(); err != nil {
-		return err
-	}
-	at := Mark{Offset: base, Pos: SegmentHeaderSize, Time: l.written.Time}
-	successor, err := l.newSegment(at)
-	if err != nil {
-		return err
-	}
-	l.syncMu.Lock()
-	l.mu.Lock()
-	sealed := l.active()
-	sealed.size = l.written.Pos
-	l.segments = append(l.segments, successor)
-	l.written, l.synced = at, at
-	l.scheduleCheckpoint()
-	l.mu.Unlock()
-	l.syncMu.Unlock()
-
-	l.saveIndex(sealed, l.env.cache.index(sealed))
-	l.warn("close a sealed segment", l.env.cache.release(sealed))
-	l.warn("remove old segments", l.TrimTo(0)) // those that a ring has left behind
-	return nil
-}
-
-// Roll seals the active segment, unless it is empty, so that it can be removed.
-func (l *Log) Roll() error {
-	l.writeMu.Lock()
-	defer l.writeMu.Unlock()
-	l.mu.Lock()
-	refusal := l.refusal
-	l.mu.Unlock()
-	if refusal != nil || l.written.Pos == SegmentHeaderSize {
-		return refusal
-	}
-	return l.checked(l.roll(l.written.Offset))
-}
-
-// checked stops the log if err leaves the disk in doubt.
-func (l *Log) checked(err error) error {
-	if errors.Is(err, vfs.ErrUnsure) {
-		l.fail(err)
-	}
-	return err
-}
-
-// warn reports a failure that costs no data and that nobody is waiting to hear of.
-func (l *Log) warn(what string, err error) {
-	if err != nil && !errors.Is(err, errClosed) {
-		l.env.Logger.Warn("could not "+what, "dir", l.dir, "error", err)
-	}
 }

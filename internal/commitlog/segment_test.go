@@ -156,3 +156,16 @@ func TestIndexFindsTimes(t *testing.T) {
 		t.Errorf("the last record's time: %d, %v", got, err)
 	}
 }
+
+func TestZerosAreLaidAheadInEverySegment(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 64<<10))
+	for _, base := range []int64{0, 100} {
+		r.fill(100, 1)
+		size, err := r.disk.Size(SegmentPath(dir, base))
+		check(t, err)
+		if size <= position(100, 1) {
+			t.Errorf("segment %d has %d bytes, and so no zeros after its batches", base, size)
+		}
+		check(t, r.Roll())
+	}
+}

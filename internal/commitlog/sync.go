@@ -4,7 +4,6 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -60,50 +59,42 @@ func (l *Log) awaitInterval() {
 // sync makes what has been written durable, shows it to consumers and tells
 // its producers. With force it syncs even if nothing was written.
 func (l *Log) sync(force bool) error {
-	l.syncMu.Lock()
-	defer l.syncMu.Unlock()
 	l.mu.Lock()
-	file, target, failed := l.active().file, l.written, l.failed
+	active := l.active
 	l.mu.Unlock()
-	if failed {
+	active.syncMu.Lock()
+	defer active.syncMu.Unlock()
+	l.mu.Lock()
+	target, synced, failed := l.written, l.synced, l.failed
+	sealed := l.active != active
+	l.mu.Unlock()
+	switch {
+	case failed:
 		return vfs.ErrUnsure
-	}
-	if target == l.synced && !force {
+	case sealed: // just now, by a roll, which synced it
+		return nil
+	case target == synced && !force:
 		return nil
 	}
 
 	began := time.Now()
-	if err := vfs.Unsure(file.Sync()); err != nil {
+	if err := vfs.Unsure(active.file.Sync()); err != nil {
 		l.fail(err)
 		return err
 	}
 	l.env.OnSync(time.Since(began))
 
 	l.mu.Lock()
-	l.unsynced -= target.Pos - l.synced.Pos
+	l.unsynced -= target.Pos - synced.Pos
 	l.synced = target
 	l.advanceRing()
+	l.marks.check()
 	l.scheduleCheckpoint()
 	l.drained.Broadcast()
 	l.notify()
 	l.mu.Unlock()
 	l.acknowledge()
 	return nil
-}
-
-// fail ends the log's writing for good. A failed fsync is never tried again:
-// the kernel may have dropped the pages, and would then report success.
-func (l *Log) fail(cause error) {
-	l.mu.Lock()
-	l.failed, l.queue = true, nil
-	l.refusal = errcode.New(errcode.Unavailable, "the broker is stopping because its disk failed: %v", cause)
-	unsure := l.takeWaiters(nil, func(waiter) bool { return true })
-	l.drained.Broadcast()
-	l.mu.Unlock()
-	for _, w := range unsure {
-		w.done(0, WriteError(cause))
-	}
-	l.env.OnFail(cause)
 }
 
 // Hurry starts the next sync now, whatever the interval.

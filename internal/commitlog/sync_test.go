@@ -64,14 +64,15 @@ func TestSyncModes(t *testing.T) {
 	fast.holds(0, 0) // acknowledged, and not yet to be read
 	fast.reopen(fast.disk.Kill()).holds(0, 3)
 	fast.reopen(fast.disk.PowerCut(0)).holds(0, 0)
-	settled := make(chan ack, 1)
-	fast.Settle(func(end int64, err error) { settled <- ack{end, err} })
-	check(t, fast.wait(settled).err)
+	synced := make(chan ack, 1)
+	fast.WhenSynced(func(end int64, err error) { synced <- ack{end, err} })
+	check(t, fast.wait(synced).err)
 	fast.holds(0, 3)
 
 	interval := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, never))
 	acked := interval.start(batch(0, 0, 0, 1), NoOldest)
-	if interval.write(); len(acked) > 0 {
+	interval.write()
+	if len(acked) > 0 {
 		t.Fatal("interval mode acknowledged a write")
 	}
 	interval.Hurry()

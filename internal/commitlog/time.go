@@ -31,6 +31,12 @@ type moment struct {
 	ours bool // by this process, so that mono is known
 }
 
+// stamped is the same moment of elapsed time, for a batch with another append time.
+func (m moment) stamped(wall int64) moment {
+	m.wall = wall
+	return m
+}
+
 // earliestDate is 2020. An older stamp came from a clock that had not been set.
 const earliestDate = 1_577_836_800_000
 

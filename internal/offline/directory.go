@@ -36,7 +36,7 @@ func checkIsDataDir(fsys vfs.FS, dir string) error {
 	return fmt.Errorf("%s is not a Weir data directory: name the one that `weir serve --data` was given", dir)
 }
 
-// A directory is a survey of a data directory, under way.
+// A directory is a check of a data directory, under way.
 type directory struct {
 	fsys   vfs.FS
 	path   string
@@ -45,8 +45,8 @@ type directory struct {
 	used   bool // something has been stored in __offsets
 }
 
-// survey goes on past a file that cannot be read, and joins the errors.
-func survey(fsys vfs.FS, path string) (*Report, error) {
+// checkDirectory goes on past a file that cannot be read, and joins the errors.
+func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	d := &directory{fsys: fsys, path: path, report: &Report{Findings: []Finding{}}}
 	topics := filepath.Join(path, broker.TopicsName)
 	entries, err := fsys.List(topics)
@@ -109,8 +109,8 @@ func (d *directory) offsets() error {
 		}
 		return err
 	}
-	err := p.survey()
-	d.used = p.end > 0
+	err := p.check()
+	d.used = p.survey.End.Offset > 0
 	for i, f := range p.findings {
 		if f.From < f.To {
 			p.findings[i].Remedy += "; groups resume from their last readable commit"
@@ -159,7 +159,7 @@ func (d *directory) topic(dir string, id uint64, name string) error {
 		for _, topics := range d.ledger.Groups {
 			p.committed = max(p.committed, topics[id][i].Offset)
 		}
-		err = errors.Join(err, p.survey())
+		err = errors.Join(err, p.check())
 		d.include(p)
 		d.report.Partitions++
 		d.report.Records += p.records

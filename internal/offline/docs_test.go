@@ -70,7 +70,8 @@ func TestStorageDoc(t *testing.T) {
 func parseHex(block string) (data []byte) {
 	for line := range strings.Lines(block) {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "'") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "'") {
 			data = append(data, strings.Trim(line, "'")...)
 		} else {
 			data = append(data, must(hex.DecodeString(strings.ReplaceAll(line, " ", "")))...)

@@ -167,8 +167,8 @@ func (d dumper) segment() (err error) {
 	sc := commitlog.NewScanner(f, begin, commitlog.Mark{Offset: commitlog.NoLimit, Pos: size})
 	defer sc.Close()
 	for err == nil && !sc.Done() {
-		if pos := sc.At.Pos; sc.Next() != nil {
-			err = d.batch(sc, pos)
+		if header := sc.Next(); header != nil {
+			err = d.batch(header, sc)
 		} else {
 			err = d.badBytes(sc)
 		}
@@ -179,7 +179,7 @@ func (d dumper) segment() (err error) {
 func (d dumper) badBytes(sc *commitlog.Scanner) error {
 	pos := sc.At.Pos
 	sc.Resync()
-	length, err := nonZero(sc, pos, sc.At.Pos)
+	length, err := sc.NonZero(pos, sc.At.Pos)
 	if err = errors.Join(err, sc.Err()); err != nil {
 		return err
 	}
@@ -191,12 +191,12 @@ func (d dumper) badBytes(sc *commitlog.Scanner) error {
 }
 
 // batch shows the batch that the scanner has just stepped over.
-func (d dumper) batch(sc *commitlog.Scanner, pos int64) error {
-	var buf bytes.Buffer
-	if err := sc.Copy(&buf, pos, sc.At.Pos); err != nil {
+func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
+	b, err := sc.ReadBatch(header, new(bytes.Buffer))
+	if err != nil {
 		return err
 	}
-	b := record.Batch(buf.Bytes())
+	pos := sc.At.Pos - b.Size()
 	fields := []Field{{"position", pos}, {"bytes", b.Size()}, {"offset", b.Offset()}, {"count", b.Count()}, timeField(b.Time())}
 	if b.IsGap() {
 		return d.item("gap", fields...)

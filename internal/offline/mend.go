@@ -12,6 +12,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -30,27 +31,46 @@ const asideSuffix = ".damaged"
 func (p *partition) mend() error {
 	// Opening destroys these two. The tail may matter: with no checkpoint, it
 	// cannot be told from a damaged last batch.
-	if p.checkpointLost {
+	found := p.survey
+	if found.CheckpointLost {
 		if err := setAside(p.fsys, filepath.Join(p.dir, commitlog.CheckpointName), 0, math.MaxInt64); err != nil {
 			return err
 		}
 	}
-	if err := setAside(p.fsys, p.tailOf, p.tail.from.Pos, p.tail.to.Pos); err != nil {
-		return err
+	if found.Torn > 0 {
+		if err := setAside(p.fsys, found.Newest.Path, found.End.Pos, found.End.Pos+found.Torn); err != nil {
+			return err
+		}
 	}
 	if err := p.seal(); err != nil {
 		return err
 	}
-	sealed := &partition{fsys: p.fsys, dir: p.dir}
-	if err := sealed.survey(); err != nil {
+	sealed, err := commitlog.TakeSurvey(p.fsys, p.dir, commitlog.AllSegments, nil)
+	if err != nil {
 		return err
 	}
-	for _, s := range sealed.damaged {
-		if err := s.rewrite(p.fsys); err != nil {
+	for _, s := range p.damagedSegments(sealed) {
+		if err := rewrite(p.fsys, s); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// damagedSegments lists the segments to write again. Offsets lost before the
+// first segment get a new one, which is all hole.
+func (p *partition) damagedSegments(survey *commitlog.Survey) (damaged []*commitlog.SegmentSurvey) {
+	if head := survey.Head; head != nil {
+		damaged = append(damaged, &commitlog.SegmentSurvey{
+			Path: commitlog.SegmentPath(p.dir, head.From.Offset), Begin: head.From, Holes: []*commitlog.Hole{head},
+		})
+	}
+	for _, s := range survey.Segments {
+		if s.BadHeader || len(s.Holes) > 0 {
+			damaged = append(damaged, s)
+		}
+	}
+	return damaged
 }
 
 // seal leaves a good checkpoint, and an empty newest segment past every offset
@@ -71,49 +91,48 @@ func (p *partition) seal() error {
 }
 
 // rewrite replaces a segment by its intact batches, with gaps between them.
-func (s *segment) rewrite(fsys vfs.FS) error {
-	if s.badHeader != nil {
-		if err := setAside(fsys, s.path, 0, commitlog.SegmentHeaderSize); err != nil {
+func rewrite(fsys vfs.FS, s *commitlog.SegmentSurvey) error {
+	if s.BadHeader {
+		if err := setAside(fsys, s.Path, 0, commitlog.SegmentHeaderSize); err != nil {
 			return err
 		}
-		s.begin = s.badHeader.to
 	}
-	for _, hole := range s.holes {
-		if err := setAside(fsys, s.path, hole.from.Pos, hole.to.Pos); err != nil {
+	for _, hole := range s.Holes {
+		if err := setAside(fsys, s.Path, hole.From.Pos, hole.To.Pos); err != nil {
 			return err
 		}
 	}
 	// The index must be gone for good before any batch moves.
-	if err := fsys.RemoveAll(commitlog.IndexPath(s.path)); err != nil {
+	if err := fsys.RemoveAll(commitlog.IndexPath(s.Path)); err != nil {
 		return err
 	}
-	if err := fsys.SyncDir(filepath.Dir(s.path)); err != nil {
+	if err := fsys.SyncDir(filepath.Dir(s.Path)); err != nil {
 		return err
 	}
-	return publish(fsys, s.path+vfs.TempSuffix, func(w io.Writer) (string, error) {
-		return s.path, s.writeMended(fsys, w)
+	return publish(fsys, s.Path+vfs.TempSuffix, func(w io.Writer) (string, error) {
+		return s.Path, writeMended(fsys, w, s)
 	})
 }
 
-func (s *segment) writeMended(fsys vfs.FS, w io.Writer) error {
-	if _, err := w.Write(commitlog.SegmentHeader(s.begin)); err != nil {
+func writeMended(fsys vfs.FS, w io.Writer, s *commitlog.SegmentSurvey) error {
+	if _, err := w.Write(commitlog.SegmentHeader(s.Begin)); err != nil {
 		return err
 	}
-	pos := s.begin.Pos
-	for _, hole := range s.holes {
-		if err := copyBytes(fsys, w, s.path, pos, hole.from.Pos); err != nil {
+	pos := s.Begin.Pos
+	for _, hole := range s.Holes {
+		if err := copyBytes(fsys, w, s.Path, pos, hole.From.Pos); err != nil {
 			return err
 		}
-		for offset := hole.from.Offset; offset < hole.to.Offset; {
-			gap := record.Gap(offset, hole.to.Time, int(min(hole.to.Offset-offset, record.MaxSequence)))
+		for offset := hole.From.Offset; offset < hole.To.Offset; {
+			gap := record.Gap(offset, hole.To.Time, int(min(hole.To.Offset-offset, record.MaxSequence)))
 			if _, err := w.Write(gap); err != nil {
 				return err
 			}
 			offset = gap.End()
 		}
-		pos = hole.to.Pos
+		pos = hole.To.Pos
 	}
-	return copyBytes(fsys, w, s.path, pos, s.size)
+	return copyBytes(fsys, w, s.Path, pos, s.Size)
 }
 
 // setAside durably keeps those of a file's bytes from pos to end that exist. The
@@ -131,10 +150,9 @@ func setAside(fsys vfs.FS, path string, pos, end int64) error {
 		return err
 	}
 	return publish(fsys, path+asideSuffix+vfs.TempSuffix, func(w io.Writer) (string, error) {
-		var crc uint32
-		sum := writerFunc(func(piece []byte) { crc = record.Checksum(crc, piece) })
+		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 		err := copyBytes(fsys, io.MultiWriter(w, sum), path, pos, min(end, size))
-		return fmt.Sprintf("%s.%d-%08x%s", path, pos, crc, asideSuffix), err
+		return fmt.Sprintf("%s.%d-%08x%s", path, pos, sum.Sum32(), asideSuffix), err
 	})
 }
 

@@ -1,7 +1,7 @@
 // Package offline checks, lists and mends the files of a stopped broker.
 //
-// It reads with the broker's own scanner, so the two agree on what is damage.
-// Where the broker reads only the newest segments on opening, Verify reads all.
+// It takes the same survey of a partition as the broker does, so the two agree on
+// what is damage. Where the broker reads only the newest segments, Verify reads all.
 package offline
 
 import (
@@ -75,7 +75,7 @@ func Verify(fsys vfs.FS, dir string) (_ *Report, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	return survey(fsys, dir)
+	return checkDirectory(fsys, dir)
 }
 
 // Repair mends all the damage that Verify would find, and reports what that was.
@@ -92,7 +92,7 @@ func Repair(fsys vfs.FS, dir string, approve func(*Report) error) (_ *Report, er
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, held.Close()) }()
-	report, err := survey(fsys, dir)
+	report, err := checkDirectory(fsys, dir)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was changed, as not all could be checked: %w", err)
 	}

@@ -192,7 +192,8 @@ func TestRepairWithEachOperationFailing(t *testing.T) {
 		t.Run(fmt.Sprint("operation ", n), func(t *testing.T) {
 			disk, seen := clean.clone().disk, 0
 			disk.Intercept(func(simfs.Op) error {
-				if seen++; seen == n+1 {
+				seen++
+				if seen == n+1 {
 					return syscall.EIO
 				}
 				return nil

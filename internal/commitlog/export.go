@@ -1,16 +1,11 @@
 package commitlog
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"path/filepath"
 
 	"github.com/weirmq/weir/internal/record"
-	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/vfs"
 )
 
 const (
@@ -67,7 +62,7 @@ func (l *Log) Export(to Exporter) ([]Damage, error) {
 	e.hold(0)
 	err := to.Start(e.next.Offset)
 	if err == nil && len(e.segments) > 0 && e.segments[0].base > e.next.Offset {
-		err = e.lose(Damage{l.dir, e.next.Offset, e.segments[0].base, "its oldest segment is gone"})
+		err = e.lose(lostOldest(l.dir, e.next.Offset, e.segments[0].base))
 	}
 	for i, s := range e.segments {
 		if err == nil {
@@ -102,7 +97,9 @@ func (e *export) copySegment(s exportSegment) error {
 		}
 		return e.gapTo(s.limit.Offset)
 	case errors.Is(s.openErr, fs.ErrNotExist):
-		return e.lose(e.log.report(Damage{s.path, s.base, s.limit.Offset, "it is gone"}))
+		gone := lostSegment(s.path, s.base, s.limit.Offset)
+		e.log.report(gone)
+		return e.lose(gone)
 	case s.openErr != nil:
 		return s.openErr
 	}
@@ -115,7 +112,8 @@ func (e *export) copySegment(s exportSegment) error {
 	for !sc.Done() {
 		from, intact := sc.At, true
 		for intact && !sc.Done() && sc.At.Pos-from.Pos < runBytes {
-			if intact = sc.Next() != nil; sc.At.Offset <= e.next.Offset {
+			intact = sc.Next() != nil
+			if sc.At.Offset <= e.next.Offset {
 				from = sc.At // before the start
 			}
 		}
@@ -126,11 +124,12 @@ func (e *export) copySegment(s exportSegment) error {
 			}
 		}
 		if !intact {
-			d, err := SkipDamage(s.path, sc)
-			if err == nil {
-				err = e.lose(e.log.report(d))
-			}
+			found, err := skipDamage(s.path, sc)
 			if err != nil {
+				return err
+			}
+			e.log.report(found.Damage)
+			if err := e.lose(found.Damage); err != nil {
 				return err
 			}
 		}
@@ -158,101 +157,4 @@ func (e *export) gapTo(end int64) error {
 		}
 	}
 	return nil
-}
-
-// Importer makes a partition out of exported batches, which keep their offsets
-// and append times. Nothing may refer to its directory until Finish returns.
-type Importer struct {
-	fsys     vfs.FS
-	dir      string
-	settings settings.Topic
-	start    int64
-
-	file  vfs.File // the segment being written, or nil
-	buf   *bufio.Writer
-	index []Mark // of that segment; the first entry is where it begins
-	end   Mark
-}
-
-// Import starts a partition whose oldest retained offset is start. The caller
-// syncs the parent directory.
-func Import(fsys vfs.FS, dir string, s settings.Topic, start int64) (*Importer, error) {
-	m := &Importer{fsys: fsys, dir: dir, settings: s, start: start, buf: bufio.NewWriterSize(nil, pieceBytes), end: Mark{Offset: start}}
-	return m, fsys.Mkdir(dir)
-}
-
-// End is the offset that the next batch must have.
-func (m *Importer) End() int64 { return m.end.Offset }
-
-// Add appends a batch that the caller has checked.
-func (m *Importer) Add(b record.Batch) (err error) {
-	holdsStart := m.index == nil && b.Offset() >= 0 && b.Offset() < m.start
-	if b.Offset() != m.end.Offset && !holdsStart || b.End() <= m.end.Offset {
-		return fmt.Errorf("a batch has offsets %d to %d where offset %d is due", b.Offset(), b.End()-1, m.end.Offset)
-	}
-	switch {
-	case m.index == nil:
-		m.end.Offset = b.Offset()
-		err = m.beginSegment()
-	case segmentIsFull(m.settings, m.end.Pos+b.Size(), b.Offset()-m.index[0].Offset):
-		if err = errors.Join(m.endSegment(), m.writeIndex()); err == nil {
-			err = m.beginSegment()
-		}
-	}
-	if err == nil {
-		m.index, m.end = extend(m.index, m.end), m.end.after(b)
-		_, err = m.buf.Write(b)
-	}
-	return err
-}
-
-func (m *Importer) beginSegment() error {
-	f, err := m.fsys.Create(SegmentPath(m.dir, m.end.Offset))
-	if err != nil {
-		return err
-	}
-	m.end.Pos = SegmentHeaderSize
-	m.file, m.index = f, []Mark{m.end}
-	m.buf.Reset(io.NewOffsetWriter(f, 0))
-	_, err = m.buf.Write(SegmentHeader(m.end))
-	return err
-}
-
-func (m *Importer) endSegment() error {
-	err := m.buf.Flush()
-	if err == nil {
-		err = m.file.Sync()
-	}
-	return errors.Join(err, m.Close())
-}
-
-// writeIndex spares the first reader of a sealed segment a scan of all of it.
-func (m *Importer) writeIndex() error {
-	return vfs.WriteFile(m.fsys, IndexPath(SegmentPath(m.dir, m.index[0].Offset)), encodeIndex(m.end.Pos, m.index))
-}
-
-// Finish makes the partition whole and durable.
-func (m *Importer) Finish() error {
-	if m.index == nil {
-		if err := m.beginSegment(); err != nil {
-			return err
-		}
-	}
-	if err := m.endSegment(); err != nil {
-		return err
-	}
-	checkpoint := Checkpoint{Start: m.start, Segment: m.index[0].Offset, Synced: m.end}
-	if err := vfs.WriteFile(m.fsys, filepath.Join(m.dir, CheckpointName), checkpoint.File()); err != nil {
-		return err
-	}
-	return m.fsys.SyncDir(m.dir)
-}
-
-// Close lets go of the open file, if there is one. It is for giving up.
-func (m *Importer) Close() error {
-	f := m.file
-	if m.file = nil; f == nil {
-		return nil
-	}
-	return f.Close()
 }

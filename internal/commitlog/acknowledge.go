@@ -1,0 +1,62 @@
+package commitlog
+
+import "slices"
+
+// Done is told, once, the offset of a batch's first record or why it has none.
+// It must neither block nor call the log.
+type Done func(offset int64, err error)
+
+// A waiter is an acknowledgement that is not yet true.
+type waiter struct {
+	offset, end int64
+	onWrite     bool // due once end is written, not synced
+	done        Done
+}
+
+// acknowledge tells each waiter whose batch has come far enough.
+func (l *Log) acknowledge() {
+	var room [32]waiter
+	l.mu.Lock()
+	due := l.takeWaiters(room[:0], func(w waiter) bool {
+		return w.end <= l.synced.Offset || w.onWrite && w.end <= l.written.Offset
+	})
+	for _, w := range due {
+		l.acked = max(l.acked, w.end)
+	}
+	l.marks.check()
+	l.mu.Unlock()
+	for _, w := range due {
+		w.done(w.offset, nil)
+	}
+}
+
+// takeWaiters moves the waiters that match to taken, to be told once mu is released.
+func (l *Log) takeWaiters(taken []waiter, match func(waiter) bool) []waiter {
+	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
+		if !match(w) {
+			return false
+		}
+		taken = append(taken, w)
+		return true
+	})
+	return taken
+}
+
+// WhenSynced calls done once all that has been acknowledged so far is synced,
+// and so lies before the end. Only fast mode ever has to wait.
+func (l *Log) WhenSynced(done Done) {
+	l.mu.Lock()
+	acked, end, refusal := l.acked, l.synced.Offset, l.refusal
+	switch {
+	case acked <= end:
+		l.mu.Unlock()
+		done(end, nil)
+	case l.failed:
+		l.mu.Unlock()
+		done(0, refusal)
+	default:
+		l.waiters = append(l.waiters, waiter{offset: acked, end: acked, done: done})
+		signal(l.urgent)
+		l.mu.Unlock()
+	}
+}

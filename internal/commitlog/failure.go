@@ -1,0 +1,49 @@
+package commitlog
+
+import (
+	"errors"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// fail ends the log's writing for good. A failed fsync is never tried again:
+// the kernel may have dropped the pages, and would then report success.
+func (l *Log) fail(cause error) {
+	l.mu.Lock()
+	l.failed, l.queue = true, nil
+	l.refusal = errcode.New(errcode.Unavailable, "the broker is stopping because its disk failed: %v", cause)
+	unsure := l.takeWaiters(nil, func(waiter) bool { return true })
+	l.drained.Broadcast()
+	l.mu.Unlock()
+	for _, w := range unsure {
+		w.done(0, WriteError(cause))
+	}
+	l.env.OnFail(cause)
+}
+
+// failIfUnsure fails the log if err leaves the disk in doubt. It returns err.
+func (l *Log) failIfUnsure(err error) error {
+	if errors.Is(err, vfs.ErrUnsure) {
+		l.fail(err)
+	}
+	return err
+}
+
+// warn reports a failure that costs no data and that nobody is waiting to hear of.
+func (l *Log) warn(what string, err error) {
+	if err != nil && !errors.Is(err, errClosed) {
+		l.env.Logger.Warn("could not "+what, "dir", l.dir, "error", err)
+	}
+}
+
+// WriteError is what a client is told of a file operation that failed.
+func WriteError(cause error) error {
+	switch {
+	case errors.Is(cause, vfs.ErrUnsure):
+		return errcode.New(errcode.SyncFailed, "the disk failed, and the broker is stopping: %v", cause)
+	case vfs.IsFull(cause):
+		return errcode.New(errcode.DiskFull, "disk full: %v; free some space, and writing resumes by itself", cause)
+	}
+	return errcode.New(errcode.WriteFailed, "nothing was written: %v", cause)
+}

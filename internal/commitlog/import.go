@@ -1,0 +1,111 @@
+package commitlog
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Importer makes a partition out of exported batches, which keep their offsets
+// and append times. Nothing may refer to its directory until Finish returns.
+type Importer struct {
+	fsys     vfs.FS
+	dir      string
+	settings settings.Topic
+	start    int64
+
+	file  vfs.File // the segment being written, or nil
+	buf   *bufio.Writer
+	index []Mark // of that segment; the first entry is where it begins
+	end   Mark
+}
+
+// Import starts a partition whose oldest retained offset is start. The caller
+// syncs the parent directory.
+func Import(fsys vfs.FS, dir string, s settings.Topic, start int64) (*Importer, error) {
+	m := &Importer{fsys: fsys, dir: dir, settings: s, start: start, buf: bufio.NewWriterSize(nil, pieceBytes), end: Mark{Offset: start}}
+	return m, fsys.Mkdir(dir)
+}
+
+// End is the offset that the next batch must have.
+func (m *Importer) End() int64 { return m.end.Offset }
+
+// Add appends a batch that the caller has checked.
+func (m *Importer) Add(b record.Batch) (err error) {
+	holdsStart := m.index == nil && b.Offset() >= 0 && b.Offset() < m.start
+	if b.Offset() != m.end.Offset && !holdsStart || b.End() <= m.end.Offset {
+		return fmt.Errorf("a batch has offsets %d to %d where offset %d is due", b.Offset(), b.End()-1, m.end.Offset)
+	}
+	switch {
+	case m.index == nil:
+		m.end.Offset = b.Offset()
+		err = m.beginSegment()
+	case segmentIsFull(m.settings, m.end.Pos+b.Size(), b.Offset()-m.index[0].Offset):
+		if err = errors.Join(m.endSegment(), m.writeIndex()); err == nil {
+			err = m.beginSegment()
+		}
+	}
+	if err == nil {
+		m.index, m.end = extend(m.index, m.end), m.end.after(b)
+		_, err = m.buf.Write(b)
+	}
+	return err
+}
+
+func (m *Importer) beginSegment() error {
+	f, err := m.fsys.Create(SegmentPath(m.dir, m.end.Offset))
+	if err != nil {
+		return err
+	}
+	m.end.Pos = SegmentHeaderSize
+	m.file, m.index = f, []Mark{m.end}
+	m.buf.Reset(io.NewOffsetWriter(f, 0))
+	_, err = m.buf.Write(SegmentHeader(m.end))
+	return err
+}
+
+func (m *Importer) endSegment() error {
+	err := m.buf.Flush()
+	if err == nil {
+		err = m.file.Sync()
+	}
+	return errors.Join(err, m.Close())
+}
+
+// writeIndex spares the first reader of a sealed segment a scan of all of it.
+func (m *Importer) writeIndex() error {
+	return vfs.WriteFile(m.fsys, IndexPath(SegmentPath(m.dir, m.index[0].Offset)), encodeIndex(m.end.Pos, m.index))
+}
+
+// Finish makes the partition whole and durable.
+func (m *Importer) Finish() error {
+	if m.index == nil {
+		if err := m.beginSegment(); err != nil {
+			return err
+		}
+	}
+	if err := m.endSegment(); err != nil {
+		return err
+	}
+	checkpoint := Checkpoint{Start: m.start, Segment: m.index[0].Offset, Synced: m.end}
+	if err := vfs.WriteFile(m.fsys, filepath.Join(m.dir, CheckpointName), checkpoint.File()); err != nil {
+		return err
+	}
+	return m.fsys.SyncDir(m.dir)
+}
+
+// Close lets go of the open file, if there is one. It is for giving up.
+func (m *Importer) Close() error {
+	f := m.file
+	m.file = nil
+	if f == nil {
+		return nil
+	}
+	return f.Close()
+}

@@ -1,0 +1,220 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// A survey reads a partition's files and changes nothing. It is the one place
+// that decides what is synced, what is torn and what is damaged. Recovery acts on
+// it, and so do `weir verify` and `weir repair`.
+//
+// A sealed segment was synced in full, and ends where its successor begins. The
+// checkpoint divides the newest segment in two:
+//
+//	| header | known to be synced | perhaps synced, perhaps torn | zeros |
+//	                              ^ checkpoint
+//
+// A bad byte on the left is damage. The first bad byte on the right ends the log,
+// and all from there on is a torn tail. "A good batch follows, so this is damage"
+// would be wrong, as unsynced sectors reach the disk in any order.
+
+// Survey is what a partition's files hold.
+type Survey struct {
+	// Checkpoint is the one on the disk. If that is lost, Start is where the first
+	// segment begins, and the other fields are zero.
+	Checkpoint     Checkpoint
+	CheckpointLost bool
+	Segments       []*SegmentSurvey // the files that are there, by offset
+	Head           *Hole            // the retained offsets before the first of them, or nil
+	Findings       []Finding        // all the damage in what was read, oldest first
+
+	// Newest is the last of Segments, or nil if the newest segment is gone.
+	Newest *SegmentSurvey
+	Synced Mark  // how far Newest is known to have been synced
+	End    Mark  // where the log ends
+	Torn   int64 // how many bytes follow End, not counting the zeros that end the file
+
+	checkpoint *checkpointFile
+}
+
+// SegmentSurvey is what one segment's file holds.
+type SegmentSurvey struct {
+	Path string
+	Size int64
+	// Begin is where its batches begin. With a bad header, Begin.Time is the next
+	// append time that could be read.
+	Begin     Mark
+	BadHeader bool
+	Holes     []*Hole
+
+	index []Mark
+}
+
+// Hole is a run of bad bytes, and the offsets that belong there. Either may be
+// empty. To.Time is the latest that those records can have been appended.
+type Hole struct{ From, To Mark }
+
+// Finding is one piece of damage, and its kind.
+type Finding struct {
+	Kind FindingKind
+	Damage
+}
+
+// FindingKind says what is wrong.
+type FindingKind int
+
+// The kinds of finding.
+const (
+	LostCheckpoint FindingKind = iota
+	LostOldest                 // the segments from the start on
+	LostNewest                 // the segment that the checkpoint names
+	BadHeader
+	BadBytes     // where batches should be
+	MissingBytes // a segment is cut short, or its successor is gone
+)
+
+// Scope says which segments a survey reads.
+type Scope int
+
+// The scopes.
+const (
+	NewestSegment Scope = iota // enough to find where the log ends
+	AllSegments                // every one that has not expired
+)
+
+// Visit is shown the header of each intact batch, in order, and how many of its
+// offsets are retained. sc has just stepped over the batch, so sc.ReadBatch can
+// fetch the rest of it.
+type Visit func(header record.Batch, retained int64, sc *Scanner) error
+
+// surveyor is a survey under way.
+type surveyor struct {
+	*Survey
+	fsys    vfs.FS
+	dir     string
+	visit   Visit
+	undated []*Mark // the ends of holes, waiting for the next append time that can be read
+}
+
+// TakeSurvey reads a partition. Its error is a failure to look, never damage, and
+// comes with what had been found until then.
+func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, error) {
+	v := &surveyor{Survey: &Survey{}, fsys: fsys, dir: dir, visit: visit}
+	if err := v.list(); err != nil {
+		return v.Survey, err
+	}
+	v.findLostFiles()
+	for i, s := range v.Segments {
+		var err error
+		switch {
+		case s == v.Newest:
+			err = v.readFile(s, v.scanNewest)
+		case scope == AllSegments:
+			err = v.readSealed(s, v.successorOf(i))
+		}
+		if err != nil {
+			return v.Survey, fmt.Errorf("%s: %w", s.Path, err)
+		}
+	}
+	known := v.Checkpoint
+	if v.Newest == nil {
+		v.End = Mark{Offset: known.Synced.Offset, Pos: SegmentHeaderSize, Time: known.Synced.Time}
+		v.found(LostNewest, lostSegment(SegmentPath(dir, known.Segment), known.Segment, v.End.Offset))
+	}
+	v.date(known.Synced.Time)
+	return v.Survey, nil
+}
+
+// list reads the checkpoint and finds the segments. A directory that is gone has neither.
+func (v *surveyor) list() (err error) {
+	if v.checkpoint, err = readCheckpoint(v.fsys, v.dir); err != nil && !errors.Is(err, envelope.ErrDamaged) {
+		return fmt.Errorf("%s: %w", filepath.Join(v.dir, CheckpointName), err)
+	}
+	v.Checkpoint, v.CheckpointLost = v.checkpoint.last, v.checkpoint.lost
+	names, err := v.fsys.List(v.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, name := range names {
+		base, ok := SegmentBase(name)
+		if !ok {
+			continue
+		}
+		s := &SegmentSurvey{Path: filepath.Join(v.dir, name), Begin: Mark{Offset: base, Pos: SegmentHeaderSize}}
+		if s.Size, err = v.fsys.Size(s.Path); err != nil {
+			return err
+		}
+		v.Segments = append(v.Segments, s)
+	}
+	return nil
+}
+
+// findLostFiles compares the segments' names with the checkpoint.
+func (v *surveyor) findLostFiles() {
+	known := &v.Checkpoint
+	first := known.Segment
+	if n := len(v.Segments); n > 0 {
+		first = v.Segments[0].Begin.Offset
+		if last := v.Segments[n-1]; last.Begin.Offset >= known.Segment {
+			v.Newest = last
+		}
+	}
+	if v.CheckpointLost {
+		known.Start = first
+		v.found(LostCheckpoint, Damage{filepath.Join(v.dir, CheckpointName), first, first, "it is bad or missing"})
+	}
+	if known.Start < first {
+		v.found(LostOldest, lostOldest(v.dir, known.Start, first))
+		v.Head = v.hole(Mark{Offset: known.Start, Pos: SegmentHeaderSize}, Mark{Offset: first, Pos: SegmentHeaderSize})
+	}
+}
+
+// successorOf is the offset at which the ith segment, a sealed one, must end.
+func (v *surveyor) successorOf(i int) int64 {
+	if i+1 < len(v.Segments) {
+		return v.Segments[i+1].Begin.Offset
+	}
+	return v.Checkpoint.Segment // which is gone
+}
+
+func (v *surveyor) readSealed(s *SegmentSurvey, successor int64) error {
+	if successor <= v.Checkpoint.Start { // it has expired, and is about to be removed
+		return nil
+	}
+	return v.readFile(s, func(s *SegmentSurvey, f io.ReaderAt) error { return v.scanSealed(s, f, successor) })
+}
+
+func (v *surveyor) readFile(s *SegmentSurvey, scan func(*SegmentSurvey, io.ReaderAt) error) error {
+	f, err := v.fsys.Open(s.Path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(scan(s, f), f.Close())
+}
+
+func (v *surveyor) found(kind FindingKind, d Damage) {
+	v.Findings = append(v.Findings, Finding{kind, d})
+}
+
+func (v *surveyor) hole(from, to Mark) *Hole {
+	h := &Hole{from, to}
+	v.undated = append(v.undated, &h.To)
+	return h
+}
+
+// date gives the holes just passed the time of what follows them. With the time
+// of what went before, a seek by time could pass over lost records in silence.
+func (v *surveyor) date(time int64) {
+	for _, m := range v.undated {
+		m.Time = max(m.Time, time)
+	}
+	v.undated = v.undated[:0]
+}

@@ -1,0 +1,138 @@
+package commitlog
+
+import (
+	"errors"
+	"io"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/record"
+)
+
+// The part of a survey that reads one segment's file.
+
+// scanSealed reads a segment that was synced in full, and must end at successor.
+func (v *surveyor) scanSealed(s *SegmentSurvey, f io.ReaderAt, successor int64) error {
+	if err := v.readHeader(s, f); err != nil {
+		return err
+	}
+	sc := NewScanner(f, s.Begin, Mark{Offset: successor, Pos: s.Size})
+	defer sc.Close()
+	return v.scanSynced(s, sc)
+}
+
+// scanNewest reads both sides of the checkpoint, and finds where the log ends.
+func (v *surveyor) scanNewest(s *SegmentSurvey, f io.ReaderAt) (err error) {
+	if err := v.readHeader(s, f); err != nil {
+		return err
+	}
+	begin := s.Begin
+	switch {
+	case v.CheckpointLost:
+		if v.Synced, err = lastIntact(f, begin, s.Size); err != nil {
+			return err
+		}
+	case begin.Offset > v.Checkpoint.Segment: // the segment is newer than the checkpoint
+		v.Synced = begin
+	default:
+		v.Synced = v.Checkpoint.Synced
+	}
+
+	sc := NewScanner(f, begin, v.Synced)
+	defer sc.Close()
+	if err := v.scanSynced(s, sc); err != nil {
+		return err
+	}
+	sc.At, sc.Limit = v.Synced, Mark{Offset: NoLimit, Pos: s.Size}
+	return v.scanTail(s, sc)
+}
+
+// readHeader begins a segment's index. A bad header is damage, but hides no batch.
+func (v *surveyor) readHeader(s *SegmentSurvey, f io.ReaderAt) (err error) {
+	s.Begin, err = ReadSegmentHeader(f, s.Begin.Offset)
+	s.index = []Mark{s.Begin}
+	switch {
+	case errors.Is(err, envelope.ErrDamaged):
+		s.BadHeader = true
+		v.found(BadHeader, badHeader(s.Path, s.Begin.Offset))
+		v.undated = append(v.undated, &s.Begin)
+	case err != nil:
+		return err
+	default:
+		v.date(s.Begin.Time)
+	}
+	return nil
+}
+
+// scanSynced reads up to the scanner's limit. All of that was once synced, so
+// whatever is not an intact batch is damage, and the scan goes on after it.
+func (v *surveyor) scanSynced(s *SegmentSurvey, sc *Scanner) error {
+	var resumed int64 // the position just after the last damage
+	for !sc.Done() {
+		at := sc.At
+		if header := sc.Next(); header != nil {
+			if at.Pos != resumed { // there the mark's time is unknown, and would lead a search past the damage
+				s.index = extend(s.index, at)
+			}
+			if err := v.intact(header, sc); err != nil {
+				return err
+			}
+			continue
+		}
+		finding, err := skipDamage(s.Path, sc)
+		if err != nil {
+			return err
+		}
+		resumed = sc.At.Pos
+		v.Findings = append(v.Findings, finding)
+		s.Holes = append(s.Holes, v.hole(at, sc.At))
+	}
+	return nil
+}
+
+// scanTail reads on from the checkpoint, where sc stands. It adds each batch to
+// s.index and shows it to v.intact. Then it sets v.End and v.Torn.
+func (v *surveyor) scanTail(s *SegmentSurvey, sc *Scanner) (err error) {
+	for {
+		at := sc.At
+		header := sc.Next()
+		if header == nil {
+			break
+		}
+		s.index = extend(s.index, at)
+		if err := v.intact(header, sc); err != nil {
+			return err
+		}
+	}
+	if err := sc.Err(); err != nil { // a failed read says nothing about where the log ends
+		return err
+	}
+	v.End = sc.At
+	v.Torn, err = sc.NonZero(v.End.Pos, s.Size)
+	return err
+}
+
+// intact takes note of the batch that sc has just stepped over.
+func (v *surveyor) intact(header record.Batch, sc *Scanner) error {
+	v.date(header.Time())
+	if v.visit == nil {
+		return nil
+	}
+	expired := max(0, v.Checkpoint.Start-header.Offset())
+	return v.visit(header, max(0, header.Count()-expired), sc)
+}
+
+// lastIntact is the end of a segment's last intact batch. It stands in for a
+// lost checkpoint, and errs towards calling bad bytes damage and keeping them.
+func lastIntact(f io.ReaderAt, begin Mark, size int64) (Mark, error) {
+	sc := NewScanner(f, begin, Mark{Offset: NoLimit, Pos: size})
+	defer sc.Close()
+	end := begin
+	for !sc.Done() && sc.Err() == nil {
+		if sc.Next() != nil {
+			end = sc.At
+		} else {
+			sc.Resync()
+		}
+	}
+	return end, sc.Err()
+}
