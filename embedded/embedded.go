@@ -16,15 +16,16 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/metrics"
 	"github.com/weirmq/weir/internal/server"
 )
 
 // Broker is a running broker.
 type Broker struct {
-	core                   *broker.Broker
-	server                 *server.Server
-	metricsAddr, kafkaAddr string
+	core                         *broker.Broker
+	listeners                    *listener.Set
+	addr, metricsAddr, kafkaAddr string
 
 	stops    []func() error // in the order started
 	stopOnce sync.Once
@@ -70,20 +71,24 @@ func (b *Broker) start(cfg Config) error {
 	b.stops = append(b.stops, b.core.Close)
 
 	serving.Broker, serving.OnError = b.core, meter.OnError
-	serving.Backup = func(ctx context.Context, w io.Writer) error { return backup.Write(ctx, b.core, w) }
-	if b.server, err = server.Start(serving, cfg.Listen); err != nil {
+	b.listeners = listener.NewSet(serving)
+	b.stops = append(b.stops, func() error {
+		b.listeners.Close()
+		return nil
+	})
+
+	writeBackup := func(ctx context.Context, w io.Writer) error { return backup.Write(ctx, b.core, w) }
+	if b.addr, err = server.Listen(b.listeners, cfg.Listen, writeBackup); err != nil {
 		return err
 	}
-	b.stops = append(b.stops, func() error { b.server.Close(); return nil })
-
 	if cfg.Kafka != "" {
-		if b.kafkaAddr, err = kafka.Listen(b.server, cfg.Kafka, cfg.KafkaAdvertise); err != nil {
+		if b.kafkaAddr, err = kafka.Listen(b.listeners, cfg.Kafka, cfg.KafkaAdvertise); err != nil {
 			return err
 		}
 	}
 	if cfg.Metrics != "" {
 		var stop func() error
-		if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, b.core, b.server, cfg.Logger); err != nil {
+		if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, b.core, b.listeners, cfg.Logger); err != nil {
 			return err
 		}
 		b.stops = append(b.stops, stop)
@@ -93,8 +98,8 @@ func (b *Broker) start(cfg Config) error {
 
 // secure loads the certificate and the tokens, and checks the addresses against
 // them, before anything touches the data directory.
-func (b *Broker) secure(cfg Config) (s server.Config, err error) {
-	s = server.Config{Logger: cfg.Logger, Insecure: cfg.Insecure}
+func (b *Broker) secure(cfg Config) (s listener.Config, err error) {
+	s = listener.Config{Logger: cfg.Logger, Insecure: cfg.Insecure}
 	if (cfg.TLSCert == "") != (cfg.TLSKey == "") {
 		return s, errors.New("TLS needs both a certificate (--tls-cert) and its key (--tls-key)")
 	}
@@ -107,7 +112,10 @@ func (b *Broker) secure(cfg Config) (s server.Config, err error) {
 		if s.Tokens, err = access.OpenTokens(cfg.Tokens, cfg.Logger); err != nil {
 			return s, err
 		}
-		b.stops = append(b.stops, func() error { s.Tokens.Close(); return nil })
+		b.stops = append(b.stops, func() error {
+			s.Tokens.Close()
+			return nil
+		})
 	}
 	if _, err = s.CheckAddr(cfg.Listen); err == nil && cfg.Kafka != "" {
 		_, err = s.CheckAddr(cfg.Kafka)
@@ -131,7 +139,7 @@ func (b *Broker) stop() {
 }
 
 // Addr is the address for Weir's clients.
-func (b *Broker) Addr() string { return b.server.Addr() }
+func (b *Broker) Addr() string { return b.addr }
 
 // MetricsAddr is the address of /metrics and /healthz, or empty.
 func (b *Broker) MetricsAddr() string { return b.metricsAddr }

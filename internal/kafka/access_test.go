@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 // guarded is a broker with one token, the topic "orders", and a commit of "billing" in it.
@@ -60,7 +61,7 @@ var needs = map[kmsg.Key]struct {
 	narrowed bool
 }{
 	kmsg.Produce: {access.Produce, true}, kmsg.InitProducerID: {access.Produce, false},
-	kmsg.Metadata: {anyRight, true}, kmsg.ListOffsets: {anyRight, true},
+	kmsg.Metadata: {listener.AnyRight, true}, kmsg.ListOffsets: {listener.AnyRight, true},
 	kmsg.Fetch: {access.Consume, true}, kmsg.OffsetCommit: {access.Consume, true}, kmsg.OffsetFetch: {access.Consume, true},
 	kmsg.JoinGroup: {access.Consume, true}, kmsg.DescribeGroups: {access.Consume, true},
 	kmsg.FindCoordinator: {access.Consume, false}, kmsg.ListGroups: {access.Consume, false},

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 const (
@@ -28,8 +28,7 @@ const (
 // freeBytes; and if one's next record is larger than that, the stalled ones lose
 // their connections.
 type replyBudget struct {
-	total int
-	free  *semaphore.Weighted
+	*listener.Budget
 	pools [bits.UintSize]sync.Pool // of *[]byte, by log2 of their capacity
 
 	mu      sync.Mutex
@@ -37,21 +36,21 @@ type replyBudget struct {
 }
 
 func newReplyBudget(total int) *replyBudget {
-	return &replyBudget{total: total, free: semaphore.NewWeighted(int64(total)), senders: map[*conn]time.Time{}}
+	return &replyBudget{Budget: listener.NewBudget(total), senders: map[*conn]time.Time{}}
 }
 
 func sizeClass(size int) int { return bits.Len(uint(size - 1)) }
 
-// cost is what a reply of this size takes from the budget.
-func (b *replyBudget) cost(size int) int64 { return int64(min(1<<sizeClass(size), b.total)) }
+// replyCost is what a reply of this size takes from the budget: its buffer's capacity.
+func (b *replyBudget) replyCost(size int) int64 { return b.Cost(1 << sizeClass(size)) }
 
 // scarce reports whether the budget lacks room for a reply of the usual size.
 func (b *replyBudget) scarce() bool {
-	cost := b.cost(2 << 20)
-	if !b.free.TryAcquire(cost) {
+	cost := b.replyCost(2 << 20)
+	if !b.TryAcquire(cost) {
 		return true
 	}
-	b.free.Release(cost)
+	b.Release(cost)
 	return false
 }
 
@@ -60,7 +59,7 @@ func (b *replyBudget) await(ctx context.Context, cost int64) error {
 	for ctx.Err() == nil {
 		b.closeStalled()
 		patience, cancel := context.WithTimeout(ctx, stallTime)
-		err := b.free.Acquire(patience, cost)
+		err := b.Acquire(patience, cost)
 		if cancel(); err == nil {
 			return nil
 		}
@@ -73,7 +72,7 @@ func (b *replyBudget) closeStalled() {
 	defer b.mu.Unlock()
 	for c, since := range b.senders {
 		if time.Since(since) >= stallTime {
-			c.Server.Logger.Warn("closed a Kafka connection", "client", c.RemoteAddr(),
+			c.Listeners.Logger.Warn("closed a Kafka connection", "client", c.RemoteAddr(),
 				"error", "it is not reading its fetch, and others need the memory (max-buffer-bytes)")
 			c.Close()
 			delete(b.senders, c)

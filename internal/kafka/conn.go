@@ -14,10 +14,8 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
-	"github.com/weirmq/weir/internal/server"
+	"github.com/weirmq/weir/internal/listener"
 )
-
-const anyRight = access.Produce | access.Consume | access.Admin
 
 // conn speaks Kafka's protocol to one peer.
 //
@@ -26,8 +24,8 @@ const anyRight = access.Produce | access.Consume | access.Admin
 // other request waits until those are answered, and is then served by the
 // reader. So only one of the two ever writes or reports errors.
 type conn struct {
-	*server.Peer
-	*listener
+	*listener.Peer
+	*service
 	admitted bool
 	shaken   bool // a SASL mechanism has been agreed
 
@@ -48,10 +46,10 @@ type header struct {
 	correlation int32
 }
 
-func (l *listener) serve(p *server.Peer) {
-	c := &conn{Peer: p, listener: l}
+func (s *service) serve(p *listener.Peer) {
+	c := &conn{Peer: p, service: s}
 	var err error
-	if p.Server.Tokens == nil {
+	if p.Listeners.Tokens == nil {
 		err = c.admit("")
 	}
 	for err == nil {
@@ -65,10 +63,10 @@ func (l *listener) serve(p *server.Peer) {
 	}
 	// Kafka's protocol has no way to say why a connection ends, so the log must.
 	if e, ok := errors.AsType[*errcode.Error](err); ok {
-		p.Server.Logger.Warn("closed a Kafka connection", "client", p.RemoteAddr(), "error", e.Message)
-		p.Server.OnError("kafka_connection", e.Code)
+		p.Listeners.Logger.Warn("closed a Kafka connection", "client", p.RemoteAddr(), "error", e.Message)
+		p.Listeners.OnError("kafka_connection", e.Code)
 	} else {
-		p.Server.Logger.Debug("a Kafka connection ended", "client", p.RemoteAddr(), "cause", err)
+		p.Listeners.Logger.Debug("a Kafka connection ended", "client", p.RemoteAddr(), "cause", err)
 	}
 }
 
@@ -84,12 +82,13 @@ func (c *conn) serveRequest() error {
 	if err != nil {
 		return err
 	}
+	if err := listener.RefuseTLS(head); err != nil {
+		return err
+	}
 	size, key := int64(be.Uint32(head)), kmsg.Key(be.Uint16(head[4:]))
 	api, known := apis[key]
 	c.name, c.version = api.name, int16(be.Uint16(head[6:]))
 	switch limit := cmp.Or(api.frame, max(c.limits.BufferBytes/2, c.limits.FrameBytes())); {
-	case head[0] == 0x16 && head[1] == 0x03:
-		return errcode.New(errcode.Malformed, "this broker does not use TLS: connect without it")
 	case !known && key.Name() == "Unknown":
 		return errcode.New(errcode.Malformed, "this port is for Kafka's clients, and no request of theirs begins with %q", head)
 	case !known, key != kmsg.ApiVersions && (c.version < api.min || c.version > api.max):
@@ -146,13 +145,8 @@ func (c *conn) client() string {
 	}, name)
 }
 
-// need returns Forbidden unless the client has the right, to some topic at least.
-func (c *conn) need(right access.Right) error {
-	if c.Pass.Has(right) {
-		return nil
-	}
-	return errcode.New(errcode.Forbidden, "token %q lacks the right (%v) that %s needs", c.Pass.Name(), right, c.name)
-}
+// need returns Forbidden unless the client has the right that the present request needs.
+func (c *conn) need(right access.Right) error { return c.Require(right, c.name) }
 
 // partition finds a partition that the client has a right to.
 func (c *conn) partition(right access.Right, topic string, index int32) (*broker.Partition, error) {

@@ -72,12 +72,12 @@ func TestAdvertisedAddress(t *testing.T) {
 	own := advertised()
 	equal(t, "by default", (&net.TCPAddr{IP: net.ParseIP(own.Host), Port: int(own.Port)}).String(), r.addr)
 	var err error
-	r.addr, err = Listen(r.server, "127.0.0.1:0", "weir.example:19092")
+	r.addr, err = Listen(r.listeners, "127.0.0.1:0", "weir.example:19092")
 	check(t, err)
 	equal(t, "host", advertised().Host, "weir.example")
 	equal(t, "port", advertised().Port, 19092)
 	for _, bad := range []string{"weir.example", ":9092", "0.0.0.0:9092", "weir.example:0", "weir.example:65536", "PLAINTEXT://weir.example:9092"} {
-		if _, err := Listen(r.server, "127.0.0.1:0", bad); err == nil || !strings.Contains(err.Error(), "HOST:PORT") {
+		if _, err := Listen(r.listeners, "127.0.0.1:0", bad); err == nil || !strings.Contains(err.Error(), "HOST:PORT") {
 			t.Errorf("advertising %q: %v", bad, err)
 		}
 	}
@@ -111,7 +111,7 @@ func FuzzRequest(f *testing.F) {
 		c.write(slices.Concat(be.AppendUint32(nil, uint32(len(data))), data))
 		check(t, c.Conn.(*net.TCPConn).CloseWrite())
 		if len(data) > 1 && kmsg.Key(be.Uint16(data)) == kmsg.Fetch { // which may rightly wait
-			defer time.AfterFunc(100*time.Millisecond, r.server.Close).Stop()
+			defer time.AfterFunc(100*time.Millisecond, r.listeners.Close).Stop()
 		}
 		if _, err := io.Copy(io.Discard, c); err != nil && strings.Contains(err.Error(), "timeout") {
 			t.Fatal(err)

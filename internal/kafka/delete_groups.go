@@ -23,7 +23,7 @@ func (c *conn) deleteIdleGroup(name string) error {
 	if err := c.need(access.Admin); err != nil {
 		return err
 	}
-	err := c.DeleteGroup(name, true)
+	err := c.DeleteGroup(c.Context(), name, true)
 	if errors.Is(err, broker.ErrHasMembers) {
 		return refuse(nonEmptyGroup, "group %q has members: stop them first", name)
 	}

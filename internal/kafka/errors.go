@@ -136,7 +136,7 @@ func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
 	} else if code == 0 {
 		code = unknownServerError
 	}
-	c.Server.OnError("kafka_"+request, kind)
+	c.Listeners.OnError("kafka_"+request, kind)
 
 	level := slog.LevelWarn
 	switch kind {
@@ -149,7 +149,7 @@ func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
 			c.logged = map[complaint]bool{}
 		}
 		c.logged[what] = true
-		c.Server.Logger.Log(c.Context(), level, "refused a Kafka request", "client", c.RemoteAddr(), "request", request, "code", code, "error", err)
+		c.Listeners.Logger.Log(c.Context(), level, "refused a Kafka request", "client", c.RemoteAddr(), "request", request, "code", code, "error", err)
 	}
 	return code
 }

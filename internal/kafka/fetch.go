@@ -52,7 +52,7 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 		for j, from := range t.Partitions {
 			p, err := c.partition(access.Consume, t.Topic, from.Partition)
 			if err == nil {
-				err = c.settleFor(p, from.FetchOffset)
+				err = c.awaitAcknowledged(p, from.FetchOffset)
 			}
 			if err != nil {
 				p = nil
@@ -71,9 +71,9 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 	return f.serve(min(int(req.MaxBytes), fetchBytes))
 }
 
-// settleFor waits for what fast mode has acknowledged, if offset is past the end.
+// awaitAcknowledged waits for what fast mode has acknowledged, if offset is past the end.
 // Told that such an offset is out of range, a client would jump elsewhere.
-func (c *conn) settleFor(p *broker.Partition, offset int64) (err error) {
+func (c *conn) awaitAcknowledged(p *broker.Partition, offset int64) (err error) {
 	if _, end := p.Range(); offset > end {
 		_, _, err = p.Settled(c.Context())
 	}
@@ -81,7 +81,7 @@ func (c *conn) settleFor(p *broker.Partition, offset int64) (err error) {
 }
 
 func (f *fetch) serve(limit int) error {
-	defer func() { f.replies.free.Release(f.paid) }()
+	defer func() { f.replies.Release(f.paid) }()
 	for {
 		if f.awaitNews(); f.replies.scarce() { // a large reply would be built for nothing
 			limit = min(limit, freeBytes)
@@ -97,7 +97,7 @@ func (f *fetch) serve(limit int) error {
 		case limit > freeBytes:
 			limit = freeBytes
 		default: // the first record alone is too large
-			f.replies.free.Release(f.paid)
+			f.replies.Release(f.paid)
 			f.paid = 0
 			if err := f.replies.await(f.Context(), cost); err != nil {
 				return err
@@ -164,8 +164,8 @@ func (f *fetch) build(limit int) (reply []byte, cost int64) {
 	case size <= freeBytes:
 		reply = make([]byte, 0, f.framing+size)
 	default:
-		cost = f.replies.cost(f.framing + size)
-		if cost > f.paid && !f.replies.free.TryAcquire(cost-f.paid) {
+		cost = f.replies.replyCost(f.framing + size)
+		if cost > f.paid && !f.replies.TryAcquire(cost-f.paid) {
 			return nil, cost
 		}
 		f.paid, reply = max(f.paid, cost), f.replies.buffer(f.framing+size)
@@ -232,7 +232,7 @@ func (f *fetch) read(bench *bench, p *broker.Partition) error {
 			return err
 		}
 		if lost := e.next - from - e.added; lost > 0 && e.added > 0 {
-			f.Server.Logger.Warn("a Kafka consumer meets lost records", "client", f.RemoteAddr(),
+			f.Listeners.Logger.Warn("a Kafka consumer meets lost records", "client", f.RemoteAddr(),
 				"topic", p.Topic.Name, "partition", p.Index, "from", from, "lost", lost)
 		}
 	}

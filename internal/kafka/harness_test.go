@@ -18,8 +18,8 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/record"
-	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -55,10 +55,10 @@ func eventually(t testing.TB, what string, holds func() bool) {
 // rig is a broker with a Kafka listener.
 type rig struct {
 	*broker.Broker
-	t      testing.TB
-	server *server.Server
-	addr   string
-	stop   func()
+	t         testing.TB
+	listeners *listener.Set
+	addr      string
+	stop      func()
 
 	mu  sync.Mutex
 	log bytes.Buffer
@@ -87,14 +87,13 @@ func newRig(t testing.TB, cfg broker.Config, tokens *access.Tokens) *rig {
 	var err error
 	r.Broker, err = broker.Open(cfg)
 	check(t, err)
-	r.server, err = server.Start(server.Config{Broker: r.Broker, Logger: cfg.Logger, Tokens: tokens}, "127.0.0.1:0")
-	check(t, err)
+	r.listeners = listener.NewSet(listener.Config{Broker: r.Broker, Logger: cfg.Logger, Tokens: tokens})
 	r.stop = sync.OnceFunc(func() {
-		r.server.Close()
+		r.listeners.Close()
 		check(t, r.Close())
 	})
 	t.Cleanup(r.stop)
-	r.addr, err = Listen(r.server, "127.0.0.1:0", "")
+	r.addr, err = Listen(r.listeners, "127.0.0.1:0", "")
 	check(t, err)
 	return r
 }

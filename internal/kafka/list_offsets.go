@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 // The times that stand for the two ends of a partition.
@@ -21,7 +22,7 @@ func (c *conn) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 		topic := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
 		for _, asked := range t.Partitions {
 			answer := kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: -1}
-			p, err := c.partition(anyRight, t.Topic, asked.Partition)
+			p, err := c.partition(listener.AnyRight, t.Topic, asked.Partition)
 			if err == nil {
 				answer.Offset, answer.Timestamp, err = c.offsetAt(p, asked.Timestamp)
 			}

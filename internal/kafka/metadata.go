@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
@@ -20,7 +21,7 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for _, t := range c.broker.Topics() {
-			if c.Pass.Allows(anyRight, t.Name) {
+			if c.Pass.Allows(listener.AnyRight, t.Name) {
 				resp.Topics = append(resp.Topics, c.describeTopic(t.Name, false))
 			}
 		}
@@ -45,7 +46,7 @@ func (c *conn) advertised() (host string, port int32) {
 
 func (c *conn) describeTopic(name string, create bool) kmsg.MetadataResponseTopic {
 	var t *broker.Topic
-	err := c.Allow(anyRight, name)
+	err := c.Allow(listener.AnyRight, name)
 	if err == nil && create && c.Pass.Allows(access.Produce, name) {
 		t, err = c.broker.EnsureTopic(name)
 	} else if err == nil {

@@ -190,7 +190,7 @@ func (c *conn) appendBatch(req *produce, p *broker.Partition, b *produceBatch, i
 }
 
 // answerProduces replies to each produce in turn, with one write for all that
-// one fsync has settled. It ends with the connection.
+// one fsync has made durable. It ends with the connection.
 func (c *conn) answerProduces() {
 	var buf []byte
 	var gathered int

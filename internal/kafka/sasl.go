@@ -71,7 +71,7 @@ func (c *conn) checkPlain(credentials []byte) error {
 	switch {
 	case len(fields) < 3 || len(fields[2]) == 0:
 		return errcode.New(errcode.Unauthenticated, "SASL PLAIN needs a password: give a Weir token")
-	case c.Server.Tokens == nil:
+	case c.Listeners.Tokens == nil:
 		return nil
 	case c.admitted:
 		return errcode.New(errcode.Unauthenticated, "this connection has given a token already")

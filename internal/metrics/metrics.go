@@ -58,7 +58,7 @@ func (m *Metrics) OnSync(took time.Duration) { m.syncs.Observe(took.Seconds()) }
 // OnProduce is for broker.Config.
 func (m *Metrics) OnProduce(took time.Duration) { m.produces.Observe(took.Seconds()) }
 
-// OnError is for server.Config.
+// OnError is for listener.Config.
 func (m *Metrics) OnError(request string, code errcode.Code) {
 	m.errors.WithLabelValues(request, code.String()).Inc()
 }

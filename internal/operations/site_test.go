@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/wire/bare"
 )
@@ -66,10 +67,11 @@ func start(t *testing.T, cfg broker.Config) *site {
 	var err error
 	s.core, err = broker.Open(cfg)
 	s.must(err)
-	srv, err := server.Start(server.Config{Broker: s.core, Logger: silent}, "127.0.0.1:0")
+	listeners := listener.NewSet(listener.Config{Broker: s.core, Logger: silent})
+	addr, err := server.Listen(listeners, "127.0.0.1:0", nil)
 	s.must(err)
-	return s.connect(srv.Addr(), func() error {
-		srv.Close()
+	return s.connect(addr, func() error {
+		listeners.Close()
 		return s.core.Close()
 	})
 }

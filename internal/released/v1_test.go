@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/server"
@@ -145,10 +146,11 @@ func TestVersion1BackupRestoresWhole(t *testing.T) {
 func TestVersion1ClientIsAnsweredAsBefore(t *testing.T) {
 	exchange, err := os.ReadFile("testdata/v1/exchange.txt")
 	check(t, err)
-	s, err := server.Start(server.Config{Broker: open(t, copyOfData(t)), Logger: quiet}, "127.0.0.1:0")
+	listeners := listener.NewSet(listener.Config{Broker: open(t, copyOfData(t)), Logger: quiet})
+	defer listeners.Close()
+	addr, err := server.Listen(listeners, "127.0.0.1:0", nil)
 	check(t, err)
-	defer s.Close()
-	c, err := net.Dial("tcp", s.Addr())
+	c, err := net.Dial("tcp", addr)
 	check(t, err)
 	defer func() { check(t, c.Close()) }()
 	check(t, c.SetDeadline(time.Now().Add(time.Minute)))

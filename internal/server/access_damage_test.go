@@ -7,21 +7,19 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/wire"
 )
 
 // loseSettings restarts the site without the settings of "orders".
 func (s *accessSite) loseSettings() {
-	cfg := s.server.Config
-	s.server.Close()
+	cfg := s.listeners.Config
+	s.listeners.Close()
 	s.must(cfg.Broker.Close())
 	s.must(s.disk.RemoveAll(filepath.Join("/data", broker.TopicsName, broker.TopicDirName(s.orders, "orders")+broker.TopicSuffix, broker.SettingsName)))
 	var err error
 	cfg.Broker, err = broker.Open(broker.Config{Dir: "/data", FS: s.disk, Logger: cfg.Logger})
 	s.must(err)
-	s.server, err = server.Start(cfg, "127.0.0.1:0")
-	s.must(err)
+	s.listen(cfg)
 }
 
 func TestAccessToATopicWithoutSettings(t *testing.T) {

@@ -1,12 +1,10 @@
 package server_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +15,7 @@ import (
 	"github.com/weirmq/weir/internal/access/accesstest"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/settings"
@@ -121,12 +120,13 @@ func accessBatch() record.Batch {
 
 // accessSite is a broker with one record in "orders", which "billing" has yet to read.
 type accessSite struct {
-	t      *testing.T
-	server *server.Server
-	disk   *simfs.FS
-	file   string
-	orders uint64
-	log    accesstest.Log
+	t         *testing.T
+	listeners *listener.Set
+	addr      string
+	disk      *simfs.FS
+	file      string
+	orders    uint64
+	log       accesstest.Log
 }
 
 func (s *accessSite) must(err error) {
@@ -149,13 +149,11 @@ func newAccessSite(t *testing.T) *accessSite {
 	stored := make(chan error, 1)
 	b.Produce(orders.Partitions()[0], accessBatch(), broker.NoOldest, func(_ int64, err error) { stored <- err })
 	s.must(errors.Join(<-stored, b.Seek(t.Context(), "billing", []broker.Move{{Partition: orders.Partitions()[0], From: -1}})))
-	backup := func(context.Context, io.Writer) error { return nil }
-	s.server, err = server.Start(server.Config{Broker: b, Logger: s.log.Logger(), Tokens: tokens, Backup: backup}, "127.0.0.1:0")
-	s.must(err)
+	s.listen(listener.Config{Broker: b, Logger: s.log.Logger(), Tokens: tokens})
 	t.Cleanup(func() {
-		s.server.Close()
+		s.listeners.Close()
 		tokens.Close()
-		s.must(s.server.Broker.Close())
+		s.must(s.listeners.Broker.Close())
 		if strings.Contains(s.log.String(), "weir_") {
 			t.Errorf("a token reached the log:\n%s", &s.log)
 		}
@@ -163,9 +161,17 @@ func newAccessSite(t *testing.T) *accessSite {
 	return s
 }
 
+func (s *accessSite) listen(cfg listener.Config) {
+	backup := func(context.Context, io.Writer) error { return nil }
+	s.listeners = listener.NewSet(cfg)
+	var err error
+	s.addr, err = server.Listen(s.listeners, "127.0.0.1:0", backup)
+	s.must(err)
+}
+
 // state is all that a refused request must leave as it was.
 func (s *accessSite) state() (text string) {
-	b := s.server.Broker
+	b := s.listeners.Broker
 	for _, topic := range b.Topics() {
 		_, end := topic.Partitions()[0].Range()
 		commit, ok := b.Committed("billing", topic.Partitions()[0])
@@ -183,7 +189,7 @@ func (s *accessSite) token(name string, rights access.Right, prefixes ...string)
 
 // hello returns a connection whether or not it was admitted, to go on using it.
 func (s *accessSite) hello(token string) (bare.Conn, error) {
-	c, err := bare.Dial(s.server.Addr())
+	c, err := bare.Dial(s.addr)
 	s.must(err)
 	s.t.Cleanup(func() { s.must(c.Close()) })
 	return c, c.Call(wire.TypeHello, &wire.Hello{Magic: wire.Magic, MinVersion: wire.Version, MaxVersion: wire.Version, Token: token}, &wire.Welcome{})
@@ -213,7 +219,7 @@ func TestAccessWithoutAGoodToken(t *testing.T) {
 		before, revoked := s.state(), s.token("revoked", access.Admin)
 		open := s.admitted(revoked)
 		s.must(access.Revoke(s.file, "revoked"))
-		silent, err := bare.Dial(s.server.Addr())
+		silent, err := bare.Dial(s.addr)
 		s.must(err)
 		defer func() { s.must(silent.Close()) }()
 
@@ -302,27 +308,4 @@ func TestAccessRevocationClosesAWaitingConnection(t *testing.T) {
 		t.Error("the connection stays open")
 	}
 	s.must(kept.Call(wire.TypeHeartbeat, &wire.Empty{}, &wire.Empty{}))
-}
-
-// CheckAddr decides without binding, so no port is opened to other machines here.
-func TestAccessOffLoopbackNeedsTLSAndTokens(t *testing.T) {
-	dir := t.TempDir()
-	tls, tokens := accesstest.WriteCertificate(t, filepath.Join(dir, "cert"), filepath.Join(dir, "key")), new(access.Tokens)
-	for name, c := range map[string]struct {
-		config server.Config
-		open   bool
-	}{
-		"neither":  {server.Config{}, false},
-		"TLS":      {server.Config{TLS: tls}, false},
-		"tokens":   {server.Config{Tokens: tokens}, false},
-		"both":     {server.Config{TLS: tls, Tokens: tokens}, true},
-		"insecure": {server.Config{Insecure: true}, true},
-	} {
-		for host, loopback := range map[string]bool{"127.0.0.1": true, "127.8.9.1": true, "::1": true, "": false, "0.0.0.0": false, "::": false, "192.0.2.1": false} {
-			_, err := c.config.CheckAddr(net.JoinHostPort(host, "0"))
-			if (err == nil) != (c.open || loopback) || err != nil && !strings.Contains(err.Error(), "--insecure") {
-				t.Errorf("%s on %s: %v", name, cmp.Or(host, "every address"), err)
-			}
-		}
-	}
 }

@@ -21,11 +21,11 @@ type produce struct {
 	c       *conn
 	r       request
 	answer  wire.Produced
-	pending atomic.Int32
+	pending atomic.Int32 // batches with no result yet, and one more until all have been started
 }
 
 // startProduce appends each batch, on the reader's goroutine and so in the order
-// sent. Whichever is settled last sends the reply.
+// sent. The last batch to get its result sends the reply.
 func (c *conn) startProduce(r request, body []byte) error {
 	if err := wire.Decode(body, &c.produce); err != nil {
 		return err
@@ -34,7 +34,7 @@ func (c *conn) startProduce(r request, body []byte) error {
 	defer clear(batches) // they point into the frame
 	req := &produce{c: c, r: r, answer: wire.Produced{Results: make([]wire.ProduceResult, len(batches))}}
 	req.pending.Store(int32(len(batches)) + 1)
-	defer req.settle()
+	defer req.countDown()
 	for i, b := range batches {
 		result := &req.answer.Results[i]
 		p, err := c.partition(access.Produce, b.Topic, b.Partition)
@@ -64,10 +64,11 @@ func (req *produce) awaitRoom(result *wire.ProduceResult, p *broker.Partition, c
 
 func (req *produce) finish(result *wire.ProduceResult, err error) {
 	result.Err = req.c.failure(req.r, err)
-	req.settle()
+	req.countDown()
 }
 
-func (req *produce) settle() {
+// countDown sends the reply once nothing is pending.
+func (req *produce) countDown() {
 	if req.pending.Add(-1) == 0 {
 		req.c.reply(req.r, &req.answer, nil)
 	}

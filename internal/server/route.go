@@ -4,10 +4,9 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/wire"
 )
-
-const anyRight = access.Produce | access.Consume | access.Admin
 
 // A handler starts a request. If it returns nil it has replied, or will.
 type handler func(c *conn, r request, body []byte) error
@@ -18,12 +17,12 @@ var routes = [wire.EndOfRequests]struct {
 	right  access.Right
 	handle handler
 }{
-	wire.TypeMetadata:      {anyRight, waiting((*conn).metadata)},
+	wire.TypeMetadata:      {listener.AnyRight, waiting((*conn).metadata)},
 	wire.TypeProduce:       {access.Produce, (*conn).startProduce},
 	wire.TypeFetch:         {access.Consume, (*conn).startFetch},
-	wire.TypeOffsets:       {anyRight, waiting((*conn).offsets)},
+	wire.TypeOffsets:       {listener.AnyRight, waiting((*conn).offsets)},
 	wire.TypeJoin:          {access.Consume, (*conn).join},
-	wire.TypeHeartbeat:     {anyRight, (*conn).heartbeat},
+	wire.TypeHeartbeat:     {listener.AnyRight, (*conn).heartbeat},
 	wire.TypeCommit:        {access.Consume, (*conn).commit},
 	wire.TypeRelease:       {access.Consume, (*conn).release},
 	wire.TypeCreateTopic:   {access.Admin, waiting((*conn).changeTopic)},
@@ -33,19 +32,20 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeDescribeGroup: {access.Consume, waiting((*conn).describeGroup)},
 	wire.TypeSeek:          {access.Admin, waiting((*conn).seek)},
 	wire.TypeDeleteGroup:   {access.Admin, waiting((*conn).deleteGroup)},
-	wire.TypeHealth:        {anyRight, waiting((*conn).health)},
+	wire.TypeHealth:        {listener.AnyRight, waiting((*conn).health)},
 	wire.TypeBackup:        {access.Admin, waiting((*conn).backup)},
 }
 
+// route starts a request, or answers it with the reason why it cannot start.
 func (c *conn) route(r request, body []byte) {
-	var err error
-	switch {
-	case r.kind >= wire.EndOfRequests || routes[r.kind].handle == nil:
-		err = errcode.New(errcode.Unsupported, "this broker takes no request of type %d here", r.kind)
+	if r.kind >= wire.EndOfRequests || routes[r.kind].handle == nil {
+		err := errcode.New(errcode.Unsupported, "this broker takes no request of type %d here", r.kind)
 		r.kind = 0 // so that a client cannot invent labels for the count of errors
-	case !c.Pass.Has(routes[r.kind].right):
-		err = errcode.New(errcode.Forbidden, "token %q lacks the right (%v) that %v needs", c.Pass.Name(), routes[r.kind].right, r.kind)
-	default:
+		c.reply(r, nil, err)
+		return
+	}
+	err := c.Require(routes[r.kind].right, r.kind.String())
+	if err == nil {
 		err = routes[r.kind].handle(c, r, body)
 	}
 	if err != nil {

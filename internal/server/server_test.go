@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -29,15 +30,22 @@ func check(t testing.TB, err error) {
 	}
 }
 
+// site is a broker that serves Weir's protocol.
+type site struct {
+	*listener.Set
+	addr string
+}
+
 // serve starts a server with one topic, of one partition.
-func serve(t testing.TB, l limits.Limits) (*Server, *simfs.FS, uint64) {
+func serve(t testing.TB, l limits.Limits) (site, *simfs.FS, uint64) {
 	disk, quiet := simfs.New(), slog.New(slog.DiscardHandler)
 	l.ReserveBytes = 1
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: disk, Logger: quiet, Limits: l})
 	check(t, err)
 	topic, err := b.CreateTopic("t")
 	check(t, err)
-	s, err := Start(Config{Broker: b, Logger: quiet}, "127.0.0.1:0")
+	s := site{Set: listener.NewSet(listener.Config{Broker: b, Logger: quiet})}
+	s.addr, err = Listen(s.Set, "127.0.0.1:0", nil)
 	check(t, err)
 	t.Cleanup(func() {
 		s.Close()
@@ -52,8 +60,8 @@ type raw struct {
 	t testing.TB
 }
 
-func connect(t testing.TB, s *Server) raw {
-	addr, err := net.ResolveTCPAddr("tcp", s.Addr())
+func connect(t testing.TB, s site) raw {
+	addr, err := net.ResolveTCPAddr("tcp", s.addr)
 	check(t, err)
 	c, err := net.DialTCP("tcp", nil, addr)
 	check(t, err)
@@ -64,7 +72,7 @@ func connect(t testing.TB, s *Server) raw {
 
 var goodHello = &wire.Hello{Magic: wire.Magic, MinVersion: 1, MaxVersion: 9}
 
-func greet(t testing.TB, s *Server) raw {
+func greet(t testing.TB, s site) raw {
 	c := connect(t, s)
 	c.send(wire.TypeHello, 1, goodHello)
 	c.expect(wire.TypeReply, 1, &wire.Welcome{})
@@ -245,7 +253,7 @@ func TestConnectionsAreLimited(t *testing.T) {
 
 func TestPortInUse(t *testing.T) {
 	s, _, _ := serve(t, limits.Limits{})
-	if _, err := Start(s.Config, s.Addr()); err == nil || !strings.Contains(err.Error(), s.Addr()) {
+	if _, err := Listen(s.Set, s.addr, nil); err == nil || !strings.Contains(err.Error(), s.addr) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -20,7 +21,7 @@ func (c *conn) metadata(r request, m *wire.Metadata) (wire.Message, error) {
 	var answer wire.Topics
 	if len(m.Names) == 0 {
 		for _, t := range c.b.Topics() {
-			if c.Pass.Allows(anyRight, t.Name) {
+			if c.Pass.Allows(listener.AnyRight, t.Name) {
 				answer.Topics = append(answer.Topics, *describeTopic(t))
 			}
 		}
@@ -39,7 +40,7 @@ func (c *conn) metadata(r request, m *wire.Metadata) (wire.Message, error) {
 
 // findTopic makes a missing topic, or waits for someone else to until ctx ends.
 func (c *conn) findTopic(ctx context.Context, name string, create bool) (*broker.Topic, error) {
-	right, find := anyRight, c.b.Topic
+	right, find := listener.AnyRight, c.b.Topic
 	if create {
 		right, find = access.Produce, c.b.EnsureTopic
 	}
@@ -61,14 +62,14 @@ func (c *conn) findTopic(ctx context.Context, name string, create bool) (*broker
 }
 
 func (c *conn) offsets(r request, m *wire.Offsets) (wire.Message, error) {
-	t, err := c.topic(anyRight, m.Topic)
+	t, err := c.topic(listener.AnyRight, m.Topic)
 	if err != nil {
 		return nil, err
 	}
 	var answer wire.Ranges
 	for _, p := range t.Partitions() {
 		at, err := p.Resolve(c.ctx, m.Position)
-		if errcode.Is(err, errcode.SyncFailed) || c.ctx.Err() != nil && err != nil { // the end has not settled
+		if errcode.Is(err, errcode.SyncFailed) || c.ctx.Err() != nil && err != nil { // the wait for the last fsync did not succeed
 			return nil, err
 		}
 		start, end := p.Range()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/evaluation/internal/floor"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -29,11 +30,12 @@ func serveWeir(args []string) error {
 		if err != nil {
 			return err
 		}
-		listener, err := server.Start(server.Config{Broker: core, Logger: slog.Default()}, addr)
+		listeners := listener.NewSet(listener.Config{Broker: core, Logger: slog.Default()})
+		_, err = server.Listen(listeners, addr, nil)
 		if err == nil {
 			<-ctx.Done()
-			listener.Close()
 		}
+		listeners.Close()
 		return errors.Join(err, core.Close())
 	}
 	if profile == "" {

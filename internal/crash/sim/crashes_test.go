@@ -124,7 +124,7 @@ func TestFastModeProducerGoesOnAfterAPowerCut(t *testing.T) {
 	r.produce("t", numbered("lost", 5, 10)...)
 
 	// The same address, so that the same client, with its sequence numbers, comes back.
-	disk, addr := r.disk.PowerCut(0), r.server.Addr()
+	disk, addr := r.disk.PowerCut(0), r.addr
 	r.stop()
 	r.serve(disk, addr)
 	want := r.produce("t", numbered("late", 10, 10)...)

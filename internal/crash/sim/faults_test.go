@@ -94,7 +94,7 @@ func TestFsyncFailsOnce(t *testing.T) {
 		r.create("t", weir.Durability(mode))
 		r.produce("t", "safe")
 		failOnce(r.disk, simfs.Sync, ".log")
-		c, err := weir.Dial(r.ctx, r.server.Addr(), weir.Logger(quiet), weir.RetryFor(300*time.Millisecond))
+		c, err := weir.Dial(r.ctx, r.addr, weir.Logger(quiet), weir.RetryFor(300*time.Millisecond))
 		check(t, err)
 		if _, err := c.Produce(r.ctx, "t", weir.Record{Value: []byte("unsure")}); !errors.Is(err, weir.ErrOutcomeUnknown) {
 			t.Fatalf("%s: produce: %v", mode, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/testport"
 	"github.com/weirmq/weir/internal/vfs"
@@ -122,9 +123,10 @@ func (u user) expectHealthy() {
 // A rig is a broker on a simulated disk, behind a real socket, and its user.
 type rig struct {
 	user
-	disk   *simfs.FS
-	broker *broker.Broker
-	server *server.Server
+	disk      *simfs.FS
+	broker    *broker.Broker
+	listeners *listener.Set
+	addr      string
 }
 
 func newRig(t *testing.T) *rig {
@@ -132,7 +134,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{user: user{t: t}}
 	r.serve(simfs.New(), testport.Next())
 	t.Cleanup(r.stop)
-	r.user = dial(t, r.server.Addr())
+	r.user = dial(t, r.addr)
 	return r
 }
 
@@ -140,13 +142,14 @@ func (r *rig) serve(disk *simfs.FS, addr string) {
 	r.t.Helper()
 	b, err := broker.Open(config(disk, new(clock)))
 	check(r.t, err)
-	s, err := server.Start(server.Config{Broker: b, Logger: quiet}, addr)
+	r.disk, r.broker = disk, b
+	r.listeners = listener.NewSet(listener.Config{Broker: b, Logger: quiet})
+	r.addr, err = server.Listen(r.listeners, addr, nil)
 	check(r.t, err)
-	r.disk, r.broker, r.server = disk, b, s
 }
 
 func (r *rig) stop() {
-	r.server.Close()
+	r.listeners.Close()
 	if err := r.broker.Close(); r.broker.Err() == nil {
 		check(r.t, err)
 	}
@@ -158,7 +161,7 @@ func (r *rig) restart(disk *simfs.FS) {
 	_ = r.Close() // the broker may have stopped by itself
 	r.stop()
 	r.serve(disk, "127.0.0.1:0")
-	r.user = dial(r.t, r.server.Addr())
+	r.user = dial(r.t, r.addr)
 }
 
 // watch collects the disk after each change made while do runs.

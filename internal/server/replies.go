@@ -10,13 +10,14 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
-const outboxBytes = 256 << 10
+// replyQueueBytes is how much may wait for a client before its requests are no longer read.
+const replyQueueBytes = 256 << 10
 
-// outbox holds frames until they can be sent, so that whoever answers a request
+// replyQueue holds frames until they can be sent, so that whoever answers a request
 // (a partition's syncer, say) never waits for a slow client, and answers that
 // are ready together leave in one write. It is bounded by the requests in flight,
-// and past outboxBytes no more are read.
-type outbox struct {
+// and past replyQueueBytes no more are read.
+type replyQueue struct {
 	writeMu sync.Mutex // held to write to the peer; guards spare
 	spare   []byte
 
@@ -48,7 +49,7 @@ func (c *conn) failure(r request, err error) *errcode.Error {
 	}
 	e := errcode.From(err)
 	if e != nil {
-		c.Server.OnError(r.kind.String(), e.Code)
+		c.Listeners.OnError(r.kind.String(), e.Code)
 	}
 	return e
 }
@@ -91,10 +92,10 @@ func (c *conn) cork() {
 // uncork sends what the request just read has answered. If the client has no
 // other request waiting, the reader does so itself, which saves a hand-off.
 func (c *conn) uncork() {
-	c.releaseFrame() // sending may wait for this client, and others must not
+	c.ReleaseFrame() // sending may wait for this client, and others must not
 	c.mu.Lock()
 	c.corked = false
-	waiting, full := c.answers > 0, len(c.out) > outboxBytes
+	waiting, full := c.answers > 0, len(c.out) > replyQueueBytes
 	c.mu.Unlock()
 	switch {
 	case !waiting:

@@ -1,4 +1,4 @@
-package server
+package listener
 
 import (
 	"errors"
@@ -23,8 +23,7 @@ func TestKernelHoldsLittleForAClientThatDoesNotRead(t *testing.T) {
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: simfs.New(), Logger: slog.New(slog.DiscardHandler), Limits: limits.Limits{FrameTimeout: 200 * time.Millisecond}})
 	check(err)
 	defer func() { check(b.Close()) }()
-	s, err := Start(Config{Broker: b}, "127.0.0.1:0")
-	check(err)
+	s := NewSet(Config{Broker: b})
 	defer s.Close()
 	taken := make(chan int, 1)
 	addr, err := s.Listen("127.0.0.1:0", func(p *Peer) {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/weirmq/weir/internal/access"
@@ -12,23 +11,15 @@ import (
 // chunkBytes is the most that one part of a backup holds.
 const chunkBytes = 64 << 10
 
-func (c *conn) health(request, *wire.Empty) (wire.Message, error) {
-	problems := c.Server.Problems()
-	if len(problems) > 0 && !c.Pass.AllowsAll(anyRight) { // they name other people's topics
-		problems = []string{fmt.Sprintf("the broker has %d problems, which a token for all topics can see", len(problems))}
-	}
-	return &wire.Health{Problems: problems[:min(len(problems), 1000)]}, nil
-}
-
 func (c *conn) backup(r request, _ *wire.Empty) (wire.Message, error) {
 	switch {
 	case !c.Pass.AllowsAll(access.Admin):
 		return nil, errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to all topics, which a backup needs", c.Pass.Name())
-	case c.Server.Backup == nil:
+	case c.writeBackup == nil:
 		return nil, errcode.New(errcode.Unsupported, "this broker makes no backups")
 	}
 	// Unbuffered, since the error Damaged follows an archive that is whole.
-	return &wire.Empty{}, c.Server.Backup(c.ctx, chunkWriter{c, r})
+	return &wire.Empty{}, c.writeBackup(c.ctx, chunkWriter{c, r})
 }
 
 type chunkWriter struct {

@@ -1,0 +1,47 @@
+package listener
+
+import (
+	"context"
+	"slices"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+)
+
+// Group describes a group, without the topics that the client may not consume.
+// If that is all of them, it is Forbidden.
+func (p *Principal) Group(name string) (broker.GroupView, error) {
+	view, err := p.Listeners.Broker.Group(name)
+	if err != nil || p.Pass.AllowsAll(access.Consume) {
+		return view, err
+	}
+	hidden := func(topic string) bool { return !p.Pass.Allows(access.Consume, topic) }
+	view.Partitions = slices.DeleteFunc(view.Partitions, func(v broker.PartitionView) bool { return hidden(v.Partition.Topic.Name) })
+	for i, m := range view.Members {
+		view.Members[i].Topics = slices.DeleteFunc(slices.Clone(m.Topics), hidden)
+	}
+	view.Members = slices.DeleteFunc(view.Members, func(m broker.MemberView) bool { return len(m.Topics) == 0 })
+	if len(view.Partitions)+len(view.Members) == 0 {
+		return view, errcode.New(errcode.Forbidden, "token %q lacks the right (consume) to any topic of group %q", p.Pass.Name(), name)
+	}
+	return view, nil
+}
+
+// DeleteGroup deletes a group, if the client administers every topic that it reads.
+// With onlyIdle, one that has members is spared, with broker.ErrHasMembers.
+// It waits for the disk even if ctx ends, since to stop waiting would be to
+// answer "nothing was written".
+func (p *Principal) DeleteGroup(ctx context.Context, name string, onlyIdle bool) error {
+	return p.Listeners.Broker.DeleteGroupIf(context.WithoutCancel(ctx), name, func(topics []string, hasMembers bool) error {
+		for _, topic := range topics {
+			if !p.Pass.Allows(access.Admin, topic) {
+				return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
+			}
+		}
+		if onlyIdle && hasMembers {
+			return broker.ErrHasMembers
+		}
+		return nil
+	})
+}

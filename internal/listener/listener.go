@@ -1,0 +1,86 @@
+// Package listener is what every one of a broker's listeners needs, whatever its
+// protocol: accepting, TLS, tokens and the budget for buffers. It knows no
+// protocol's bytes. Packages server and kafka each add one protocol to a [Set].
+//
+//	Set        a broker's listeners: one certificate, one file of tokens, one
+//	           limit on connections, one budget for requests, and one stop
+//	Principal  what a token may do, apart from any connection
+//	Budget     a bound on bytes in memory
+//	Peer       one client's connection, read as frames of a declared length
+//
+// A protocol that authenticates a connection once is served by [Set.Listen], and
+// gets a Peer, which holds its Principal. A protocol that carries a token in each
+// request gets a Principal for each from [Set.Authenticate].
+package listener
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+)
+
+// Config is what a broker's listeners have in common. Only Broker is required.
+type Config struct {
+	Broker   *broker.Broker
+	Logger   *slog.Logger
+	TLS      *tls.Config
+	Tokens   *access.Tokens
+	Insecure bool                                    // allow an address other than loopback without both TLS and tokens
+	OnError  func(request string, code errcode.Code) // counts each error that a client is told
+}
+
+// Set is a broker's listeners and their connections.
+type Set struct {
+	Config
+	// Limits are the broker's.
+	Limits limits.Limits
+
+	requests    *Budget // for requests that do not fit in a connection's own buffer
+	connections atomic.Int64
+
+	stopping context.Context // ends when Close is called
+	stop     context.CancelFunc
+	running  sync.WaitGroup // the goroutines of each listener and each connection
+}
+
+// NewSet returns a set with no listeners yet. The caller must close it.
+func NewSet(cfg Config) *Set {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.OnError == nil {
+		cfg.OnError = func(string, errcode.Code) {}
+	}
+	s := &Set{Config: cfg, Limits: cfg.Broker.Limits()}
+	s.requests = NewBudget(s.Limits.BufferBytes)
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// Connections is how many are open, on all listeners.
+func (s *Set) Connections() int { return int(s.connections.Load()) }
+
+// Problems lists what makes the broker unhealthy.
+func (s *Set) Problems() []string {
+	problems := s.Broker.Problems()
+	if s.Tokens != nil {
+		if err := s.Tokens.Err(); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	return problems
+}
+
+// Close stops reading requests, answers those in flight, and closes every
+// connection. The broker is left open.
+func (s *Set) Close() {
+	s.stop()
+	s.Broker.Hurry()
+	s.running.Wait()
+}

@@ -1,0 +1,43 @@
+package listener
+
+import (
+	"github.com/weirmq/weir/internal/access"
+	"github.com/weirmq/weir/internal/errcode"
+)
+
+// AnyRight is for a request that any one right allows.
+const AnyRight = access.Produce | access.Consume | access.Admin
+
+// Principal is a client as its token defines it. Its methods are the checks of
+// access that all protocols share, so that a token means the same on each.
+type Principal struct {
+	Listeners *Set
+	// Pass is what the client may do. It is nil on a broker without tokens.
+	Pass *access.Pass
+}
+
+// Authenticate returns the principal that holds a token, or Unauthenticated.
+func (s *Set) Authenticate(token string) (Principal, error) {
+	pass, err := s.Tokens.Check(token)
+	if err != nil {
+		return Principal{}, errcode.New(errcode.Unauthenticated, "%v", err)
+	}
+	return Principal{Listeners: s, Pass: pass}, nil
+}
+
+// Require returns Forbidden unless the client has one of the rights that the
+// named request needs, to some topic at least.
+func (p *Principal) Require(right access.Right, request string) error {
+	if p.Pass.Has(right) {
+		return nil
+	}
+	return errcode.New(errcode.Forbidden, "token %q lacks the right (%v) that %s needs", p.Pass.Name(), right, request)
+}
+
+// Allow returns Forbidden unless the client has one of the rights to a topic.
+func (p *Principal) Allow(right access.Right, topic string) error {
+	if p.Pass.Allows(right, topic) {
+		return nil
+	}
+	return errcode.New(errcode.Forbidden, "token %q lacks the right (%v) to topic %.200q", p.Pass.Name(), right, topic)
+}
