@@ -20,7 +20,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/cli"
-	"github.com/weirmq/weir/internal/testport"
+	"github.com/weirmq/weir/test/testport"
 )
 
 // patience bounds every wait. It is long because it has to outlast a client's

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirmq/weir"
-	"github.com/weirmq/weir/internal/testport"
+	"github.com/weirmq/weir/test/testport"
 )
 
 // startKafka runs one node of Apache Kafka, and returns its address.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/weirmq/weir/internal/testport"
+	"github.com/weirmq/weir/test/testport"
 )
 
 // patience bounds every wait for something that should happen at once.

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirmq/weir/internal/testport"
+	"github.com/weirmq/weir/test/testport"
 )
 
 var groupRecords = flag.Int("records", 100_000, "records in TestGroupsSurviveKills")

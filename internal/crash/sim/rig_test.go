@@ -14,9 +14,9 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
-	"github.com/weirmq/weir/internal/testport"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
+	"github.com/weirmq/weir/test/testport"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

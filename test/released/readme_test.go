@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirmq/weir/internal/testport"
+	"github.com/weirmq/weir/test/testport"
 )
 
 // TestReadmeCommands runs the README's shell blocks as they are written. The

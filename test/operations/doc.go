@@ -3,5 +3,5 @@
 //
 // Two of them are scaled down unless -full is given:
 //
-//	go test ./internal/operations -full
+//	go test ./test/operations -full
 package operations
