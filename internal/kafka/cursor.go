@@ -46,17 +46,12 @@ func (c *cursor) int32() int64 {
 	return 0
 }
 
-func (c *cursor) uvarint() uint64 {
-	v, n := binary.Uvarint(c.data)
+func (c *cursor) varint() int64 {
+	v, n := binary.Varint(c.data)
 	if n <= 0 {
 		c.data, c.short = nil, true
 		return 0
 	}
 	c.data = c.data[n:]
 	return v
-}
-
-func (c *cursor) varint() int64 {
-	zigzag := c.uvarint()
-	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }

@@ -3,7 +3,6 @@ package kafka
 import (
 	"encoding/binary"
 	"math"
-	"math/bits"
 
 	"github.com/weirmq/weir/internal/record"
 )
@@ -106,7 +105,10 @@ func (e *encoder) finish() {
 	e.count = 0
 }
 
-func varintSize(v int64) int { return (bits.Len64(uint64(v<<1^v>>63)|1) + 6) / 7 }
+func varintSize(v int64) int {
+	var buf [binary.MaxVarintLen64]byte
+	return binary.PutVarint(buf[:], v)
+}
 
 // bytesSize is right for null too: -1 and 0 both take one byte.
 func bytesSize(data []byte) int { return varintSize(int64(len(data))) + len(data) }

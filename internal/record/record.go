@@ -126,8 +126,7 @@ func (r *Reader) Next(rec *Record) bool {
 		return r.err == nil
 	}
 	if rec.HasTime = tag&hasTime != 0; rec.HasTime {
-		zigzag := r.uvarint()
-		rec.Time = int64(zigzag>>1) ^ -int64(zigzag&1)
+		rec.Time = r.varint()
 	}
 	if tag&hasKey != 0 {
 		rec.Key = r.take(r.uvarint())
@@ -163,6 +162,16 @@ func (r *Reader) headers(rec *Record) {
 
 func (r *Reader) uvarint() uint64 {
 	v, n := binary.Uvarint(r.data)
+	if n <= 0 {
+		r.cutShort()
+		return 0
+	}
+	r.data = r.data[n:]
+	return v
+}
+
+func (r *Reader) varint() int64 {
+	v, n := binary.Varint(r.data)
 	if n <= 0 {
 		r.cutShort()
 		return 0

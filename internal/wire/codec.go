@@ -54,10 +54,17 @@ func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int32 | ~int64](c *codec, 
 
 // signed is a zigzag varint.
 func (c *codec) signed(v *int64) {
-	zigzag := uint64(*v<<1) ^ uint64(*v>>63)
-	if number(c, &zigzag); c.decoding {
-		*v = int64(zigzag>>1) ^ -int64(zigzag&1)
+	if !c.decoding {
+		c.buf = binary.AppendVarint(c.buf, *v)
+		return
 	}
+	value, n := binary.Varint(c.buf)
+	if n <= 0 {
+		c.fail("a number is cut short or out of range")
+		*v = 0
+		return
+	}
+	*v, c.buf = value, c.buf[n:]
 }
 
 func (c *codec) flag(v *bool) {
