@@ -45,6 +45,9 @@ type recordReader struct {
 }
 
 func newRecordReader(in io.Reader, form inputForm) *recordReader {
+	if form.format != formatRaw {
+		in = newTextReader(in)
+	}
 	return &recordReader{inputForm: form, in: bufio.NewReaderSize(in, inputBufferBytes)}
 }
 
@@ -120,8 +123,8 @@ func (r *recordReader) nextLine() (weir.Record, error) {
 // readLine returns the next line that is not empty, without its ending. It
 // gives up on one that is well over limit, so that memory stays bounded.
 func (r *recordReader) readLine(limit int) ([]byte, error) {
-	if r.line == 0 && !r.done {
-		if err := r.chooseEncoding(); err != nil {
+	if r.line == 0 { // input that cannot be read at all has no line at fault
+		if _, err := r.in.Peek(1); err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/weirmq/weir"
 )
 
@@ -82,7 +84,7 @@ func decodeJSONRecord(line []byte, warn func(string)) (rec weir.Record, err erro
 }
 
 // take removes the one of names that is present. A null gives way to another.
-func (o *jsonObject) take(names ...string) (name string, raw json.RawMessage, err error) {
+func (o *jsonObject) take(names ...string) (name string, raw jsontext.Value, err error) {
 	*o = slices.DeleteFunc(*o, func(field jsonField) bool {
 		i := slices.Index(names, string(field.name))
 		switch {
@@ -132,7 +134,7 @@ func (o *jsonObject) takeTime() (time.Time, error) {
 }
 
 // decodeJSONHeaders reads [{"key":k,"value":v}], or kcat's [k,v,k,v], {k:v} or {k:[v,v]}.
-func decodeJSONHeaders(raw json.RawMessage) ([]weir.Header, error) {
+func decodeJSONHeaders(raw jsontext.Value) ([]weir.Header, error) {
 	if isNull(raw) {
 		return nil, nil
 	}
@@ -143,8 +145,12 @@ func decodeJSONHeaders(raw json.RawMessage) ([]weir.Header, error) {
 	if raw[0] != '[' {
 		return nil, errors.New(shape)
 	}
+	items, err := splitJSON(raw)
+	if err != nil {
+		return nil, err
+	}
 	var headers []weir.Header
-	for items := splitJSON(raw); len(items) > 0; items = items[1:] {
+	for ; len(items) > 0; items = items[1:] {
 		var pair jsonObject
 		var err error
 		if items[0][0] == '"' && len(items) > 1 {
@@ -165,16 +171,18 @@ func decodeJSONHeaders(raw json.RawMessage) ([]weir.Header, error) {
 	return headers, nil
 }
 
-func decodeHeaderMap(raw json.RawMessage) ([]weir.Header, error) {
+func decodeHeaderMap(raw jsontext.Value) ([]weir.Header, error) {
 	object, err := splitJSONObject(raw)
 	if err != nil {
 		return nil, err
 	}
 	var headers []weir.Header
 	for _, field := range object {
-		values := []json.RawMessage{field.value}
+		values := []jsontext.Value{field.value}
 		if field.value[0] == '[' {
-			values = splitJSON(field.value)
+			if values, err = splitJSON(field.value); err != nil {
+				return nil, err
+			}
 		}
 		for _, v := range values {
 			value, err := decodeJSONBytes(v)

@@ -80,10 +80,11 @@ func TestInput(t *testing.T) {
 		{"only the first mark is dropped", lines, "\ufeffa\n\ufeffb", []string{`null "a"`, `null "\ufeffb"`}},
 		{"part of a mark", lines, "\xef\xbb", []string{`null "\xef\xbb"`}},
 		{"Latin-1", lines, "caf\xe9\n", []string{`null "caf\xe9"`}},
-		{"UTF-16 cut short", lines, "\xff\xfea\x00\n\x00b", []string{`null "a"`, "line 2: the input has a UTF-16"}},
-		{"half a UTF-16 pair", lines, "\xfe\xff\xd8\x00\x00a", []string{"line 1: the input has a UTF-16"}},
+		{"Latin-1 after a mark", lines, "\ufeffcaf\xe9\n", []string{`null "caf\xe9"`}},
+		{"UTF-16 cut short", lines, "\xff\xfea\x00\n\x00b", []string{`null "a"`, "null \"\ufffd\""}},
+		{"half a UTF-16 pair", lines, "\xfe\xff\xd8\x00\x00a", []string{"null \"\ufffda\""}},
 		{"UTF-16 with no mark", lines, "a\x00b\x00", []string{"warning: the input looks like UTF-16", `null "a\x00b\x00"`}},
-		{"UTF-32", lines, "\xff\xfe\x00\x00a\x00\x00\x00", []string{"line 0: the input is UTF-32"}},
+		{"UTF-32", lines, "\xff\xfe\x00\x00a\x00\x00\x00", []string{`null "\x00a\x00"`}},
 		{"CR endings", lines, "a\rb\r", []string{"warning: the input has CR but no LF", `null "a\rb\r"`}},
 		{"longest line", lines, long + "\r\nb", []string{`null "` + long + `"`, `null "b"`}},
 		{"line too long", lines, "a\n\n" + long + "x\nb", []string{`null "a"`, "line 3: too long: the broker takes records of up to 1MiB"}},
@@ -105,6 +106,11 @@ func TestInput(t *testing.T) {
 			[]string{`null "\xff" "h"="1" "h"=null @1500`},
 		},
 		{"kcat's headers as a map", jsonLines, `{"payload":null,"headers":{"z":["1",null], "a":"2","n":null}}`, []string{`null null "z"="1" "z"=null "a"="2" "n"=null`}},
+		{
+			"kcat's bytes among escapes", jsonLines,
+			"{\"payload\":\"\xff\\n\xe2\x82\\u0000é\ufffd\\\\\xc3\",\"headers\":{\"h\xff\\t\":\"1\",\"a\":\"2\",\"h\xff\\t\":\"3\"}}",
+			[]string{fmt.Sprintf(`null %q "h\xff\t"="1" "a"="2" "h\xff\t"="3"`, "\xff\n\xe2\x82\x00é\ufffd\\\xc3")},
+		},
 		{"foreign field", jsonLines, `{"id":1,"value":2}`, []string{`warning: the field "id"`, `null "2"`}},
 		{"no value", jsonLines, `{"id":1}`, []string{`line 1: the object has no "value" field (without --format json`}},
 		{"two values", jsonLines, `{"value":"a","payload":"b"}`, []string{`line 1: the object has both "value" and "payload"`}},
@@ -113,7 +119,7 @@ func TestInput(t *testing.T) {
 		{"indented", jsonLines, "{\n\"value\":1\n}", []string{"line 1: not a whole JSON object"}},
 		{"two on a line", jsonLines, `{"value":1}{"value":2}`, []string{"line 1: not a whole JSON object"}},
 		{"bad base64", jsonLines, `{"value_base64":"!"}`, []string{"line 1: value_base64: illegal base64"}},
-		{"half a pair", jsonLines, `{"value":"\ud83d"}`, []string{`line 1: value: \ud83d is half of a character`}},
+		{"half a pair", jsonLines, `{"value":"\ud83d"}`, []string{"line 1: value: jsontext: invalid surrogate pair `\\ud83d"}},
 		{"time in seconds", jsonLines, `{"value":1,"time":1772355600}`, []string{"line 1: time: 1772355600 looks like seconds"}},
 		{"time with no zone", jsonLines, `{"value":1,"time":"2026-03-01T09:00:00"}`, []string{"line 1: time: "}},
 		{"odd headers", jsonLines, `{"value":1,"headers":["a"]}`, []string{"line 1: headers: expected a list"}},
@@ -152,6 +158,19 @@ func TestALineIsReturnedWithoutReadingOn(t *testing.T) {
 		if rec, err := newRecordReader(in, inputForm{format: formatLines, maxBytes: 9}).next(); err != nil || len(rec.Value) != 1 {
 			t.Errorf("%q: got %q, %v", typed, rec.Value, err)
 		}
+	}
+}
+
+// The sender makes a batch of what each read brings.
+func TestAFileIsReadInLargePieces(t *testing.T) {
+	var asked int
+	in := readerFunc(func(p []byte) (int, error) {
+		asked = len(p)
+		return 0, io.EOF
+	})
+	decodeAll(in, inputForm{format: formatLines})
+	if asked < inputBufferBytes {
+		t.Errorf("a read asked for %d bytes", asked)
 	}
 }
 
@@ -214,7 +233,7 @@ func FuzzLines(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string) {
 		notRecord := func(s string) bool { return !strings.HasPrefix(s, "null ") }
 		got := slices.DeleteFunc(decodeAll(strings.NewReader(input), inputForm{format: formatLines}), notRecord)
-		if len(input) > 1<<20 || slices.ContainsFunc([]string{"\xff\xfe", "\xfe\xff", "\x00\x00\xfe\xff"}, func(mark string) bool { return strings.HasPrefix(input, mark) }) {
+		if len(input) > 1<<20 || slices.ContainsFunc([]string{"\xff\xfe", "\xfe\xff"}, func(mark string) bool { return strings.HasPrefix(input, mark) }) {
 			return
 		}
 		var want []string
