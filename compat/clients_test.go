@@ -16,7 +16,8 @@ func eachDriver(t *testing.T, test func(*testing.T, driver)) {
 	for _, d := range drivers() {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
-			if need(t, d.needs); d.name == "java" {
+			need(t, d.needs)
+			if d.name == "java" {
 				check(t, buildJava())
 			}
 			test(t, d)
@@ -160,7 +161,8 @@ func TestWeirFeatures(t *testing.T) {
 			return values
 		}
 		values := awaitValues("all that is left is received", batch/2+3*batch)
-		if exactlyOnce(t, values); len(values) != batch/2+3*batch || values[fmt.Sprint("expired-", batch)] != 1 {
+		exactlyOnce(t, values)
+		if len(values) != batch/2+3*batch || values[fmt.Sprint("expired-", batch)] != 1 {
 			t.Fatalf("got %d values", len(values))
 		}
 		b.produce("orders", numbered("behind", 1, batch)...)

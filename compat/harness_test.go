@@ -185,7 +185,8 @@ func serve(t *testing.T, dir string, flags ...string) *broker {
 		if b.Client != nil {
 			check(t, b.Close())
 		}
-		if b.kill(); t.Failed() {
+		b.kill()
+		if t.Failed() {
 			t.Logf("the broker's log ends:\n%s", tail(b.log.String(), 3000))
 		}
 	})

@@ -83,7 +83,8 @@ func TestMigration(t *testing.T) {
 	resume("Weir", b.kafka, slices.Concat(records[30:half], records[half+50:]))
 
 	again := launch(t, python("python/copy_topic.py", b.kafka, kafka, "orders", "billing")...)
-	if <-again.done; again.err == nil || !strings.Contains(again.log.String(), "already has records") {
+	<-again.done
+	if again.err == nil || !strings.Contains(again.log.String(), "already has records") {
 		t.Fatalf("a copy onto records ended with %v", again.err)
 	}
 	_, err = admin.DeleteTopic(deadline(t), "orders")

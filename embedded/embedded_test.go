@@ -34,7 +34,8 @@ func TestAFailedStartNamesItsCauseAndHoldsNothing(t *testing.T) {
 		if err := b.Close(); err != nil {
 			t.Error(err)
 		}
-		if <-b.Done(); b.Err() != nil {
+		<-b.Done()
+		if b.Err() != nil {
 			t.Error(b.Err())
 		}
 	}

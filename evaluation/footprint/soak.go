@@ -103,7 +103,8 @@ func (l *lab) watch(ctx context.Context, c *churn, began time.Time, duration tim
 			if err = errors.Join(err, sampleErr); err != nil {
 				return err
 			}
-			if l.Samples = append(l.Samples, s); i%12 == 11 {
+			l.Samples = append(l.Samples, s)
+			if i%12 == 11 {
 				log.Printf("%+v", s)
 			}
 		}

@@ -126,7 +126,8 @@ func touchEverywhere(ctx context.Context, b *broker) (stored int64, err error) {
 		for i := int64(0); i < 40 && err == nil; i++ {
 			var part wire.FetchPart
 			from := []wire.FetchFrom{{Topic: id, Partition: int32(p.Partition), Offset: p.End * i / 40}}
-			if err = c.Call(wire.TypeFetch, &wire.Fetch{From: from}, &part); part.Err != nil {
+			err = c.Call(wire.TypeFetch, &wire.Fetch{From: from}, &part)
+			if part.Err != nil {
 				return 0, part.Err
 			}
 			err = errors.Join(err, c.Receive(&wire.Fetched{}))

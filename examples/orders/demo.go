@@ -95,7 +95,8 @@ func (p *pipeline) run(ctx context.Context) error {
 		}
 		if !open {
 			// Every worker has its share before the first order, those that will crash too.
-			if open = billing.workers == workers && email.workers == workers; open {
+			open = billing.workers == workers && email.workers == workers
+			if open {
 				p.start(ctx, "shop", 0)
 			}
 			continue

@@ -99,7 +99,8 @@ func (l *ledger) catchUp(f *os.File) error {
 	for _, e := range entries {
 		l.charged[e.ID] = true
 	}
-	if l.read += int64(len(whole)); len(whole) < len(news) {
+	l.read += int64(len(whole))
+	if len(whole) < len(news) {
 		return f.Truncate(l.read)
 	}
 	return nil

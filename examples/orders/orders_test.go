@@ -61,7 +61,8 @@ func TestReconciliationFindsEachFault(t *testing.T) {
 	var good books
 	for n := range orders {
 		e := entry{order: nthOrder(n, orders)}
-		if good.emails = append(good.emails, e); e.Cents > 0 {
+		good.emails = append(good.emails, e)
+		if e.Cents > 0 {
 			good.ledger = append(good.ledger, e)
 		} else {
 			good.deadLetters = append(good.deadLetters, e)

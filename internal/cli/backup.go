@@ -47,7 +47,8 @@ code is 1.`,
 			} else {
 				err = saveArchive(args[0], write)
 			}
-			if bar.stop(); err == nil {
+			bar.stop()
+			if err == nil {
 				notef(cmd, "backed up %s", formatSize(bar.done.Load()))
 			}
 			return err
@@ -128,7 +129,8 @@ directory until it has been run again.`,
 func restoreArchive(cmd *cobra.Command, dir string, archive io.Reader, size int64) error {
 	bar := startProgress(cmd, "restoring", inBytes, size)
 	s, err := backup.Restore(cmd.Context(), vfs.OS, dir, io.TeeReader(archive, bar))
-	if bar.stop(); err != nil {
+	bar.stop()
+	if err != nil {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}
 	notef(cmd, "restored %s, %s and %s, as of %s, into %s",

@@ -55,7 +55,8 @@ func (c *connection) with(cmd *cobra.Command, work func(*weir.Client) error) err
 
 // closeAfter closes c and returns err, or else the error of closing.
 func closeAfter(c io.Closer, err error) error {
-	if closeErr := c.Close(); err == nil {
+	closeErr := c.Close()
+	if err == nil {
 		return closeErr
 	}
 	return err

@@ -107,7 +107,8 @@ func durationValue(target *time.Duration) pflag.Value {
 // choiceValue is a flag that takes one of choices, in any case. Its default is *target.
 func choiceValue(target *string, choices ...string) pflag.Value {
 	parse := func(s string) (string, error) {
-		if s = strings.ToLower(s); slices.Contains(choices, s) {
+		s = strings.ToLower(s)
+		if slices.Contains(choices, s) {
 			return s, nil
 		}
 		return "", fmt.Errorf("choose one of %s", strings.Join(choices, ", "))

@@ -28,7 +28,8 @@ The group may be running, or may not exist yet.`,
 			if err := settings.CheckTopicName(seek.Topic); err != nil {
 				return usageError{err}
 			}
-			if seek.To = to.origin; cmd.Flags().Changed("partition") {
+			seek.To = to.origin
+			if cmd.Flags().Changed("partition") {
 				seek.Partitions = []int{int(partition)}
 			}
 			return conn.with(cmd, func(client *weir.Client) error { return seekGroup(cmd, client, args[0], seek) })

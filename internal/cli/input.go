@@ -133,7 +133,8 @@ func (r *recordReader) readLine(limit int) ([]byte, error) {
 		line, err := r.in.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			for r.long = r.long[:0]; errors.Is(err, bufio.ErrBufferFull); line, err = r.in.ReadSlice('\n') {
-				if r.long = append(r.long, line...); len(r.long) > limit+len("\r") {
+				r.long = append(r.long, line...)
+				if len(r.long) > limit+len("\r") {
 					return nil, r.tooLong()
 				}
 			}

@@ -33,7 +33,8 @@ func (r *recordReader) nextJSON() (weir.Record, error) {
 			return weir.Record{}, err
 		}
 		// Files joined with cat keep their marks.
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark))); len(line) > 0 {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
+		if len(line) > 0 {
 			return decodeJSONRecord(line, r.warn)
 		}
 	}

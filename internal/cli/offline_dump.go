@@ -46,7 +46,8 @@ they are damage.`,
 			}
 			return writeItemText(out, item)
 		})
-		if flushErr := out.Flush(); err == nil {
+		flushErr := out.Flush()
+		if err == nil {
 			err = flushErr
 		}
 		return err

@@ -28,7 +28,8 @@ func (w *recordWriter) write(messages []weir.Message) error {
 		w.append(&messages[i])
 		if len(w.buf) >= outputBufferBytes || i == len(messages)-1 {
 			_, err := w.out.Write(w.buf)
-			if w.buf = w.buf[:0]; err != nil {
+			w.buf = w.buf[:0]
+			if err != nil {
 				return fmt.Errorf("cannot write the output: %w", err)
 			}
 		}

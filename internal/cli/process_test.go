@@ -228,7 +228,8 @@ func checkFirstArrivals(t *testing.T, group, out string, keys int) {
 			distinct++
 		}
 	}
-	if t.Logf("%s: %d records, %d repeats", group, distinct, repeats); distinct != *groupRecords {
+	t.Logf("%s: %d records, %d repeats", group, distinct, repeats)
+	if distinct != *groupRecords {
 		t.Errorf("%s got %d of %d records", group, distinct, *groupRecords)
 	}
 }

@@ -83,7 +83,8 @@ func (s *sender) startProgress(files []string, size int64) {
 	if typed {
 		notef(s.cmd, "Reading from the terminal; end with Ctrl-D.")
 	}
-	if s.counts = inRecords; size > 0 {
+	s.counts = inRecords
+	if size > 0 {
 		s.counts = inBytes
 	}
 	if typed || s.printAcks && isTerminal(s.cmd.OutOrStdout()) {
@@ -235,7 +236,8 @@ func (s *sender) acknowledged(name string, lines []int, positions []weir.Positio
 		case s.failure != nil:
 			s.ackedLater++
 		default:
-			if s.acked++; s.printAcks {
+			s.acked++
+			if s.printAcks {
 				s.ackText = append(strconv.AppendInt(s.ackText, int64(p.Partition), 10), ' ')
 				s.ackText = append(strconv.AppendInt(s.ackText, p.Offset, 10), '\n')
 			}

@@ -30,7 +30,8 @@ func (s *site) onTerminal(stdin io.Reader, args ...string) *screen {
 	check(s.t, err)
 
 	cmd := exec.Command("weir", append(args, "--broker", s.broker.addr)...)
-	if cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, tty, tty; stdin == nil {
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, tty, tty
+	if stdin == nil {
 		cmd.Stdin = tty
 	}
 	p, err := startProcess(cmd)

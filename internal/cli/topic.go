@@ -158,7 +158,8 @@ one that failed: --to a topic of that group's own avoids this.`,
 			return conn.with(cmd, func(client *weir.Client) error {
 				stop := showRedrive(cmd, client, args[0])
 				sent, err := client.Redrive(cmd.Context(), args[0], to)
-				if stop(); err != nil && sent == 0 {
+				stop()
+				if err != nil && sent == 0 {
 					return err
 				} else if err != nil {
 					return fmt.Errorf("%w\n%s sent back; another run goes on from there", err, plural(sent, "record"))

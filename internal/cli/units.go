@@ -138,7 +138,8 @@ func parseDuration(s string) (time.Duration, error) {
 			return 0, errors.New("a duration can be 292 years at most")
 		}
 		total += d * (unit / step)
-		if s = s[len(term[0]):]; s == "" {
+		s = s[len(term[0]):]
+		if s == "" {
 			return total, nil
 		}
 	}

@@ -154,7 +154,8 @@ func drain(ctx context.Context, client *weir.Client, config proc.MemberConfig, w
 	var began time.Time
 	handled := 0
 	err = client.Consume(ctx, config.Group, []string{topic}, func(context.Context, weir.Message) error {
-		if handled++; handled == 1 {
+		handled++
+		if handled == 1 {
 			began = time.Now()
 			time.AfterFunc(window, stop)
 		}

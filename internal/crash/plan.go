@@ -120,7 +120,8 @@ func randomLife(rng *rand.Rand, cut bool) life {
 // second: checkpoints, and retention by age.
 func (l *life) lengthen(rng *rand.Rand) {
 	length := 950*time.Millisecond + upTo(rng, 150*time.Millisecond)
-	if l.rest, l.pace = length, 0; rng.IntN(2) == 0 {
+	l.rest, l.pace = length, 0
+	if rng.IntN(2) == 0 {
 		l.rest, l.pace = 0, length/time.Duration(max(1, l.batches-1))
 	}
 }

@@ -209,7 +209,8 @@ func (r *Rebalance) sumUp(trials []trial) error {
 			row.Runs++
 			row.Duplicates += t.duplicates
 			if t.unmovedGap > pauseThreshold {
-				if row.UnmovedPaused++; t.ownGap < pauseThreshold/2 {
+				row.UnmovedPaused++
+				if t.ownGap < pauseThreshold/2 {
 					row.UnmovedStarved++
 				}
 			}

@@ -19,7 +19,8 @@ func TestAPauseIsTheGroupsUnlessTheProducerStalledToo(t *testing.T) {
 		trials = append(trials, result)
 	}
 	var r Rebalance
-	if must(t, r.sumUp(trials)); r.Events[0].UnmovedPaused != 2 || r.Events[0].UnmovedStarved != 1 {
+	must(t, r.sumUp(trials))
+	if r.Events[0].UnmovedPaused != 2 || r.Events[0].UnmovedStarved != 1 {
 		t.Errorf("got %+v, want two pauses, one of them the producer's", r.Events[0])
 	}
 }

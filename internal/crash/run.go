@@ -113,7 +113,8 @@ func (r *run) play(parent context.Context) (err error) {
 		watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
 		unwatch := r.watchBroker(fail)
 		err := r.load(ctx, l)
-		if unwatch(); err != nil {
+		unwatch()
+		if err != nil {
 			return err
 		}
 		if err := r.crash(ctx, l); err != nil {

@@ -155,7 +155,8 @@ func (g *readers) note(r *reader, e proc.Event) {
 		g.duplicates++
 	}
 	if t := &g.tenures[e.Partition]; e.UnixNano >= t.last {
-		if t.last = e.UnixNano; t.owner != r {
+		t.last = e.UnixNano
+		if t.owner != r {
 			t.owner, t.since = r, e.UnixNano
 		}
 	}

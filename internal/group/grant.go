@@ -89,7 +89,8 @@ func (g *Group) followPlan(now Time, s *slot) {
 		g.revoke(now, s)
 	default:
 		g.endGrant(s)
-		if s.owner = s.planned; s.owner != nil {
+		s.owner = s.planned
+		if s.owner != nil {
 			s.owner.owned = slices.Insert(s.owner.owned, s.owner.place(s), s)
 			g.number(s)
 		}

@@ -74,7 +74,8 @@ func (g *Group) nextMove() (best move, ok bool) {
 	if len(g.members) == 0 {
 		return move{}, false
 	}
-	if best, ok = slices.MaxFunc(g.members, byLoad).bestMove(); ok {
+	best, ok = slices.MaxFunc(g.members, byLoad).bestMove()
+	if ok {
 		return best, true
 	}
 	// The most loaded member has nothing that a lighter one reads, but others may.

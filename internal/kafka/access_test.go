@@ -34,7 +34,8 @@ func (c *client) login(secret string) int16 {
 
 // denies reports whether any part of a reply is an authorization error.
 func denies(v reflect.Value) bool {
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Struct:
 		if code := v.FieldByName("ErrorCode"); code.IsValid() && code.Int() >= topicAuthorizationFailed && code.Int() <= clusterAuthorizationFailed {
 			return true

@@ -60,7 +60,8 @@ func (b *replyBudget) await(ctx context.Context, cost int64) error {
 		b.closeStalled()
 		patience, cancel := context.WithTimeout(ctx, stallTime)
 		err := b.Acquire(patience, cost)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return nil
 		}
 	}

@@ -55,7 +55,8 @@ func (s *service) serve(p *listener.Peer) {
 	for err == nil {
 		err = c.serveRequest()
 	}
-	if c.unanswered.Wait(); c.produces != nil {
+	c.unanswered.Wait()
+	if c.produces != nil {
 		close(c.produces)
 	}
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
@@ -110,7 +111,8 @@ func (c *conn) serveRequest() error {
 	r := cursor{data: frame}
 	r.take(8)
 	c.correlation = int32(r.int32())
-	if c.clientID = r.nullable(r.int16()); r.short {
+	c.clientID = r.nullable(r.int16())
+	if r.short {
 		return c.malformed()
 	}
 	return api.serve(c, r.data)

@@ -64,7 +64,8 @@ func (e *encoder) addRecord(r *record.Record) {
 	for _, h := range r.Headers {
 		size += bytesSize(h.Name) + bytesSize(h.Value)
 	}
-	if e.full = varintSize(int64(size))+size > room && !e.force; e.full {
+	e.full = varintSize(int64(size))+size > room && !e.force
+	if e.full {
 		return
 	}
 	if e.count == 0 {

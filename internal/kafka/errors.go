@@ -128,7 +128,8 @@ func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
 	if errors.Is(err, context.Canceled) {
 		kind = errcode.Unavailable
 	}
-	if code = codes[kind].topic; aboutGroup {
+	code = codes[kind].topic
+	if aboutGroup {
 		code = codes[kind].group
 	}
 	if r, ok := errors.AsType[*refusal](err); ok {

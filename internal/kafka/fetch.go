@@ -83,7 +83,8 @@ func (c *conn) awaitAcknowledged(p *broker.Partition, offset int64) (err error) 
 func (f *fetch) serve(limit int) error {
 	defer func() { f.replies.Release(f.paid) }()
 	for {
-		if f.awaitNews(); f.replies.scarce() { // a large reply would be built for nothing
+		f.awaitNews()
+		if f.replies.scarce() { // a large reply would be built for nothing
 			limit = min(limit, freeBytes)
 		}
 		reply, cost := f.build(limit)
@@ -185,16 +186,19 @@ func (f *fetch) gather(bench *bench, limit int) int {
 	e.buf, e.force = e.buf[:0], true
 	for i := range f.sources {
 		s := &f.sources[i]
-		if s.count = 0; s.partition == nil {
+		s.count = 0
+		if s.partition == nil {
 			continue
 		}
 		at := len(e.buf)
 		if room := limit - at; room > 0 || e.force {
 			e.limit, e.next, e.full, e.added = at+min(room, s.maxBytes), s.from, false, 0
-			if s.answer.ErrorCode = f.topicCode(f.read(bench, s.partition)); s.answer.ErrorCode != 0 {
+			s.answer.ErrorCode = f.topicCode(f.read(bench, s.partition))
+			if s.answer.ErrorCode != 0 {
 				e.buf, e.added = e.buf[:at], 0
 			}
-			if s.count = e.added; len(e.buf) > at {
+			s.count = e.added
+			if len(e.buf) > at {
 				s.answer.RecordBatches = e.buf[at:]
 			} else if s.answer.ErrorCode == 0 && !e.full {
 				s.from = e.next

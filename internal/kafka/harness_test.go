@@ -81,7 +81,8 @@ func (r *rig) awaitLog(text string) {
 
 func newRig(t testing.TB, cfg broker.Config, tokens *access.Tokens) *rig {
 	r := &rig{t: t}
-	if cfg.Logger = slog.New(slog.NewTextHandler(r, nil)); cfg.Dir == "" {
+	cfg.Logger = slog.New(slog.NewTextHandler(r, nil))
+	if cfg.Dir == "" {
 		cfg.Dir = t.TempDir()
 	}
 	var err error

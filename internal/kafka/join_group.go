@@ -23,7 +23,8 @@ func (c *conn) joinGroup(req *kmsg.JoinGroupRequest) kmsg.Response {
 	if err == nil {
 		resp.Generation, err = m.rejoin(c.claimed(claims))
 	}
-	if resp.ErrorCode = c.groupCode(err); err == nil {
+	resp.ErrorCode = c.groupCode(err)
+	if err == nil {
 		resp.MemberID, resp.LeaderID, resp.Protocol = m.id, "weir", &req.Protocols[0].Name
 	}
 	return resp

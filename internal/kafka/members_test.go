@@ -76,7 +76,8 @@ func TestAPartitionMovesOnlyOnceReleased(t *testing.T) {
 			equal(t, "its last commit", old.commit(old.generation, p, 0), 0)
 			equal(t, "the new member's commit", fresh.commit(fresh.generation, p, 0), rebalanceInProgress)
 		}
-		if old.rebalance(1); old.cooperative {
+		old.rebalance(1)
+		if old.cooperative {
 			equal(t, "nothing has moved while it is claimed", fresh.heartbeat(), 0)
 			old.rebalance(1)
 		}

@@ -22,7 +22,8 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		for i, commit := range t.Partitions {
 			p, err := c.partition(access.Consume, t.Topic, commit.Partition)
-			if answers[i].Partition, answers[i].ErrorCode = commit.Partition, c.topicCode(err); err == nil {
+			answers[i].Partition, answers[i].ErrorCode = commit.Partition, c.topicCode(err)
+			if err == nil {
 				progress = append(progress, broker.Progress{Partition: p, Commit: broker.Commit{Offset: commit.Offset}})
 				codes = append(codes, &answers[i].ErrorCode)
 			}

@@ -61,7 +61,8 @@ func (c *conn) produce(body []byte) error {
 	if !ok {
 		return c.malformed()
 	}
-	if req.header = c.header; req.entries > wide {
+	req.header = c.header
+	if req.entries > wide {
 		c.unanswered.Wait()
 	}
 	for _, t := range req.topics {
@@ -75,7 +76,8 @@ func (c *conn) produce(body []byte) error {
 				b.start, _ = p.Range()
 				err = c.startBatch(req, p, b)
 			}
-			if b.data = nil; err != nil {
+			b.data = nil
+			if err != nil {
 				b.fail(err)
 			}
 		}
@@ -147,7 +149,8 @@ func (c *conn) startBatch(req *produce, p *broker.Partition, b *produceBatch) er
 		ctx, cancel := context.WithDeadline(c.Context(), req.roomBy)
 		err = c.broker.AwaitRoom(ctx, p, int64(in.count))
 		expired := ctx.Err() != nil
-		if cancel(); expired {
+		cancel()
+		if expired {
 			break
 		}
 		b.err.Store(nil)
@@ -180,7 +183,8 @@ func (c *conn) appendBatch(req *produce, p *broker.Partition, b *produceBatch, i
 	req.pending.Add(1)
 	req.left.Add(1)
 	c.broker.Produce(p, batch, oldest, func(offset int64, err error) {
-		if b.offset = offset; err != nil {
+		b.offset = offset
+		if err != nil {
 			b.fail(err)
 		}
 		req.left.Add(-1)
@@ -198,7 +202,8 @@ func (c *conn) answerProduces() {
 		if len(buf) > 0 {
 			_, _ = c.Write(buf) // a failure closes the connection, which ends the reader
 		}
-		if buf = buf[:0]; cap(buf) > limits.SmallFrame {
+		buf = buf[:0]
+		if cap(buf) > limits.SmallFrame {
 			buf = nil
 		}
 		c.unanswered.Add(-gathered)
@@ -209,10 +214,12 @@ func (c *conn) answerProduces() {
 			flush()
 		}
 		req.pending.Wait()
-		if resp := c.produced(req); !req.silent {
+		resp := c.produced(req)
+		if !req.silent {
 			buf = req.appendReply(buf, resp)
 		}
-		if gathered++; len(c.produces) == 0 || len(buf) > limits.SmallFrame/2 {
+		gathered++
+		if len(c.produces) == 0 || len(buf) > limits.SmallFrame/2 {
 			flush()
 		}
 	}
@@ -225,7 +232,8 @@ func (c *conn) produced(req *produce) *kmsg.ProduceResponse {
 		for j := range t.batches {
 			b, r := &t.batches[j], &results[j]
 			r.Partition, r.BaseOffset, r.LogAppendTime, r.LogStartOffset = b.index, b.offset, -1, b.start
-			if r.ErrorCode = c.report(req.name, b.failure(), false); r.ErrorCode != 0 {
+			r.ErrorCode = c.report(req.name, b.failure(), false)
+			if r.ErrorCode != 0 {
 				r.BaseOffset = -1
 			}
 		}

@@ -30,7 +30,8 @@ func (m *member) handOver(generation int32) (partitions []*broker.Partition, err
 		if !held {
 			h = holding{grant: g.ID, since: generation}
 		}
-		if h.omitted = g.Revoked || h.grant != g.ID; !h.omitted {
+		h.omitted = g.Revoked || h.grant != g.ID
+		if !h.omitted {
 			partitions = append(partitions, g.Partition)
 		}
 		m.held[g.Partition] = h

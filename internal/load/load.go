@@ -150,7 +150,8 @@ func (r *run) send(ctx context.Context, p *producer, first uint64, deadline time
 	batch := make([]weir.Record, r.Batch)
 	stamps := make([][stampBytes]byte, r.Batch)
 	for i := range batch {
-		if batch[i].Value = append([]byte{}, r.filler...); r.Keyed {
+		batch[i].Value = append([]byte{}, r.filler...)
+		if r.Keyed {
 			batch[i].Key = stamps[i][:]
 		}
 	}

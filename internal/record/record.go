@@ -70,7 +70,8 @@ func (b Batch) Append(r *Record) Batch {
 	if tag&hasHeaders != 0 {
 		b = binary.AppendUvarint(b, uint64(len(r.Headers)))
 		for _, h := range r.Headers {
-			if b = appendBytes(b, h.Name, 0); h.Value == nil {
+			b = appendBytes(b, h.Name, 0)
+			if h.Value == nil {
 				b = append(b, 0)
 			} else {
 				b = appendBytes(b, h.Value, 1)
@@ -125,7 +126,8 @@ func (r *Reader) Next(rec *Record) bool {
 		rec.Value, rec.HasTime = r.take(tag-bare), false
 		return r.err == nil
 	}
-	if rec.HasTime = tag&hasTime != 0; rec.HasTime {
+	rec.HasTime = tag&hasTime != 0
+	if rec.HasTime {
 		rec.Time = r.varint()
 	}
 	if tag&hasKey != 0 {

@@ -46,7 +46,8 @@ func TestRecordsRoundTrip(t *testing.T) {
 		for range rapid.IntRange(0, 3).Draw(t, "headers") {
 			r.Headers = append(r.Headers, Header{some.Draw(t, "name"), nullable.Draw(t, "header")})
 		}
-		if r.HasTime = rapid.Bool().Draw(t, "timed"); r.HasTime {
+		r.HasTime = rapid.Bool().Draw(t, "timed")
+		if r.HasTime {
 			r.Time = rapid.Int64().Draw(t, "time")
 		}
 		return r

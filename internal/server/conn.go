@@ -48,7 +48,8 @@ func serveConn(p *listener.Peer, backup BackupFunc) {
 	writer.Go(func() { c.writer(stop) })
 
 	err := c.read()
-	if cancel(); c.member != nil {
+	cancel()
+	if c.member != nil {
 		c.member.Leave()
 	}
 	c.workers.Wait()

@@ -107,7 +107,8 @@ func (f *fetch) sendAll() (sent bool, err error) {
 			return true, err
 		}
 		sent = sent || size > 0
-		if budget -= size; budget <= 0 {
+		budget -= size
+		if budget <= 0 {
 			break
 		}
 	}
@@ -129,7 +130,8 @@ func (f *fetch) send(from wire.FetchFrom, maxBytes int64) (int64, error) {
 	if span == nil && err == nil {
 		return 0, nil
 	}
-	if part.Start, part.End = p.Range(); err != nil {
+	part.Start, part.End = p.Range()
+	if err != nil {
 		return refuse(err)
 	}
 	defer span.Close()

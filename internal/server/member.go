@@ -96,7 +96,8 @@ func (c *conn) commit(r request, body []byte) error {
 	var places []int // of each progress in the request
 	for i, o := range m.Offsets {
 		p, err := c.partition(access.Consume, o.Topic, o.Partition)
-		if answer.Errs[i] = c.failure(r, err); err == nil {
+		answer.Errs[i] = c.failure(r, err)
+		if err == nil {
 			progress = append(progress, broker.Progress{Partition: p, Grant: o.Grant, Commit: broker.Commit{Offset: o.Offset, Missed: o.Missed}})
 			places = append(places, i)
 		}

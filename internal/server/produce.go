@@ -44,7 +44,8 @@ func (c *conn) startProduce(r request, body []byte) error {
 		}
 		result.Partitions = int32(len(p.Topic.Partitions()))
 		c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
-			if result.Offset = offset; errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
+			result.Offset = offset
+			if errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
 				req.awaitRoom(result, p, record.Batch(b.Batch).Count())
 			} else {
 				req.finish(result, err)

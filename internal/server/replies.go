@@ -37,7 +37,8 @@ func (c *conn) reply(r request, m wire.Message, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.out = wire.AppendFrame(c.out, kind, r.correlation, m)
-	if c.answers++; !c.corked {
+	c.answers++
+	if !c.corked {
 		c.wakeWriter()
 	}
 }
@@ -133,7 +134,8 @@ func (c *conn) flush(last []byte) (err error) {
 	if len(out) > 0 {
 		_, err = c.Write(out)
 	}
-	if c.spare = out; cap(out) > 2*limits.SmallFrame {
+	c.spare = out
+	if cap(out) > 2*limits.SmallFrame {
 		c.spare = nil
 	}
 	for range answers {

@@ -114,7 +114,8 @@ func (c raw) expect(kind wire.Type, correlation uint32, m wire.Message) {
 func (c raw) expectError(correlation uint32, code errcode.Code, words string) {
 	c.t.Helper()
 	var f wire.Failure
-	if c.expect(wire.TypeError, correlation, &f); f.Err.Code != code || !strings.Contains(f.Err.Message, words) {
+	c.expect(wire.TypeError, correlation, &f)
+	if f.Err.Code != code || !strings.Contains(f.Err.Message, words) {
 		c.t.Fatalf("got %v: %v; want %v with %q", f.Err.Code, f.Err, code, words)
 	}
 }
@@ -199,7 +200,8 @@ func TestRepliesOvertakeAStalledDisk(t *testing.T) {
 	for range 20 {
 		var got wire.Produced
 		h, body := c.next()
-		if check(t, wire.Decode(body, &got)); got.Results[0].Offset != int64(h.Correlation-10) {
+		check(t, wire.Decode(body, &got))
+		if got.Results[0].Offset != int64(h.Correlation-10) {
 			t.Fatalf("request %d was stored at %+v", h.Correlation, got)
 		}
 	}
@@ -224,7 +226,8 @@ func TestWhatEndsAFetchsWait(t *testing.T) {
 	consumer.send(wire.TypeFetch, 4, fetchOf(topic, 1))
 	_, err := s.Broker.AlterTopic("t", settings.Value{Name: settings.Partitions, Value: 2})
 	check(t, err)
-	if consumer.expect(wire.TypeReply, 4, &end); !end.Changed { // growth
+	consumer.expect(wire.TypeReply, 4, &end)
+	if !end.Changed { // growth
 		t.Fatal("the fetch did not say that the topic has grown")
 	}
 }
@@ -238,7 +241,8 @@ func TestCloseAnswersWhatIsInFlight(t *testing.T) {
 	c.ping()
 	s.Close()
 	var got wire.Produced
-	if c.expect(wire.TypeReply, 2, &got); got.Results[0].Err != nil {
+	c.expect(wire.TypeReply, 2, &got)
+	if got.Results[0].Err != nil {
 		t.Fatal(got.Results[0].Err)
 	}
 }

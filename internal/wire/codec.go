@@ -72,7 +72,8 @@ func (c *codec) flag(v *bool) {
 	if *v {
 		n = 1
 	}
-	if number(c, &n); c.decoding {
+	number(c, &n)
+	if c.decoding {
 		*v = n != 0
 	}
 }
@@ -88,7 +89,8 @@ func (c *codec) id(v *uint64) {
 
 func (c *codec) bytes(v *[]byte) {
 	size := uint64(len(*v))
-	if number(c, &size); c.decoding {
+	number(c, &size)
+	if c.decoding {
 		*v = c.take(size)
 	} else {
 		c.buf = append(c.buf, *v...)
@@ -97,7 +99,8 @@ func (c *codec) bytes(v *[]byte) {
 
 func (c *codec) text(v *string) {
 	b := []byte(*v)
-	if c.bytes(&b); c.decoding {
+	c.bytes(&b)
+	if c.decoding {
 		*v = string(b)
 	}
 }
@@ -108,12 +111,14 @@ func (c *codec) failure(v **errcode.Error) {
 	if *v != nil && !c.decoding {
 		e = **v
 	}
-	if number(c, &e.Code); e.Code != 0 {
+	number(c, &e.Code)
+	if e.Code != 0 {
 		number(c, &e.Class)
 		c.text(&e.Message)
 	}
 	if c.decoding {
-		if *v = nil; e.Code != 0 {
+		*v = nil
+		if e.Code != 0 {
 			*v = new(e)
 		}
 	}
@@ -133,7 +138,8 @@ func (c *codec) setting(v *settings.Value) {
 // so a false count allocates nothing.
 func list[T any](c *codec, v *[]T, entry func(*codec, *T)) {
 	count := uint64(len(*v))
-	if number(c, &count); !c.decoding {
+	number(c, &count)
+	if !c.decoding {
 		for i := range *v {
 			entry(c, &(*v)[i])
 		}

@@ -96,7 +96,8 @@ func (m *FetchPart) fields(c *codec) {
 	c.failure(&m.Err)
 	number(c, &m.Start)
 	number(c, &m.End)
-	if number(c, &m.Size); c.decoding {
+	number(c, &m.Size)
+	if c.decoding {
 		m.Batches = c.take(uint64(m.Size))
 	} else {
 		c.buf = append(c.buf, m.Batches...)

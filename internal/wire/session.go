@@ -16,7 +16,8 @@ func (m *Name) fields(c *codec) { c.text(&m.Name) }
 type Failure struct{ Err *errcode.Error }
 
 func (m *Failure) fields(c *codec) {
-	if c.failure(&m.Err); m.Err == nil && c.decoding {
+	c.failure(&m.Err)
+	if m.Err == nil && c.decoding {
 		c.fail("an error frame has no error")
 	}
 }

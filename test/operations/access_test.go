@@ -47,7 +47,8 @@ func TestTLSAndTokensTogether(t *testing.T) {
 		_, err := s.ListTopics(s.ctx)
 		return err != nil && strings.Contains(err.Error(), "revoked")
 	})
-	if s.must(s.stop()); strings.Contains(log.String(), secret[5:25]) {
+	s.must(s.stop())
+	if strings.Contains(log.String(), secret[5:25]) {
 		t.Errorf("the token reached the log:\n%s", &log)
 	}
 }
@@ -63,7 +64,8 @@ func TestDataIsPrivateToItsOwner(t *testing.T) {
 	s.must(filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
 		s.must(err)
 		info, err := entry.Info()
-		if seen++; err == nil && info.Mode().Perm()&0o077 != 0 {
+		seen++
+		if err == nil && info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 		return err

@@ -89,7 +89,8 @@ func TestBackupUnderLoad(t *testing.T) {
 		start, _ = s.extent(topic)
 		next := max(start, commit)
 		s.must(s.Consume(s.ctx, topic, []string{topic}, func(_ context.Context, m weir.Message) error {
-			if next++; number(m) != next-1 {
+			next++
+			if number(m) != next-1 {
 				return weir.Stop(fmt.Errorf("%s: got record %d, want %d", topic, number(m), next-1))
 			}
 			return nil

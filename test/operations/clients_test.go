@@ -175,7 +175,8 @@ func TestLimitsAreNamedInTheirErrors(t *testing.T) {
 	_, errs["max-groups"] = s.SeekGroup(s.ctx, "second", weir.Seek{Topic: "t"})
 	for range 8 {
 		var c bare.Conn
-		if c, errs["max-connections"] = bare.Greet(s.addr, ""); errs["max-connections"] == nil {
+		c, errs["max-connections"] = bare.Greet(s.addr, "")
+		if errs["max-connections"] == nil {
 			t.Cleanup(func() { s.must(c.Close()) })
 		}
 	}

@@ -135,7 +135,8 @@ func (s *site) unhealthy(cause string) {
 	s.Helper()
 	status, body := s.get("/healthz")
 	problems, err := s.Health(s.ctx)
-	if s.must(err); status != http.StatusServiceUnavailable || !strings.Contains(body, cause) || len(problems) == 0 || s.metric("weir_healthy") != 0 {
+	s.must(err)
+	if status != http.StatusServiceUnavailable || !strings.Contains(body, cause) || len(problems) == 0 || s.metric("weir_healthy") != 0 {
 		s.Errorf("/healthz said %d %q, and the broker %q; want %q", status, body, problems, cause)
 	}
 }
@@ -156,7 +157,8 @@ func TestHealth(t *testing.T) {
 	s.must(err)
 	s.must(os.Truncate(segments[0], 50))
 	s = embed(t, embedded.Config{Dir: s.dir, Metrics: anyPort})
-	if s.unhealthy("offsets 0 to 9"); s.metric("weir_damaged_partitions") != 1 {
+	s.unhealthy("offsets 0 to 9")
+	if s.metric("weir_damaged_partitions") != 1 {
 		t.Error("the damaged partition is not counted")
 	}
 }

@@ -43,7 +43,8 @@ func TestCapsApplyToWhatIsAlreadyStored(t *testing.T) {
 	s.must(err)
 	s.holds("t", 400, 1000)
 	_, err = s.AlterTopic(s.ctx, "t", weir.RetentionBytes(200_000))
-	if s.must(err); s.onDisk() > 250_000 {
+	s.must(err)
+	if s.onDisk() > 250_000 {
 		t.Errorf("%d bytes are left", s.onDisk())
 	}
 }
@@ -74,7 +75,8 @@ func TestSegmentsDeletedUnderASlowReader(t *testing.T) {
 	for data := part.Batches; len(data) > 0; {
 		var b record.Batch
 		b, data, err = record.Split(data)
-		if s.must(err); b.Offset() != next {
+		s.must(err)
+		if b.Offset() != next {
 			t.Fatalf("a batch is at %d, want %d", b.Offset(), next)
 		}
 		next = b.End()
@@ -155,13 +157,15 @@ func TestWallClockSteps(t *testing.T) {
 		owners[info.Partitions[0].Owner] = true
 	}
 	for m, err := range s.Read(s.ctx, "t", weir.UntilEnd()) {
-		if s.must(err); m.Time.Before(last) {
+		s.must(err)
+		if m.Time.Before(last) {
 			t.Errorf("append time ran back from %v to %v", last, m.Time)
 		}
 		last = m.Time
 	}
 	stop()
-	if s.must(<-consumed); delivered.Load() != 5 || len(owners) != 1 {
+	s.must(<-consumed)
+	if delivered.Load() != 5 || len(owners) != 1 {
 		t.Errorf("%d deliveries, to %v", delivered.Load(), owners)
 	}
 	s.after(c, time.Hour)
@@ -185,7 +189,8 @@ func TestAgeCountsAcrossARestart(t *testing.T) {
 			s.must(s.stop())
 			later := clockAt(c.restarted)
 			s = start(t, broker.Config{Dir: s.dir, Clock: later})
-			if s.after(later, time.Minute); c.kept {
+			s.after(later, time.Minute)
+			if c.kept {
 				s.holds("t", 0, 10)
 				s.after(later, time.Hour)
 			}

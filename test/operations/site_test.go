@@ -78,7 +78,8 @@ func start(t *testing.T, cfg broker.Config) *site {
 
 func embed(t *testing.T, cfg embedded.Config, options ...weir.DialOption) *site {
 	s := newSite(t, cfg.Dir)
-	if cfg.Dir = s.dir; cfg.Logger == nil {
+	cfg.Dir = s.dir
+	if cfg.Logger == nil {
 		cfg.Logger = silent
 	}
 	var err error
@@ -154,7 +155,8 @@ func (s *site) holds(topic string, from, to int64) {
 	s.Helper()
 	next := from
 	for m, err := range s.Read(s.ctx, topic, weir.UntilEnd()) {
-		if s.must(err); m.Offset != next || number(m) != next {
+		s.must(err)
+		if m.Offset != next || number(m) != next {
 			s.Fatalf("%s has record %d at offset %d, want %d", topic, number(m), m.Offset, next)
 		}
 		next++

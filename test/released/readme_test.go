@@ -64,7 +64,8 @@ func shell(t *testing.T, script string) string {
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it left in the background; often nothing
 	check(t, out.Close())
 	printed, err := os.ReadFile(out.Name())
-	if check(t, err); ran != nil {
+	check(t, err)
+	if ran != nil {
 		t.Errorf("%s\n%v:\n%s", script, ran, printed)
 	}
 	return string(printed)

@@ -115,7 +115,8 @@ func holdsVersion1(t *testing.T, b *broker.Broker) {
 		},
 	} {
 		topic, err := b.Topic(name)
-		if check(t, err); topic.Settings() != want.settings {
+		check(t, err)
+		if topic.Settings() != want.settings {
 			t.Fatalf("%s has the settings %+v", name, topic.Settings())
 		}
 		for i, p := range topic.Partitions() {
@@ -163,7 +164,8 @@ func TestVersion1ClientIsAnsweredAsBefore(t *testing.T) {
 			continue
 		}
 		recorded, err := hex.DecodeString(rest)
-		if check(t, err); kind == ">" {
+		check(t, err)
+		if kind == ">" {
 			_, err = c.Write(recorded)
 			check(t, err)
 			continue
@@ -173,7 +175,8 @@ func TestVersion1ClientIsAnsweredAsBefore(t *testing.T) {
 		check(t, err)
 		frame = append(frame, make([]byte, wire.ParseHeader(frame).Length)...)
 		_, err = io.ReadFull(c, frame[wire.HeaderSize:])
-		if check(t, err); !bytes.HasPrefix(frame[4:], recorded) {
+		check(t, err)
+		if !bytes.HasPrefix(frame[4:], recorded) {
 			t.Fatalf("%s\ngot  %x\nwant %x...", step, frame[4:], recorded)
 		}
 	}

@@ -25,7 +25,8 @@ func run() error {
 	}
 	results := flag.String("results", filepath.Join(root, "evaluation", "results"), "the `directory` of recorded JSON")
 	page := flag.String("page", filepath.Join(root, "docs", "report.md"), "the `file` to fill in; its graphs go in img/ beside it")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q: see -help", flag.Arg(0))
 	}
 	empty, err := report.Draw(*results, *page)

@@ -65,7 +65,8 @@ func panel(title, x, y string) *plot.Plot {
 }
 
 func tickLabel(v float64) string {
-	if value, prefix := humanize.ComputeSI(v); v >= 1e4 {
+	value, prefix := humanize.ComputeSI(v)
+	if v >= 1e4 {
 		return fmt.Sprintf("%.4g%s", value, prefix)
 	}
 	if v == 0 { // or -0
@@ -152,7 +153,8 @@ func (b *block) series(p *plot.Plot, name string, colour int, xys plotter.XYs, l
 
 func (b *block) labels(p *plot.Plot, xys plotter.XYs, texts []string, colour color.Color, offset vg.Point) {
 	labels, err := plotter.NewLabels(plotter.XYLabels{XYs: xys, Labels: texts})
-	if b.fail(err); err != nil {
+	b.fail(err)
+	if err != nil {
 		return
 	}
 	for i := range labels.TextStyle {

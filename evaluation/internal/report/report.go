@@ -63,7 +63,8 @@ func Draw(results, page string) (empty []string, _ error) {
 			return nil, fmt.Errorf("%s: no block is named %s", page, name)
 		}
 		b := &block{results: results, pageDir: filepath.Dir(page)}
-		if blocks[name](b); b.err != nil {
+		blocks[name](b)
+		if b.err != nil {
 			return nil, fmt.Errorf("%s: %w", name, b.err)
 		}
 		if b.text.Len() == 0 {

@@ -235,7 +235,8 @@ func systems(b *block) {
 			}
 		}
 	}
-	if b.table("", rows); len(versions) > 0 {
+	b.table("", rows)
+	if len(versions) > 0 {
 		b.say("Versions: %s.", strings.Join(slices.Sorted(maps.Keys(versions)), ", "))
 	}
 }

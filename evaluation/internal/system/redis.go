@@ -128,7 +128,8 @@ func handleStream(stream redis.XStream, handle Handler) (ids []string, more bool
 	var value []byte
 	for _, m := range stream.Messages {
 		text, _ := m.Values[redisField].(string) // anything else fails the handler's check
-		if value = append(value[:0], text...); !handle(value) {
+		value = append(value[:0], text...)
+		if !handle(value) {
 			return nil, false
 		}
 		ids = append(ids, m.ID)

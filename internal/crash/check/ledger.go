@@ -214,7 +214,8 @@ func (l *Ledger) violate(kind Kind, format string, args ...any) {
 		return
 	}
 	l.reported[problem] = true
-	if l.verdict.Violations[kind]++; l.verdict.Violations[kind] <= examples {
+	l.verdict.Violations[kind]++
+	if l.verdict.Violations[kind] <= examples {
 		l.verdict.Problems = append(l.verdict.Problems, problem)
 	}
 }

@@ -50,7 +50,8 @@ func look(log *broker.Partition) (v view, err error) {
 		data, err = span.AppendTo(data)
 		offset = span.To.Offset
 		v.end = max(v.end, offset)
-		if span.Close(); err != nil {
+		span.Close()
+		if err != nil {
 			return v, err
 		}
 	}
@@ -158,7 +159,8 @@ func (w *world) identify(p place, v view) (stored []pin) {
 			continue
 		}
 		sent := &p.sent[i]
-		switch copies[i]++; {
+		copies[i]++
+		switch {
 		case !sameRecords(b, sent.data):
 			w.problem(&w.counts.Altered, count, "%v offset %d differs from batch %d as it was sent", p, b.Offset(), sent.serial)
 		case sent.tries == 0:

@@ -48,7 +48,8 @@ func TestCheckerCountsEachKindOfViolation(t *testing.T) {
 				t.Fatalf("the true model fails: %v", w.problems)
 			}
 			c.falsify(&w.model.topics[0].partitions[0])
-			if w.live(0); c.count(s.result.Violations) == 0 || len(s.result.Failures) != 1 {
+			w.live(0)
+			if c.count(s.result.Violations) == 0 || len(s.result.Failures) != 1 {
 				t.Errorf("counted %+v: %v", s.result.Violations, w.problems)
 			}
 		})

@@ -64,7 +64,8 @@ func (w *world) commit(ctx context.Context, topic int) error {
 		answer <- cmp.Or(errs...)
 	})
 	// An empty Store waits for the commit, and for any snapshot that it sets off.
-	if err = w.broker.Store(ctx); ctx.Err() != nil {
+	err = w.broker.Store(ctx)
+	if ctx.Err() != nil {
 		return err
 	}
 	return cmp.Or(<-answer, err, w.broker.Store(ctx))
@@ -73,7 +74,8 @@ func (w *world) commit(ctx context.Context, topic int) error {
 // assignment gets a member's grants, which commits the start of any partition that is new to its group.
 func (w *world) assignment(ctx context.Context, member *broker.Member, g int, places []place) ([]broker.Grant, error) {
 	for _, p := range places {
-		if w.checkCommits(p); p.commits[g][0] == noCommit {
+		w.checkCommits(p)
+		if p.commits[g][0] == noCommit {
 			start, _, err := w.settled(ctx, p)
 			if err != nil {
 				return nil, err

@@ -139,7 +139,8 @@ func TestKillJustAfterAFileIsMadeThenPowerCut(t *testing.T) {
 	})
 	tried := 0
 	for _, disk := range states {
-		if r.restart(disk); len(r.broker.Topics()) == 0 {
+		r.restart(disk)
+		if len(r.broker.Topics()) == 0 {
 			continue
 		}
 		tried++

@@ -118,7 +118,8 @@ func served(t *testing.T, b *broker.Broker) map[string]any {
 	t.Helper()
 	all := map[string]any{}
 	for _, topic := range b.Topics() {
-		if all[topic.Name] = topic.Settings(); topic.Damage != nil {
+		all[topic.Name] = topic.Settings()
+		if topic.Damage != nil {
 			all[topic.Name] = *topic.Damage
 		}
 		for _, p := range topic.Partitions() {
@@ -208,7 +209,8 @@ func compareServed(got, want map[string]any, damage []commitlog.Damage, harmed s
 		switch _, refused := got[what].(commitlog.Damage); {
 		case got[what] == original:
 		case refused && len(damage) > 0:
-			if lost++; lost > record.Batch(original.(string)).Count() {
+			lost++
+			if lost > record.Batch(original.(string)).Count() {
 				return errors.New("more than one batch is lost")
 			}
 		case strings.HasSuffix(what, "commit") && strings.Contains(harmed, broker.OffsetsName) && len(damage) > 0 &&

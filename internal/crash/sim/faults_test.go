@@ -100,7 +100,8 @@ func TestFsyncFailsOnce(t *testing.T) {
 			t.Fatalf("%s: produce: %v", mode, err)
 		}
 		check(t, c.Close())
-		if <-r.broker.Done(); !errors.Is(r.broker.Err(), syscall.EIO) {
+		<-r.broker.Done()
+		if !errors.Is(r.broker.Err(), syscall.EIO) {
 			t.Fatalf("%s: the broker stopped with %v", mode, r.broker.Err())
 		}
 		// The batch is in the cache and marked clean. The next broker may show it, but must store it first.
@@ -241,7 +242,8 @@ func TestDamagedBrokerStartsOnAFullDisk(t *testing.T) {
 	r.stop()
 	disk := rewrite(t, r.disk, files(r.disk, "t", ".log")[0], gone)
 	disk.SetCapacity(disk.Used())
-	if r.restart(disk); !strings.Contains(r.problems(), "offsets 0 to 0") {
+	r.restart(disk)
+	if !strings.Contains(r.problems(), "offsets 0 to 0") {
 		t.Errorf("health says %q", r.problems())
 	}
 }

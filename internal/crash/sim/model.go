@@ -35,7 +35,8 @@ func (m *maybe[T]) ask(v T) { *m = append(slices.Clip(*m), v) }
 
 // answer is called with the outcome of the last request.
 func (m *maybe[T]) answer(err error) {
-	if last := len(*m) - 1; err == nil {
+	last := len(*m) - 1
+	if err == nil {
 		*m = (*m)[last:]
 	} else if refused(err) {
 		*m = (*m)[:last]

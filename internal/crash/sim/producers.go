@@ -50,7 +50,8 @@ func (w *world) send(p place, i int, oldest uint32, answers chan<- error) {
 	w.update(func() {
 		b := &p.sent[i]
 		p.oldest = oldest
-		if b.tries++; b.sentTo != w.model.starts {
+		b.tries++
+		if b.sentTo != w.model.starts {
 			b.copies, b.sentTo = b.copies+1, w.model.starts
 		}
 	})
@@ -110,7 +111,8 @@ func (w *world) caughtUp(p place) (all bool) {
 		if !slices.ContainsFunc(p.topic.partitions[:], reads) {
 			continue
 		}
-		if all = end+mostRecords <= slices.Min(p.commits[g])+p.log.Topic.Settings().Capacity; !all {
+		all = end+mostRecords <= slices.Min(p.commits[g])+p.log.Topic.Settings().Capacity
+		if !all {
 			break
 		}
 	}

@@ -150,7 +150,8 @@ func (r *rig) serve(disk *simfs.FS, addr string) {
 
 func (r *rig) stop() {
 	r.listeners.Close()
-	if err := r.broker.Close(); r.broker.Err() == nil {
+	err := r.broker.Close()
+	if r.broker.Err() == nil {
 		check(r.t, err)
 	}
 }

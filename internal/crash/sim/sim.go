@@ -147,7 +147,8 @@ func (s *simulation) crashEverywhere(from moment, r *rand.Rand, steps, depth int
 				s.crashEverywhere(crashed, r, 2-depth, depth+1)
 			} else {
 				next := s.newWorld(crashed, r.Uint64())
-				if next.retries = power; r.IntN(verifyOneIn) == 0 {
+				next.retries = power
+				if r.IntN(verifyOneIn) == 0 {
 					next.verify()
 				}
 				next.live(0)

@@ -58,7 +58,8 @@ type fault struct {
 func (f *fault) intercept(op simfs.Op) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.left--; f.left != 0 {
+	f.left--
+	if f.left != 0 {
 		return nil
 	}
 	f.op = op

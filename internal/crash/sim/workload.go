@@ -29,7 +29,8 @@ func (w *world) step() {
 	if w.places(topic) != nil {
 		a = w.choose()
 	}
-	if err := a.run(w, ctx, topic); w.fault.pending() {
+	err := a.run(w, ctx, topic)
+	if w.fault.pending() {
 		w.afterFault(err)
 	} else {
 		w.expectNoError(a.name, err)
@@ -56,7 +57,8 @@ func (w *world) choose() (chosen action) {
 	}
 	total := 0
 	for _, a := range actions {
-		if total += a.weight; w.rand.IntN(total) < a.weight {
+		total += a.weight
+		if w.rand.IntN(total) < a.weight {
 			chosen = a
 		}
 	}
@@ -100,7 +102,8 @@ func (w *world) create(_ context.Context, topic int) error {
 	w.update(func() { t.ask(s) })
 	made, err := w.broker.CreateTopic(topicNames[topic], s.Values()...)
 	w.update(func() {
-		if t.settings.answer(err); err == nil {
+		t.settings.answer(err)
+		if err == nil {
 			t.id = made.ID
 		}
 	})
@@ -143,7 +146,8 @@ func (w *world) deleteTopic(_ context.Context, topic int) error {
 	w.update(func() { t.settings.ask(absent) })
 	err := w.broker.DeleteTopic(topicNames[topic])
 	w.update(func() {
-		if t.settings.answer(err); err == nil {
+		t.settings.answer(err)
+		if err == nil {
 			*t = newTopic()
 		}
 	})

@@ -113,7 +113,8 @@ func (w *world) sound() bool {
 
 // live starts a broker, checks it, runs some steps and stops it.
 func (w *world) live(steps int) {
-	if w.start(); w.retries && w.sound() {
+	w.start()
+	if w.retries && w.sound() {
 		w.retryLost()
 	}
 	for i := 0; i < steps && w.sound() && !w.fault.over(); i++ {

@@ -86,7 +86,8 @@ func (h *file) WriteAt(p []byte, off int64) (n int, err error) {
 		if err := h.check(true, off); err != nil {
 			return err
 		}
-		if n = len(p); failure != nil {
+		n = len(p)
+		if failure != nil {
 			n /= 2
 		}
 		if size := h.fs.nodes[h.id].cached.size; n > 0 && off+int64(n) > size {

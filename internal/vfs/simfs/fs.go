@@ -130,7 +130,8 @@ func (f *FS) lookup(name string) (int, error) {
 			return 0, syscall.ENOTDIR
 		}
 		var ok bool
-		if id, ok = f.nodes[id].cachedNames[part]; !ok {
+		id, ok = f.nodes[id].cachedNames[part]
+		if !ok {
 			return 0, fs.ErrNotExist
 		}
 	}
