@@ -12,9 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -33,7 +34,7 @@ type restorer struct {
 	fsys    vfs.FS
 	dir     string
 	archive *archiveReader
-	ledger  broker.Ledger     // under the archive's identities
+	ledger  ledger.Ledger     // under the archive's identities
 	topics  map[uint64]*topic // those that are whole, by the archive's identities
 	names   map[string]bool
 }
@@ -56,7 +57,7 @@ func Restore(ctx context.Context, fsys vfs.FS, dir string, archive io.Reader) (S
 		return Summary{}, err
 	}
 	r := &restorer{ctx: ctx, fsys: fsys, dir: dir, archive: a, topics: map[uint64]*topic{}, names: map[string]bool{}}
-	if err := broker.Populate(fsys, dir, r.run); err != nil {
+	if err := datadir.Populate(fsys, dir, r.run); err != nil {
 		return Summary{}, err
 	}
 	s := Summary{Taken: a.taken, Topics: len(r.topics), Groups: len(r.ledger.Groups)}
@@ -106,9 +107,9 @@ func (r *restorer) unexpected() error {
 }
 
 func (r *restorer) readCommits(b record.Batch) error {
-	entries, err := broker.DecodeEntries(b)
+	entries, err := ledger.DecodeEntries(b)
 	for _, e := range entries {
-		if e.Kind != broker.EntryProducerIDs {
+		if e.Kind != ledger.EntryProducerIDs {
 			err = errors.Join(err, settings.CheckGroupName(e.Group))
 		}
 		r.ledger.Apply(e)
@@ -118,21 +119,21 @@ func (r *restorer) readCommits(b record.Batch) error {
 
 func (r *restorer) restoreTopic() error {
 	a := r.archive
-	prefix, isSettings := strings.CutSuffix(a.name, "/"+broker.SettingsName)
-	entry, inTopics := strings.CutPrefix(prefix, broker.TopicsName+"/")
-	oldID, name, suffix, ok := broker.ParseTopicDir(entry)
-	if !isSettings || !inTopics || !ok || suffix != broker.TopicSuffix || r.names[name] || r.topics[oldID] != nil {
+	prefix, isSettings := strings.CutSuffix(a.name, "/"+datadir.SettingsName)
+	entry, inTopics := strings.CutPrefix(prefix, datadir.TopicsName+"/")
+	oldID, name, suffix, ok := datadir.ParseTopicDir(entry)
+	if !isSettings || !inTopics || !ok || suffix != datadir.TopicSuffix || r.names[name] || r.topics[oldID] != nil {
 		return r.unexpected()
 	}
 	prefix += "/"
 	t := &topic{id: rand.Uint64()}
-	dir := filepath.Join(r.dir, broker.TopicsName, broker.TopicDirName(t.id, name)+broker.TopicSuffix)
+	dir := datadir.TopicPath(r.dir, t.id, name)
 	s, err := r.restoreSettings(dir)
 	if err := r.advance(err); err != nil {
 		return err
 	}
 	for i := 0; i < int(s.Partitions) && a.name != prefix+deletedName; i++ {
-		if err := r.restorePartition(t, s, prefix+strconv.Itoa(i)+"/", filepath.Join(dir, strconv.Itoa(i))); err != nil {
+		if err := r.restorePartition(t, s, prefix+strconv.Itoa(i)+"/", datadir.PartitionPath(dir, i)); err != nil {
 			return err
 		}
 	}
@@ -149,12 +150,12 @@ func (r *restorer) restoreSettings(dir string) (settings.Topic, error) {
 		err = r.fsys.Mkdir(dir)
 	}
 	if err == nil {
-		err = vfs.WriteFile(r.fsys, filepath.Join(dir, broker.SettingsName), data)
+		err = vfs.WriteFile(r.fsys, filepath.Join(dir, datadir.SettingsName), data)
 	}
 	if err != nil {
 		return settings.Topic{}, err
 	}
-	return broker.ReadSettings(r.fsys, dir)
+	return datadir.ReadSettings(r.fsys, dir)
 }
 
 func (r *restorer) restorePartition(t *topic, s settings.Topic, prefix, dir string) (err error) {
@@ -208,7 +209,7 @@ func (r *restorer) writeCommits() (err error) {
 	r.ledger.DropTopics(func(id uint64) bool { return r.topics[id] == nil })
 	entries := r.ledger.Snapshot()
 	for i, e := range entries {
-		if e.Kind == broker.EntryProducerIDs {
+		if e.Kind == ledger.EntryProducerIDs {
 			continue
 		}
 		t := r.topics[e.Topic]
@@ -217,13 +218,13 @@ func (r *restorer) writeCommits() (err error) {
 		}
 		entries[i].Topic = t.id
 	}
-	log, err := commitlog.Import(r.fsys, filepath.Join(r.dir, broker.OffsetsName), settings.Default(), 0)
+	log, err := commitlog.Import(r.fsys, filepath.Join(r.dir, datadir.OffsetsName), settings.Default(), 0)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
 	for chunk := range slices.Chunk(entries, commitsPerBatch) {
-		b := broker.EncodeEntries(chunk)
+		b := ledger.EncodeEntries(chunk)
 		b.Stamp(log.End(), r.archive.taken.UnixMilli())
 		if err := log.Add(b); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -145,13 +146,13 @@ func TestRestoreInterrupted(t *testing.T) {
 	archive, want := write(t, b), describe(t, b)
 	check := func(disk *simfs.FS) {
 		names, _ := disk.List(dir) // it may not exist yet
-		unfinished := slices.Contains(names, broker.RestoringName)
+		unfinished := slices.Contains(names, datadir.RestoringName)
 		if unfinished {
-			if _, err := broker.Open(config(disk)); !errors.Is(err, broker.ErrRestoring) {
+			if _, err := broker.Open(config(disk)); !errors.Is(err, datadir.ErrRestoring) {
 				t.Fatalf("Open on %v = %v", names, err)
 			}
 		}
-		if unfinished || !slices.Contains(names, broker.TopicsName) {
+		if unfinished || !slices.Contains(names, datadir.TopicsName) {
 			_, err := Restore(t.Context(), disk, dir, bytes.NewReader(archive))
 			must(t, err)
 		}

@@ -10,8 +10,10 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 )
 
 // commitsPerBatch keeps a batch of commits far below the largest that can be read.
@@ -30,7 +32,7 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 	}
 	commits, lost := b.Snapshot(), b.CommitDamage()
 	for chunk := range slices.Chunk(commits, commitsPerBatch) {
-		if err := a.add(commitsName, broker.EncodeEntries(chunk)); err != nil {
+		if err := a.add(commitsName, ledger.EncodeEntries(chunk)); err != nil {
 			return err
 		}
 	}
@@ -39,7 +41,7 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 			lost = append(lost, *t.Damage)
 			continue
 		}
-		dir := path.Join(broker.TopicsName, broker.TopicDirName(t.ID, t.Name)+broker.TopicSuffix)
+		dir := path.Join(datadir.TopicsName, datadir.TopicDirName(t.ID, t.Name)+datadir.TopicSuffix)
 		damage, err := writeTopic(ctx, a, dir, t)
 		if errcode.Is(err, errcode.Unavailable) && b.Deleted(t) {
 			damage, err = nil, a.add(path.Join(dir, deletedName), nil)
@@ -57,11 +59,11 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 
 func writeTopic(ctx context.Context, a *archiveWriter, dir string, t *broker.Topic) (lost []commitlog.Damage, err error) {
 	s := t.Settings()
-	if err := a.add(path.Join(dir, broker.SettingsName), broker.SettingsFile(s)); err != nil {
+	if err := a.add(path.Join(dir, datadir.SettingsName), datadir.SettingsFile(s)); err != nil {
 		return nil, err
 	}
 	for _, p := range t.Partitions()[:s.Partitions] { // it may have grown since
-		if _, _, err := p.Settled(ctx); err != nil {
+		if _, _, err := p.SyncedRange(ctx); err != nil {
 			return nil, err
 		}
 		damage, err := p.Export(partitionWriter{ctx, a, path.Join(dir, strconv.Itoa(int(p.Index)))})

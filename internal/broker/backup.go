@@ -1,23 +1,16 @@
 package broker
 
 import (
-	"errors"
-	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
-	"github.com/weirmq/weir/internal/vfs"
+	"github.com/weirmq/weir/internal/ledger"
 )
 
-// RestoringName is a file that is in the data directory from before a restore
-// writes anything until all is durable. While it is there the directory is not
-// a broker's, and another restore may clear it.
-const RestoringName = "restoring"
+// What only a backup needs of the broker.
 
-// ErrRestoring refuses a data directory that has that file.
-var ErrRestoring = errors.New("it holds a restore that did not finish: run `weir restore` again")
+// Snapshot restates every durable commit.
+func (b *Broker) Snapshot() []ledger.Entry { return b.offsets.Snapshot() }
 
 // Deleted reports whether t has been deleted, waiting for a deletion under way.
 func (b *Broker) Deleted(t *Topic) bool {
@@ -30,73 +23,5 @@ func (b *Broker) Deleted(t *Topic) bool {
 
 // CommitDamage lists the damage that may have cost groups their latest commits.
 func (b *Broker) CommitDamage() []commitlog.Damage {
-	return slices.DeleteFunc(b.offsets.log.Damage(), func(d commitlog.Damage) bool { return d.From >= d.To })
-}
-
-// Populate makes a data directory, in one step as far as a crash can tell. dir
-// must be missing or empty. fill makes the offsets' partition and the topics,
-// with their contents durable. If it fails, all that it made is removed.
-func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
-	// Once before the lock, so that none is left in a stranger's directory.
-	if err := checkVacant(fsys, dir); err != nil {
-		return err
-	}
-	lock, err := lockDir(fsys, dir)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	if err := checkVacant(fsys, dir); err != nil {
-		return err
-	}
-
-	marker, topics := filepath.Join(dir, RestoringName), filepath.Join(dir, TopicsName)
-	empty := func() error {
-		return errors.Join(fsys.RemoveAll(topics), fsys.RemoveAll(filepath.Join(dir, OffsetsName)), fsys.RemoveAll(filepath.Join(dir, FormatName)))
-	}
-	syncDir := func() error { return fsys.SyncDir(dir) }
-	unmark := func() error { return fsys.RemoveAll(marker) }
-	if err := inTurn(func() error { return vfs.WriteFile(fsys, marker, nil) }, syncDir); err != nil {
-		return err
-	}
-	err = inTurn(
-		empty, syncDir,
-		func() error { return vfs.WriteFile(fsys, filepath.Join(dir, FormatName), FormatFile()) },
-		func() error { return fsys.Mkdir(topics) },
-		fill,
-		func() error { return fsys.SyncDir(topics) },
-		syncDir,
-	)
-	if err != nil {
-		// The marker stays. Without it the next start would be that of a new,
-		// empty broker, and the failure could go unnoticed.
-		return errors.Join(err, empty())
-	}
-	return inTurn(unmark, syncDir)
-}
-
-func inTurn(steps ...func() error) error {
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func checkVacant(fsys vfs.FS, dir string) error {
-	names, err := fsys.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	allowed := []string{LockName, "lost+found"} // the root of a new file system is empty enough
-	if slices.Contains(names, RestoringName) {
-		allowed = append(allowed, RestoringName, FormatName, OffsetsName, TopicsName)
-	}
-	for _, name := range names {
-		if !slices.Contains(allowed, name) {
-			return fmt.Errorf("%s is not empty (it holds %q): restore into a new or empty directory", dir, name)
-		}
-	}
-	return nil
+	return slices.DeleteFunc(b.offsets.Damage(), func(d commitlog.Damage) bool { return d.From >= d.To })
 }

@@ -1,6 +1,8 @@
 // Package broker is topics, groups and their committed offsets, over one data
 // directory. It knows no socket: each listener translates its own protocol into
 // the calls here.
+//
+// Every change to what is stored is first decided and then applied: see change.go.
 package broker
 
 import (
@@ -13,7 +15,9 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -40,16 +44,16 @@ type Broker struct {
 	lock     io.Closer
 	damage   []commitlog.Damage // found on opening, outside any topic
 	space    space
-	offsets  *offsets
+	offsets  *ledger.Store
+	groups   groupTable
 
-	// The locks nest in this order. Only adminMu is ever held across I/O.
-	adminMu  sync.Mutex // held to make, alter or delete a topic; guards closed
-	groupsMu sync.Mutex // guards groups and all in them
-	topicsMu sync.RWMutex
+	// The locks nest in this order: adminMu, then one group's mu, then floorMu or
+	// the group table's mu, then topicsMu. Of these, only adminMu is held across I/O.
+	adminMu  sync.Mutex   // held to make, alter or delete a topic; guards closed
+	floorMu  sync.Mutex   // held to read a partition's floor from the ledger and set it
+	topicsMu sync.RWMutex // guards byName, byID and changed
 
 	closed  bool
-	groups  map[string]*liveGroup
-	members uint64 // how many have ever joined
 	byName  map[string]*Topic
 	byID    map[uint64]*Topic
 	changed chan struct{} // closed and replaced when topics change
@@ -63,14 +67,16 @@ type Broker struct {
 // Open locks a data directory, making it if need be, and recovers all in it.
 func Open(cfg Config) (_ *Broker, err error) {
 	cfg.FS, cfg.Clock = cmp.Or(cfg.FS, vfs.OS), cmp.Or(cfg.Clock, commitlog.SystemClock)
-	if cfg.Logger = cmp.Or(cfg.Logger, slog.Default()); cfg.OnSync == nil {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.OnSync == nil {
 		cfg.OnSync = func(time.Duration) {}
 	}
 	if cfg.Limits, err = cfg.Limits.WithDefaults(); err != nil {
 		return nil, err
 	}
 	b := &Broker{
-		cfg: cfg, groups: map[string]*liveGroup{}, byName: map[string]*Topic{}, byID: map[uint64]*Topic{},
+		cfg: cfg, byName: map[string]*Topic{}, byID: map[uint64]*Topic{},
+		groups:  groupTable{live: map[string]*liveGroup{}, occupied: map[string]bool{}},
 		changed: make(chan struct{}), done: make(chan struct{}),
 	}
 	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
@@ -80,7 +86,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 		FS: cfg.FS, Logger: cfg.Logger, Clock: cfg.Clock,
 		UnsyncedBytes: cfg.Limits.UnsyncedBytes, OnSync: cfg.OnSync, OnFail: b.stop,
 	}
-	if b.lock, err = lockDir(cfg.FS, cfg.Dir); err != nil {
+	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{b.prepareDir, b.openTopics, b.openOffsets, b.makeReserve, b.Err} {
@@ -90,6 +96,14 @@ func Open(cfg Config) (_ *Broker, err error) {
 	}
 	b.janitor.Go(b.sweep)
 	return b, nil
+}
+
+func (b *Broker) prepareDir() (err error) {
+	b.damage, err = datadir.Prepare(b.cfg.FS, b.cfg.Dir)
+	for _, d := range b.damage {
+		b.cfg.Logger.Error(d.Error())
+	}
+	return err
 }
 
 // Limits are the broker's limits, with defaults filled in.
@@ -160,7 +174,7 @@ func (b *Broker) Close() (err error) {
 	b.closed = true
 	b.endMembers()
 	if b.offsets != nil {
-		err = b.offsets.close()
+		err = b.offsets.Close()
 	}
 	for _, t := range b.Topics() {
 		err = errors.Join(err, closeAll(t.Partitions()))
@@ -170,7 +184,7 @@ func (b *Broker) Close() (err error) {
 
 // Damage lists all the damage found so far, the internal topic's included.
 func (b *Broker) Damage() []commitlog.Damage {
-	damage := append(b.offsets.log.Damage(), b.damage...)
+	damage := append(b.offsets.Damage(), b.damage...)
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			damage = append(damage, *t.Damage)

@@ -5,6 +5,7 @@ package broker
 import (
 	"context"
 
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -17,8 +18,6 @@ func (b *Broker) Defaults() settings.Topic { return b.defaults }
 // Ids also keep ahead of the clock, so that a producer that outlives its data
 // directory, as after a restore, does not share its id with a new one.
 func (b *Broker) ReserveProducerIDs(ctx context.Context, count int64) (int64, error) {
-	b.offsets.mu.Lock()
-	first := max(b.offsets.ledger.ProducerIDs, b.cfg.Clock.Wall())
-	b.offsets.mu.Unlock()
-	return first, b.Store(ctx, Entry{Kind: EntryProducerIDs, Commit: Commit{Offset: first + count}})
+	first := max(b.offsets.ProducerIDs(), b.cfg.Clock.Wall())
+	return first, b.Store(ctx, ledger.Entry{Kind: ledger.EntryProducerIDs, Commit: ledger.Commit{Offset: first + count}})
 }

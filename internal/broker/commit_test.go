@@ -3,15 +3,14 @@ package broker
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -119,7 +118,7 @@ func TestSnapshotsKeepTheOffsetsSmall(t *testing.T) {
 	}
 	succeeds(t, b.Store(t.Context()))
 	after := b.afterPowerCut()
-	if size := after.offsets.log.Bytes(); size > 8<<10 || after.committed("quiet", "t") != 2 || after.committed("busy", "t") != 9 {
+	if size := after.bytesUnder("/data/"+datadir.OffsetsName, commitlog.SegmentSuffix); size > 8<<10 || after.committed("quiet", "t") != 2 || after.committed("busy", "t") != 9 {
 		t.Fatalf("%d bytes hold %+v", size, after.Snapshot())
 	}
 }
@@ -140,34 +139,6 @@ func TestDeletingForgetsOffsets(t *testing.T) {
 	succeeds(t, b.DeleteGroup(t.Context(), "g"))
 	failsWith(t, errcode.GroupDeleted, m.Heartbeat())
 	failsWith(t, errcode.UnknownGroup, b.afterPowerCut().DeleteGroup(t.Context(), "g"))
-}
-
-func TestEntriesRoundTrip(t *testing.T) {
-	r := rand.New(rand.NewPCG(5, 6))
-	for range 100 {
-		want := make([]Entry, 1+r.IntN(5))
-		for i := range want {
-			want[i] = Entry{EntryKind(1 + r.IntN(5)), string(rune(r.IntN(5000))), r.Uint64(), r.Int32(), Commit{r.Int64(), r.Int64()}}
-		}
-		if got, err := DecodeEntries(EncodeEntries(want)); err != nil || !slices.Equal(got, want) {
-			t.Fatalf("got %v, %v; want %v", got, err, want)
-		}
-	}
-}
-
-func FuzzDecodeEntries(f *testing.F) {
-	f.Add([]byte(EncodeEntries([]Entry{{Kind: EntryCommit, Group: "g"}})[record.HeaderSize:]), uint8(1))
-	f.Fuzz(func(t *testing.T, body []byte, count uint8) {
-		batch := append(record.Begin(nil), body...)
-		batch.Seal(0, 0, int(count))
-		entries, err := DecodeEntries(batch)
-		if err != nil {
-			return
-		}
-		if again, err := DecodeEntries(EncodeEntries(entries)); err != nil || !slices.Equal(again, entries) {
-			t.Fatalf("%v came back as %v, %v", entries, again, err)
-		}
-	})
 }
 
 func TestFromTheEndSkipsNothingInAPartitionMadeWhileTheGroupWasAway(t *testing.T) {
@@ -203,7 +174,7 @@ func TestGroupsKeepNothingOfWhatHasGone(t *testing.T) {
 	}
 	stayer.Leave()
 	succeeds(t, b.DeleteTopic("t"))
-	if len(b.groups) > 0 {
+	if len(b.groups.live) > 0 {
 		t.Error("a group with no members and no commits is still in memory")
 	}
 }
@@ -212,7 +183,7 @@ func TestFromTheEndIsNotGrantedUnlessThatPlaceIsStored(t *testing.T) {
 	b := newBench(t, simfs.New())
 	b.topic("t", 1)
 	b.disk.Intercept(func(op simfs.Op) error {
-		if op.Kind == simfs.Write && strings.Contains(op.Path, OffsetsName) {
+		if op.Kind == simfs.Write && strings.Contains(op.Path, datadir.OffsetsName) {
 			return syscall.ENOSPC
 		}
 		return nil

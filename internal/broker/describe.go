@@ -34,27 +34,25 @@ type PartitionView struct {
 func (b *Broker) Group(name string) (GroupView, error) {
 	view := GroupView{Name: name}
 	reads, owners := map[string]bool{}, map[group.Partition]string{}
-	b.groupsMu.Lock()
-	exists := b.groupExists(name)
-	if g := b.groups[name]; g != nil {
-		view.Rebalances = g.rebalances
-		for _, id := range g.state.Members() {
-			m := g.members[id]
-			view.Members = append(view.Members, MemberView{m.Name, m.spec})
-			for _, topic := range m.spec.Topics {
-				reads[topic] = true
-			}
-			for _, grant := range g.state.Grants(id) {
-				owners[grant.Partition] = m.Name
-			}
+	g := b.lockGroup(name)
+	exists := g.exists()
+	view.Rebalances = g.rebalances
+	for _, id := range g.state.Members() {
+		m := g.members[id]
+		view.Members = append(view.Members, MemberView{m.Name, m.spec})
+		for _, topic := range m.spec.Topics {
+			reads[topic] = true
+		}
+		for _, grant := range g.state.Grants(id) {
+			owners[grant.Partition] = m.Name
 		}
 	}
-	b.groupsMu.Unlock()
+	g.unlock()
 	if !exists {
 		return view, unknownGroup(name)
 	}
 	for _, t := range b.Topics() {
-		if !reads[t.Name] && !b.hasCommitsIn(name, t) {
+		if !reads[t.Name] && !b.offsets.HasCommitsIn(name, t.ID) {
 			continue
 		}
 		for _, p := range t.Partitions() {

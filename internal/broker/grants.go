@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/group"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -26,10 +27,8 @@ func (m *Member) Grants(collect bool) (grants []Grant, err error) {
 			list = g.state.Collect
 		}
 		for _, held := range list(m.id) {
-			// Topics and grants change together, under groupsMu.
-			if t, err := g.b.Topic(held.Partition.Topic); err == nil {
-				grants = append(grants, Grant{Partition: t.Partitions()[held.Partition.Index], ID: held.ID, Revoked: held.Revoked})
-			}
+			p := g.topics[held.Partition.Topic].partitions[held.Partition.Index]
+			grants = append(grants, Grant{Partition: p, ID: held.ID, Revoked: held.Revoked})
 		}
 	})
 	return grants, err
@@ -37,9 +36,9 @@ func (m *Member) Grants(collect bool) (grants []Grant, err error) {
 
 // Assignment collects the member's grants, each with its starting offset. A new
 // grant waits until the commits before it are durable, or its owner would repeat
-// what the last one had finished. Where nothing is committed, from is, so that a
-// member that dies before its first commit cannot move the group's beginning.
-// One goroutine calls it.
+// what the last one had finished. If the group has no commit, it commits from, so
+// that a member that dies before its first commit cannot move the group's
+// beginning. One goroutine calls it.
 func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Grant, error) {
 	b, name := m.g.b, m.g.name
 	grants, err := m.Grants(true)
@@ -48,8 +47,9 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 	}
 	var fresh []*Grant
 	for i := range grants {
-		var known bool
-		if grants[i].Offset, known = m.starting[grants[i].ID]; !known {
+		offset, known := m.starting[grants[i].ID]
+		grants[i].Offset = offset
+		if !known {
 			fresh = append(fresh, &grants[i])
 		}
 	}
@@ -67,7 +67,7 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 		if g.Offset, err = m.beginning(ctx, g.Partition, from); err != nil {
 			return nil, err
 		}
-		begun = append(begun, Progress{g.Partition, g.ID, Commit{Offset: g.Offset}})
+		begun = append(begun, Progress{g.Partition, g.ID, ledger.Commit{Offset: g.Offset}})
 	}
 	if len(begun) > 0 {
 		if err := m.storeBeginning(ctx, begun, from); err != nil {
@@ -85,7 +85,7 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 // follows, or if it is the start, which is where a successor would begin anyway.
 func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from settings.Position) error {
 	return await(ctx, func(done func(error)) {
-		m.store(EntryBegin, begun, func(errs []error) {
+		m.store(ledger.EntryBegin, begun, func(errs []error) {
 			i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !errcode.Is(err, errcode.Fenced) })
 			if i < 0 || from.Kind == settings.AtStart {
 				done(nil)
@@ -100,7 +100,7 @@ func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from sett
 // group began its topic holds only newer records, so even "the end" means its start.
 func (m *Member) beginning(ctx context.Context, p *Partition, from settings.Position) (int64, error) {
 	if err := m.whileMember(func(g *liveGroup) {
-		if int(p.Index) >= g.topics[p.Topic.Name] {
+		if int(p.Index) >= g.topics[p.Topic.Name].preexisting {
 			from = settings.Position{Kind: settings.AtStart}
 		}
 	}); err != nil {
@@ -119,16 +119,16 @@ var errFenced = errcode.New(errcode.Fenced, "the partition has moved to another 
 type Progress struct {
 	Partition *Partition
 	Grant     uint64
-	Commit
+	ledger.Commit
 }
 
 // Commit stores the member's progress. done, which must not block, gets an error
 // for each entry: nil once it is durable. Commits apply in the order made.
 func (m *Member) Commit(progress []Progress, done func([]error)) {
-	m.store(EntryCommit, progress, done)
+	m.store(ledger.EntryCommit, progress, done)
 }
 
-func (m *Member) store(kind EntryKind, progress []Progress, done func([]error)) {
+func (m *Member) store(kind ledger.EntryKind, progress []Progress, done func([]error)) {
 	errs := make([]error, len(progress))
 	finish := func(err error) {
 		for i := range errs {
@@ -138,8 +138,8 @@ func (m *Member) store(kind EntryKind, progress []Progress, done func([]error)) 
 		}
 		done(errs)
 	}
-	if m.whileMember(func(g *liveGroup) {
-		var entries []Entry
+	gone := m.whileMember(func(g *liveGroup) {
+		var entries []ledger.Entry
 		for i, c := range progress {
 			switch start, end := c.Partition.Range(); {
 			case !g.state.Holds(m.id, c.Partition.key(), c.Grant):
@@ -152,8 +152,9 @@ func (m *Member) store(kind EntryKind, progress []Progress, done func([]error)) 
 				entries = append(entries, c.Partition.entry(kind, g.name, c.Commit))
 			}
 		}
-		g.b.offsets.submit(entries, finish)
-	}) != nil {
+		g.b.offsets.Submit(entries, finish)
+	})
+	if gone != nil {
 		finish(errFenced)
 	}
 }
@@ -164,5 +165,5 @@ func (m *Member) Release(grants ...Grant) error {
 	for i, g := range grants {
 		released[i] = group.Grant{Partition: g.Partition.key(), ID: g.ID}
 	}
-	return m.whileMember(func(g *liveGroup) { g.apply(g.state.Release(now(), m.id, released...)) })
+	return m.whileMember(func(g *liveGroup) { g.carryOut(g.state.Release(now(), m.id, released...)) })
 }

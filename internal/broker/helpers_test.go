@@ -2,12 +2,14 @@ package broker
 
 import (
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -32,7 +34,12 @@ func benchConfig(disk *simfs.FS) Config {
 
 func newBench(t *testing.T, disk *simfs.FS) *bench {
 	t.Helper()
-	b, err := Open(benchConfig(disk))
+	return openBench(t, benchConfig(disk), disk)
+}
+
+func openBench(t *testing.T, cfg Config, disk *simfs.FS) *bench {
+	t.Helper()
+	b, err := Open(cfg)
 	succeeds(t, err)
 	t.Cleanup(func() { succeeds(t, b.Close()) })
 	return &bench{b, t, disk}
@@ -96,7 +103,7 @@ func (b *bench) grants(m *Member) []Grant {
 
 func startCommit(m *Member, g Grant, offset int64) chan error {
 	result := make(chan error, 1)
-	m.Commit([]Progress{{g.Partition, g.ID, Commit{Offset: offset}}}, func(errs []error) { result <- errs[0] })
+	m.Commit([]Progress{{g.Partition, g.ID, ledger.Commit{Offset: offset}}}, func(errs []error) { result <- errs[0] })
 	return result
 }
 
@@ -109,4 +116,20 @@ func (b *bench) committed(group, topic string) int64 {
 		return c.Offset
 	}
 	return -1
+}
+
+// bytesUnder adds up the sizes of the files in a directory that have this suffix.
+func (b *bench) bytesUnder(dir, suffix string) (total int64) {
+	b.t.Helper()
+	for _, path := range b.disk.Files(dir) {
+		if strings.HasSuffix(path, suffix) {
+			size, err := b.disk.Size(path)
+			succeeds(b.t, err)
+			total += size
+		}
+	}
+	if total == 0 {
+		b.t.Fatalf("%s has no such file", dir)
+	}
+	return total
 }

@@ -31,7 +31,7 @@ type Member struct {
 	changed  chan struct{}
 	starting map[uint64]int64 // the offset that each grant was sent with; Assignment's own
 
-	// Guarded by groupsMu.
+	// Guarded by the group's mu.
 	spec MemberSpec
 	err  error // why it is no longer a member
 }
@@ -41,21 +41,15 @@ func (b *Broker) Join(spec MemberSpec) (*Member, error) {
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
-	b.groupsMu.Lock()
-	defer b.groupsMu.Unlock()
-	if err := b.admitGroup(spec.Group); err != nil {
+	g := b.lockGroup(spec.Group)
+	defer g.unlock()
+	if err := g.admit(true); err != nil {
 		return nil, err
 	}
-	g := b.groups[spec.Group]
-	if g == nil {
-		g = &liveGroup{b: b, name: spec.Group, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]int{}}
-		g.timer = time.AfterFunc(spec.Session, g.tick)
-		b.groups[spec.Group] = g
-	}
-	b.members++
+	id := b.groups.joins.Add(1)
 	m := &Member{
-		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "member"), b.members),
-		g:    g, id: group.MemberID(b.members), changed: make(chan struct{}, 1),
+		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "member"), id),
+		g:    g, id: group.MemberID(id), changed: make(chan struct{}, 1),
 	}
 	g.members[m.id] = m
 	m.subscribe(spec)
@@ -87,27 +81,30 @@ func (m *Member) subscribe(spec MemberSpec) {
 		if _, subscribed := g.topics[name]; subscribed {
 			continue
 		}
-		g.topics[name] = 0
-		if t, err := g.b.Topic(name); err == nil {
-			// A topic that was made while the consumer was away holds only newer records.
-			if id, said := spec.Seen[name]; (!said || id == t.ID) && !g.b.hasCommitsIn(g.name, t) {
-				g.topics[name] = len(t.Partitions())
-			}
-			g.apply(g.state.SetTopic(now(), name, int32(len(t.Partitions()))))
+		g.topics[name] = subscription{}
+		t, err := g.b.Topic(name)
+		if err != nil {
+			continue
 		}
+		partitions := t.Partitions()
+		// A topic that was made while the consumer was away holds only newer records.
+		if id, said := spec.Seen[name]; (!said || id == t.ID) && !g.b.offsets.HasCommitsIn(g.name, t.ID) {
+			g.topics[name] = subscription{preexisting: len(partitions)}
+		}
+		g.setTopic(name, partitions)
 	}
-	g.apply(g.state.Join(now(), m.id, group.Spec{Topics: spec.Topics, Session: spec.Session, ReleaseTimeout: spec.Release}))
+	g.carryOut(g.state.Join(now(), m.id, group.Spec{Topics: spec.Topics, Session: spec.Session, ReleaseTimeout: spec.Release}))
 }
 
-// whileMember runs f under groupsMu, unless the membership has ended.
+// whileMember runs f under the group's lock, unless the membership has ended.
 func (m *Member) whileMember(f func(g *liveGroup)) error {
-	m.g.b.groupsMu.Lock()
-	defer m.g.b.groupsMu.Unlock()
-	if m.err == nil {
-		f(m.g)
-		return nil
+	m.g.mu.Lock()
+	defer m.g.unlock()
+	if m.err != nil {
+		return m.err
 	}
-	return m.err
+	f(m.g)
+	return nil
 }
 
 // Resubscribe changes the member's topics and timeouts. Its group stays the same.
@@ -127,7 +124,7 @@ func (m *Member) Heartbeat() error {
 func (m *Member) Leave() {
 	_ = m.whileMember(func(g *liveGroup) { // to leave twice is to have left
 		m.end(errcode.New(errcode.MemberDropped, "this member has left group %q", g.name))
-		g.apply(g.state.Leave(now(), m.id))
+		g.carryOut(g.state.Leave(now(), m.id))
 		g.b.cfg.Logger.Debug("a member left", "group", g.name, "member", m.Name)
 	})
 }

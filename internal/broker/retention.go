@@ -3,6 +3,7 @@ package broker
 import (
 	"time"
 
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
 )
 
@@ -34,63 +35,99 @@ func (b *Broker) retain(t *Topic) {
 		return
 	}
 	for _, p := range t.Partitions() {
+		// On a full disk the roll fails, and removing what can be removed matters all the more.
 		b.warnRetention(t, p.RollIfOld())
-		for end, expired := p.Expired(); expired; end, expired = p.Expired() {
-			if err := p.TrimTo(end); err != nil {
-				b.warnRetention(t, err)
-				break
-			}
-		}
+		b.warnRetention(t, b.expire(p))
 		b.warnRetention(t, p.Prune())
 	}
-	b.warnRetention(t, t.trim())
+	b.warnRetention(t, b.trim(t))
+}
+
+// expire moves a partition's start past the segments that are older than its retention.
+func (b *Broker) expire(p *Partition) error {
+	for {
+		end, expired := p.Expired()
+		if !expired {
+			return nil
+		}
+		if err := b.moveStart(p, end); err != nil {
+			return err
+		}
+	}
 }
 
 // capTopic enforces retention-bytes on the producer's own time, since no
 // sweeper in the background could keep up with the disk's full speed.
 func (b *Broker) capTopic(t *Topic, incoming int) {
 	if limit := t.Settings().RetentionBytes; limit > 0 && t.unchecked.Add(int64(incoming)) >= limit/64 {
-		b.warnRetention(t, t.trim())
+		b.warnRetention(t, b.trim(t))
 	}
 }
 
 // trim removes the topic's oldest segments, whichever partition they are in,
 // until it is within retention-bytes. Active segments stay: they are sized so
 // that together they take an eighth of it.
-func (t *Topic) trim() error {
+func (b *Broker) trim(t *Topic) error {
 	t.trimMu.Lock()
 	defer t.trimMu.Unlock()
 	defer t.unchecked.Store(0)
 	for limit := t.Settings().RetentionBytes; limit > 0; {
-		var total, most, end, oldest int64
-		var victim, largest *Partition
-		for _, p := range t.Partitions() {
-			size := p.Bytes()
-			if total += size; size > most {
-				largest, most = p, size
-			}
-		}
+		total, largest := t.size()
 		if total <= limit {
 			break
 		}
-		for _, p := range t.Partitions() {
-			if s, ok := p.Oldest(); ok && (victim == nil || s.Appended < oldest) {
-				victim, end, oldest = p, s.End, s.Appended
-			}
-		}
-		if victim == nil { // the cap has been lowered since the active segments were sized
-			if rolled, err := largest.RollIfOversized(); !rolled {
+		if p, oldest := t.oldestSealed(); p != nil {
+			if err := b.moveStart(p, oldest.End); err != nil {
 				return err
 			}
-		} else if err := victim.TrimTo(end); err != nil {
+			continue
+		}
+		// The cap has been lowered since the active segments were sized.
+		if rolled, err := largest.RollIfOversized(); !rolled {
 			return err
 		}
 	}
 	return nil
 }
 
+// size is the bytes in all the topic's partitions, and the partition that has the most.
+func (t *Topic) size() (total int64, largest *Partition) {
+	var most int64
+	for _, p := range t.Partitions() {
+		size := p.Bytes()
+		total += size
+		if size > most {
+			largest, most = p, size
+		}
+	}
+	return total, largest
+}
+
+// oldestSealed finds the topic's oldest sealed segment, and its partition. With none, that is nil.
+func (t *Topic) oldestSealed() (in *Partition, oldest commitlog.Sealed) {
+	for _, p := range t.Partitions() {
+		if s, ok := p.Oldest(); ok && (in == nil || s.Appended < oldest.Appended) {
+			in, oldest = p, s
+		}
+	}
+	return in, oldest
+}
+
+// moveStart applies a decision to drop a partition's records before start.
+func (b *Broker) moveStart(p *Partition, start int64) error {
+	// A deletion that fails opens its topic again, as another Topic. The start would
+	// move there, and the caller would decide the same about p for ever.
+	if current, err := b.TopicByID(p.Topic.ID); err != nil || current != p.Topic {
+		return errTopicClosed
+	}
+	return b.apply(startMoved{topic: p.Topic.ID, partition: p.Index, start: start})
+}
+
+var errTopicClosed = errcode.New(errcode.Unavailable, "the topic has been closed to be deleted")
+
+// warnRetention passes over a topic that is being deleted, and a broker that is stopping.
 func (b *Broker) warnRetention(t *Topic, err error) {
-	if err != nil && !errcode.Is(err, errcode.Unavailable) {
+	if err != nil && !errcode.Is(err, errcode.Unavailable) && !errcode.Is(err, errcode.UnknownTopic) {
 		b.cfg.Logger.Warn("could not enforce retention", "topic", t.Name, "error", err)
 	}
 }

@@ -2,10 +2,12 @@ package broker
 
 import (
 	"errors"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -27,6 +29,8 @@ const maxCredit = 1 << 20
 
 // Free is the room left on the broker's disk.
 func (b *Broker) Free() (int64, error) { return b.cfg.FS.Free(b.cfg.Dir) }
+
+func (b *Broker) reservePath() string { return filepath.Join(b.cfg.Dir, datadir.ReserveName) }
 
 // claimSpace reports whether a producer may write n bytes.
 func (b *Broker) claimSpace(n int) error {
@@ -58,7 +62,7 @@ func (b *Broker) measureSpace() error {
 		return errcode.New(errcode.DiskFull, "disk full: %d bytes are free and min-free needs %d; free some space, and writing resumes by itself", free, needed)
 	}
 	if !s.reserved && b.running() == nil {
-		path := b.path(reserveName)
+		path := b.reservePath()
 		err := vfs.WriteFile(b.cfg.FS, path, make([]byte, b.cfg.Limits.ReserveBytes))
 		if err == nil {
 			err = vfs.Unsure(b.cfg.FS.SyncDir(b.cfg.Dir))
@@ -75,7 +79,8 @@ func (b *Broker) measureSpace() error {
 // to spare (a quota, no inodes), which no measurement shows. That counts as full
 // until a write succeeds, or for a minute, in case nobody tries again.
 func (b *Broker) noteWrite(err error) {
-	if until := &b.space.refusedUntil; errcode.Is(err, errcode.DiskFull) {
+	until := &b.space.refusedUntil
+	if errcode.Is(err, errcode.DiskFull) {
 		until.Store(int64(b.cfg.Clock.Mono() + time.Minute))
 	} else if err == nil && until.Load() != 0 {
 		until.Store(0)
@@ -93,7 +98,7 @@ func (b *Broker) spaceProblem() error {
 
 // makeReserve is the last step of opening, which works on a full disk too.
 func (b *Broker) makeReserve() error {
-	size, err := b.cfg.FS.Size(b.path(reserveName))
+	size, err := b.cfg.FS.Size(b.reservePath())
 	b.space.mu.Lock()
 	b.space.reserved = err == nil && size >= int64(b.cfg.Limits.ReserveBytes)
 	b.space.mu.Unlock()
@@ -112,7 +117,7 @@ func (b *Broker) withReserve(write func() error) error {
 	b.space.mu.Lock()
 	b.space.reserved = false
 	b.space.credit.Store(0)
-	removeErr := b.cfg.FS.RemoveAll(b.path(reserveName))
+	removeErr := b.cfg.FS.RemoveAll(b.reservePath())
 	b.space.mu.Unlock()
 	if removeErr != nil {
 		return errors.Join(err, removeErr)

@@ -2,20 +2,14 @@ package broker
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
 	"github.com/weirmq/weir/internal/commitlog"
-	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/vfs"
 )
 
 // Topic is a named set of partitions. One made again under the same name has another ID.
@@ -119,112 +113,27 @@ func (b *Broker) Changed() <-chan struct{} {
 	return b.changed
 }
 
-// announce makes a topic, its new state or its absence known to all.
-func (b *Broker) announce(t *Topic, exists bool) {
-	b.groupsMu.Lock()
-	defer b.groupsMu.Unlock()
+// announce makes a new topic, or a topic's new state, known to all.
+func (b *Broker) announce(t *Topic) {
 	b.topicsMu.Lock()
-	partitions := 0
-	if exists {
-		b.byName[t.Name], b.byID[t.ID], partitions = t, t, len(t.Partitions())
-	} else {
-		delete(b.byName, t.Name)
-		delete(b.byID, t.ID)
-	}
+	b.byName[t.Name], b.byID[t.ID] = t, t
+	b.signalChanged()
+	b.topicsMu.Unlock()
+	b.tellGroups(t.Name, t.Partitions())
+}
+
+// withdraw makes a topic's absence known to all.
+func (b *Broker) withdraw(t *Topic) {
+	b.topicsMu.Lock()
+	delete(b.byName, t.Name)
+	delete(b.byID, t.ID)
+	b.signalChanged()
+	b.topicsMu.Unlock()
+	b.tellGroups(t.Name, nil)
+}
+
+// signalChanged needs topicsMu.
+func (b *Broker) signalChanged() {
 	close(b.changed)
 	b.changed = make(chan struct{})
-	b.topicsMu.Unlock()
-	for _, g := range b.groups {
-		if asked, subscribed := g.topics[t.Name]; subscribed {
-			g.topics[t.Name] = min(asked, partitions) // all of a topic made again is new
-			g.apply(g.state.SetTopic(now(), t.Name, int32(partitions)))
-		}
-	}
-}
-
-// openTopics opens every topic, and finishes any making or deleting that a crash interrupted.
-func (b *Broker) openTopics() error {
-	fsys := b.cfg.FS
-	entries, err := fsys.List(b.path(TopicsName))
-	if err != nil {
-		return err
-	}
-	if err := fsys.SyncDir(b.path(TopicsName)); err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		switch id, name, suffix, ok := ParseTopicDir(entry); {
-		case !ok:
-		case suffix == vfs.TempSuffix, suffix == goneSuffix:
-			err = fsys.RemoveAll(b.path(TopicsName, entry))
-		case suffix != TopicSuffix:
-		case b.byName[name] != nil || b.byID[id] != nil:
-			err = fmt.Errorf("%s has the name or identity of another topic: move one of them away", b.path(TopicsName, entry))
-		default:
-			err = b.loadTopic(b.newTopic(id, name))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *Broker) newTopic(id uint64, name string) *Topic {
-	return &Topic{ID: id, Name: name, dir: b.path(TopicsName, TopicDirName(id, name)+TopicSuffix)}
-}
-
-// loadTopic opens a topic that was found on the disk, or announces it as damaged.
-func (b *Broker) loadTopic(t *Topic) error {
-	s, err := ReadSettings(b.cfg.FS, t.dir)
-	switch {
-	case errors.Is(err, envelope.ErrNewer):
-		return fmt.Errorf("topic %q was %w", t.Name, err)
-	case err != nil:
-		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
-		b.cfg.Logger.Error(t.Damage.Error())
-		return b.openTopic(t, settings.Topic{})
-	}
-	if err := vfs.Unsure(b.cfg.FS.SyncDir(t.dir)); err != nil {
-		return err
-	}
-	return b.openTopic(t, s)
-}
-
-// openTopic opens and announces a topic whose settings, s, are durable.
-func (b *Broker) openTopic(t *Topic, s settings.Topic) error {
-	partitions, err := b.openPartitions(t, s, 0)
-	if err == nil {
-		t.state.Store(&topicState{s, partitions})
-		b.announce(t, true)
-	}
-	return err
-}
-
-// openPartitions opens a topic's partitions from first on: all, or none.
-func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) (opened []*Partition, err error) {
-	for i := first; i < int(s.Partitions); i++ {
-		log, err := b.openLog(filepath.Join(t.dir, strconv.Itoa(i)), s)
-		if err != nil {
-			return nil, errors.Join(err, closeAll(opened))
-		}
-		opened = append(opened, &Partition{Log: log, Topic: t, Index: int32(i)})
-	}
-	return opened, nil
-}
-
-// openLog may need room: to replace a lost segment, or where overwriting takes new blocks.
-func (b *Broker) openLog(dir string, s settings.Topic) (log *commitlog.Log, err error) {
-	err = b.withReserve(func() (err error) {
-		log, err = commitlog.Open(b.env, dir, s)
-		return err
-	})
-	return log, err
-}
-
-func closeAll(partitions []*Partition) (err error) {
-	for _, p := range partitions {
-		err = errors.Join(err, p.Close())
-	}
-	return err
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
@@ -53,7 +54,7 @@ func TestGroupsAreLimited(t *testing.T) {
 }
 
 func TestNewerDirectoryIsRefusedUntouched(t *testing.T) {
-	disk, newer := simfs.New(), FormatFile()
+	disk, newer := simfs.New(), datadir.FormatFile()
 	newer[len(newer)-1]++
 	binary.BigEndian.PutUint32(newer, record.Checksum(0, newer[4:]))
 	succeeds(t, errors.Join(disk.Mkdir("/data"), vfs.WriteFile(disk, "/data/format", newer)))
@@ -63,7 +64,7 @@ func TestNewerDirectoryIsRefusedUntouched(t *testing.T) {
 }
 
 func TestAStrangersFilesAreNotTakenOver(t *testing.T) {
-	for _, name := range []string{FormatName, reserveName, TopicsName} {
+	for _, name := range []string{datadir.FormatName, datadir.ReserveName, datadir.TopicsName} {
 		disk := simfs.New()
 		succeeds(t, errors.Join(disk.Mkdir("/data"), vfs.WriteFile(disk, "/data/"+name, []byte("mine"))))
 		b, err := Open(benchConfig(disk))

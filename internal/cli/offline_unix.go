@@ -8,14 +8,14 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 )
 
 // refuseRootInOthersDir stops `sudo weir repair` from leaving files that the
 // broker's own user cannot open. The directory may be root's mount point, so it
 // goes by a directory that the broker has made.
 func refuseRootInOthersDir(dir string) error {
-	info, err := os.Stat(filepath.Join(dir, broker.TopicsName))
+	info, err := os.Stat(filepath.Join(dir, datadir.TopicsName))
 	if os.Geteuid() != 0 || err != nil {
 		return nil //nolint:nilerr // it is gone, which repair mends
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 )
 
 func TestRepairAsRootRefusesAnotherUsersFiles(t *testing.T) {
@@ -23,8 +24,8 @@ func TestRepairAsRootRefusesAnotherUsersFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	format := filepath.Join(dir, broker.FormatName)
-	for _, err := range []error{b.Close(), os.Remove(format), os.Chown(filepath.Join(dir, broker.TopicsName), 1234, 1234)} {
+	format := filepath.Join(dir, datadir.FormatName)
+	for _, err := range []error{b.Close(), os.Remove(format), os.Chown(filepath.Join(dir, datadir.TopicsName), 1234, 1234)} {
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -75,7 +75,7 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 // Told that such an offset is out of range, a client would jump elsewhere.
 func (c *conn) awaitAcknowledged(p *broker.Partition, offset int64) (err error) {
 	if _, end := p.Range(); offset > end {
-		_, _, err = p.Settled(c.Context())
+		_, _, err = p.SyncedRange(c.Context())
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
@@ -74,7 +75,7 @@ func TestFetchPassesOverAGap(t *testing.T) {
 	r := newRig(t, broker.Config{Dir: dir}, nil)
 	topic := r.topic("orders")
 	r.dial().produce("orders", kafkaBatch(values(2, 10)))
-	check(t, r.Store(t.Context(), broker.Entry{Kind: broker.EntryCommit, Group: "g", Topic: topic.ID, Commit: broker.Commit{Offset: 10}}))
+	check(t, r.Store(t.Context(), ledger.Entry{Kind: ledger.EntryCommit, Group: "g", Topic: topic.ID, Commit: ledger.Commit{Offset: 10}}))
 	r.stop()
 	r = newRig(t, broker.Config{Dir: dir}, nil)
 	equal(t, "before repair", r.dial().fetch("orders", 2, 1000).ErrorCode, corruptMessage)

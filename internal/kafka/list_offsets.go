@@ -36,7 +36,7 @@ func (c *conn) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 
 // offsetAt returns -1 for what there is none of.
 func (c *conn) offsetAt(p *broker.Partition, time int64) (offset, appended int64, err error) {
-	start, end, err := p.Settled(c.Context())
+	start, end, err := p.SyncedRange(c.Context())
 	switch {
 	case err != nil:
 		return -1, -1, err

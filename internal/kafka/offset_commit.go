@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 )
 
 func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
@@ -24,7 +25,7 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
 			p, err := c.partition(access.Consume, t.Topic, commit.Partition)
 			answers[i].Partition, answers[i].ErrorCode = commit.Partition, c.topicCode(err)
 			if err == nil {
-				progress = append(progress, broker.Progress{Partition: p, Commit: broker.Commit{Offset: commit.Offset}})
+				progress = append(progress, broker.Progress{Partition: p, Commit: ledger.Commit{Offset: commit.Offset}})
 				codes = append(codes, &answers[i].ErrorCode)
 			}
 		}
@@ -80,7 +81,7 @@ func (m *member) commit(generation int32, progress []broker.Progress) []error {
 func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 	moves := make([]broker.Move, len(progress))
 	for i, p := range progress {
-		if _, _, err := p.Partition.Settled(c.Context()); err != nil {
+		if _, _, err := p.Partition.SyncedRange(c.Context()); err != nil {
 			return err
 		}
 		moves[i] = broker.Move{Partition: p.Partition, From: -1, To: p.Offset}

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
-	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -23,12 +23,12 @@ func checkIsDataDir(fsys vfs.FS, dir string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the data directory: %w", err)
 	}
-	switch err := broker.CheckFormat(fsys, dir); {
-	case slices.Contains(names, broker.RestoringName):
-		return fmt.Errorf("data directory %s: %w", dir, broker.ErrRestoring)
+	switch err := datadir.CheckFormat(fsys, dir); {
+	case slices.Contains(names, datadir.RestoringName):
+		return fmt.Errorf("data directory %s: %w", dir, datadir.ErrRestoring)
 	case errors.Is(err, envelope.ErrNewer):
 		return fmt.Errorf("data directory %s was %w", dir, err)
-	case err == nil || broker.HoldsLogs(fsys, dir):
+	case err == nil || datadir.HoldsLogs(fsys, dir):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
 		return err
@@ -41,26 +41,29 @@ type directory struct {
 	fsys   vfs.FS
 	path   string
 	report *Report
-	ledger broker.Ledger
+	ledger ledger.Ledger
 	used   bool // something has been stored in __offsets
 }
 
 // checkDirectory goes on past a file that cannot be read, and joins the errors.
 func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	d := &directory{fsys: fsys, path: path, report: &Report{Findings: []Finding{}}}
-	topics := filepath.Join(path, broker.TopicsName)
-	entries, err := fsys.List(topics)
+	topics, err := datadir.ListTopics(fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.report, d.withoutTopics(topics)
+		return d.report, d.withoutTopics(filepath.Join(path, datadir.TopicsName))
 	}
-	return d.report, errors.Join(err, d.format(), d.offsets(), d.topics(topics, entries))
+	err = errors.Join(err, d.format(), d.offsets())
+	for _, t := range topics {
+		err = errors.Join(err, d.topic(t.Path, t.ID, t.Name))
+	}
+	return d.report, err
 }
 
 // withoutTopics tells a first start that was cut short from a loss: the broker
 // makes the topics directory last, but before it stores any commit.
 func (d *directory) withoutTopics(topics string) error {
 	err := d.format()
-	if _, missing := d.fsys.List(filepath.Join(d.path, broker.OffsetsName)); !errors.Is(missing, fs.ErrNotExist) {
+	if _, missing := d.fsys.List(filepath.Join(d.path, datadir.OffsetsName)); !errors.Is(missing, fs.ErrNotExist) {
 		err = errors.Join(err, d.offsets())
 	}
 	if d.used {
@@ -90,10 +93,10 @@ func badOrMissing(err error) bool {
 }
 
 func (d *directory) format() error {
-	path := filepath.Join(d.path, broker.FormatName)
-	err := broker.CheckFormat(d.fsys, d.path)
+	path := filepath.Join(d.path, datadir.FormatName)
+	err := datadir.CheckFormat(d.fsys, d.path)
 	if badOrMissing(err) {
-		d.damaged(path, "it is bad or missing", "write it again", d.replacing(path, broker.FormatFile()))
+		d.damaged(path, "it is bad or missing", "write it again", d.replacing(path, datadir.FormatFile()))
 		return nil
 	}
 	return err
@@ -101,14 +104,7 @@ func (d *directory) format() error {
 
 // offsets checks the internal topic, and adds up its commits as the broker would.
 func (d *directory) offsets() error {
-	p := &partition{fsys: d.fsys, dir: filepath.Join(d.path, broker.OffsetsName)}
-	p.visit = func(b record.Batch) error {
-		entries, err := broker.DecodeEntries(b)
-		for _, e := range entries {
-			d.ledger.Apply(e)
-		}
-		return err
-	}
+	p := &partition{fsys: d.fsys, dir: filepath.Join(d.path, datadir.OffsetsName), visit: d.ledger.ApplyBatch}
 	err := p.check()
 	d.used = p.survey.End.Offset > 0
 	for i, f := range p.findings {
@@ -127,38 +123,17 @@ func (d *directory) include(p *partition) {
 	}
 }
 
-// topics passes over what the broker would ignore or clear away.
-func (d *directory) topics(dir string, entries []string) (err error) {
-	ids, names := map[uint64]bool{}, map[string]bool{}
-	for _, entry := range entries {
-		id, name, suffix, ok := broker.ParseTopicDir(entry)
-		if !ok || suffix != broker.TopicSuffix {
-			continue
-		}
-		path := filepath.Join(dir, entry)
-		if ids[id] || names[name] {
-			err = errors.Join(err, fmt.Errorf("%s has the name or identity of another topic: move one of them away", path))
-		}
-		ids[id], names[name] = true, true
-		err = errors.Join(err, d.topic(path, id, name))
-	}
-	return err
-}
-
 func (d *directory) topic(dir string, id uint64, name string) error {
-	s, err := broker.ReadSettings(d.fsys, dir)
+	s, err := datadir.ReadSettings(d.fsys, dir)
 	if badOrMissing(err) {
 		s, err = d.lostSettings(dir, name)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", filepath.Join(dir, broker.SettingsName), err)
+		return fmt.Errorf("%s: %w", filepath.Join(dir, datadir.SettingsName), err)
 	}
 	d.report.Topics++
 	for i := range int32(s.Partitions) {
-		p := &partition{fsys: d.fsys, dir: filepath.Join(dir, strconv.Itoa(int(i)))}
-		for _, topics := range d.ledger.Groups {
-			p.committed = max(p.committed, topics[id][i].Offset)
-		}
+		p := &partition{fsys: d.fsys, dir: datadir.PartitionPath(dir, int(i)), committed: d.ledger.Furthest(id, i)}
 		err = errors.Join(err, p.check())
 		d.include(p)
 		d.report.Partitions++
@@ -171,7 +146,7 @@ func (d *directory) topic(dir string, id uint64, name string) error {
 // What the bad file seems to say is no guide: one wrong digit of a retention
 // would erase the topic.
 func (d *directory) lostSettings(dir, name string) (settings.Topic, error) {
-	s, path := settings.Default(), filepath.Join(dir, broker.SettingsName)
+	s, path := settings.Default(), filepath.Join(dir, datadir.SettingsName)
 	entries, err := d.fsys.List(dir)
 	if err != nil {
 		return s, err
@@ -182,6 +157,6 @@ func (d *directory) lostSettings(dir, name string) (settings.Topic, error) {
 		}
 	}
 	remedy := fmt.Sprintf("write defaults (partitions %d, durability sync, no retention, no capacity); set any others again with `weir topic alter %s`", s.Partitions, name)
-	d.damaged(path, "it is bad or missing", remedy, d.replacing(path, broker.SettingsFile(s)))
+	d.damaged(path, "it is bad or missing", remedy, d.replacing(path, datadir.SettingsFile(s)))
 	return s, nil
 }

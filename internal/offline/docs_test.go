@@ -9,8 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -29,7 +30,7 @@ func exampleDir() (disk *simfs.FS, topic string) {
 	produce(b, t.Partitions()[0], batch)
 	check(t.Partitions()[0].Roll())
 	check(b.Close())
-	return disk, filepath.Join(dataDir, broker.TopicsName, broker.TopicDirName(t.ID, "orders")+broker.TopicSuffix)
+	return disk, filepath.Join(dataDir, datadir.TopicsName, datadir.TopicDirName(t.ID, "orders")+datadir.TopicSuffix)
 }
 
 // TestStorageDoc compares each block of hex in the doc with what the code writes.
@@ -38,10 +39,10 @@ func TestStorageDoc(t *testing.T) {
 	file := func(names ...string) []byte { return must(vfs.ReadFile(disk, filepath.Join(names...))) }
 	segment := commitlog.SegmentPath(filepath.Join(topic, "0"), 0)
 	checkpoint := file(topic, "0", commitlog.CheckpointName)
-	commit := broker.EncodeEntries([]broker.Entry{{Kind: broker.EntryCommit, Group: "billing", Topic: 0x0123456789abcdef, Commit: broker.Commit{Offset: 2}}})
+	commit := ledger.EncodeEntries([]ledger.Entry{{Kind: ledger.EntryCommit, Group: "billing", Topic: 0x0123456789abcdef, Commit: ledger.Commit{Offset: 2}}})
 	want := map[string][]byte{
-		"format":     file(dataDir, broker.FormatName),
-		"settings":   file(topic, broker.SettingsName),
+		"format":     file(dataDir, datadir.FormatName),
+		"settings":   file(topic, datadir.SettingsName),
 		"segment":    file(segment),
 		"index":      file(commitlog.IndexPath(segment)),
 		"checkpoint": checkpoint[512:],

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -55,9 +56,9 @@ func Dump(fsys vfs.FS, path string, records bool, show func(Item) error) (err er
 	}
 	d := dumper{fsys, path, records, show}
 	switch name := filepath.Base(path); {
-	case name == broker.FormatName:
+	case name == datadir.FormatName:
 		err = d.format()
-	case name == broker.SettingsName:
+	case name == datadir.SettingsName:
 		err = d.settings()
 	case name == commitlog.CheckpointName:
 		err = d.checkpoint()
@@ -77,7 +78,7 @@ func dataDirOf(fsys vfs.FS, path string) (string, bool) {
 	const deepest = 4 // topics/TOPIC/PARTITION/FILE
 	dir := filepath.Dir(path)
 	for range deepest {
-		if broker.CheckFormat(fsys, dir) == nil {
+		if datadir.CheckFormat(fsys, dir) == nil {
 			return dir, true
 		}
 		dir = filepath.Join(dir, "..")
@@ -90,14 +91,14 @@ func (d dumper) item(kind string, fields ...Field) error { return d.show(Item{ki
 func timeField(ms int64) Field { return Field{"time", time.UnixMilli(ms).UTC()} }
 
 func (d dumper) format() error {
-	if err := broker.CheckFormat(d.fsys, filepath.Dir(d.path)); err != nil {
+	if err := datadir.CheckFormat(d.fsys, filepath.Dir(d.path)); err != nil {
 		return err
 	}
 	return d.item("format", Field{"version", envelope.Version})
 }
 
 func (d dumper) settings() error {
-	s, err := broker.ReadSettings(d.fsys, filepath.Dir(d.path))
+	s, err := datadir.ReadSettings(d.fsys, filepath.Dir(d.path))
 	if err != nil {
 		return err
 	}
@@ -207,7 +208,7 @@ func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
 	if err := d.item("batch", fields...); err != nil || !d.records {
 		return err
 	}
-	if filepath.Base(filepath.Dir(d.path)) == broker.OffsetsName {
+	if filepath.Base(filepath.Dir(d.path)) == datadir.OffsetsName {
 		return d.entries(b)
 	}
 	var r record.Record
@@ -224,18 +225,18 @@ func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
 	return records.Err()
 }
 
-var entryKinds = map[broker.EntryKind]string{
-	broker.EntryCommit: "commit", broker.EntrySnapshot: "snapshot", broker.EntryBegin: "begin",
+var entryKinds = map[ledger.EntryKind]string{
+	ledger.EntryCommit: "commit", ledger.EntrySnapshot: "snapshot", ledger.EntryBegin: "begin",
 }
 
 func (d dumper) entries(b record.Batch) error {
-	entries, err := broker.DecodeEntries(b)
+	entries, err := ledger.DecodeEntries(b)
 	for i := 0; i < len(entries) && err == nil; i++ {
 		offset := Field{"offset", b.Offset() + int64(i)}
 		switch e := entries[i]; e.Kind {
-		case broker.EntryDeleteGroup:
+		case ledger.EntryDeleteGroup:
 			err = d.item("delete-group", offset, Field{"group", []byte(e.Group)})
-		case broker.EntryProducerIDs:
+		case ledger.EntryProducerIDs:
 			err = d.item("producer-ids", offset, Field{"below", e.Offset})
 		default:
 			err = d.item(entryKinds[e.Kind], offset, Field{"group", []byte(e.Group)}, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)},

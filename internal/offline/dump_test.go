@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -42,8 +42,8 @@ func TestDump(t *testing.T) {
 		{offsetsLog, true, "segment:0 batch:32 commit:0 batch:113 commit:1"},
 		{commitlog.IndexPath(f.segment(8)), false, "index:278 mark:32"},
 		{f.checkpoint(), false, "bad:0 checkpoint:1"},
-		{filepath.Join(f.topic, broker.SettingsName), false, "settings:2"},
-		{filepath.Join(dataDir, broker.FormatName), false, "format:1"},
+		{filepath.Join(f.topic, datadir.SettingsName), false, "settings:2"},
+		{filepath.Join(dataDir, datadir.FormatName), false, "format:1"},
 	} {
 		if got, err := outline(f.disk, c.path, c.records); got != c.want || err != nil {
 			t.Errorf("%s: got %q and %v, want %q", c.path, got, err, c.want)
@@ -53,7 +53,7 @@ func TestDump(t *testing.T) {
 
 func TestDumpRefusals(t *testing.T) {
 	f := newFixture(t)
-	for path, want := range map[string]string{f.dir: "is a directory", filepath.Join(dataDir, broker.LockName): "not a segment"} {
+	for path, want := range map[string]string{f.dir: "is a directory", filepath.Join(dataDir, datadir.LockName): "not a segment"} {
 		if _, err := outline(f.disk, path, false); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}

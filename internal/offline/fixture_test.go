@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -97,7 +98,7 @@ func newFixture(t *testing.T) *fixture {
 		check(b.Seek(t.Context(), "billing", []broker.Move{{Partition: p, From: -1, To: offset}}))
 	}
 	check(b.Close())
-	dir := filepath.Join(dataDir, broker.TopicsName, broker.TopicDirName(topic.ID, "orders")+broker.TopicSuffix)
+	dir := filepath.Join(dataDir, datadir.TopicsName, datadir.TopicDirName(topic.ID, "orders")+datadir.TopicSuffix)
 	return &fixture{disk, dir, filepath.Join(dir, "0")}
 }
 

@@ -11,7 +11,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -110,7 +110,7 @@ func Repair(fsys vfs.FS, dir string, approve func(*Report) error) (_ *Report, er
 }
 
 func lock(fsys vfs.FS, dir string) (io.Closer, error) {
-	held, err := fsys.Lock(filepath.Join(dir, broker.LockName))
+	held, err := fsys.Lock(filepath.Join(dir, datadir.LockName))
 	if errors.Is(err, vfs.ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is %w: stop its broker first", dir, err)
 	}
@@ -120,7 +120,7 @@ func lock(fsys vfs.FS, dir string) (io.Closer, error) {
 // lockToRead does without the lock where taking it would make a file. No broker
 // can be running there.
 func lockToRead(fsys vfs.FS, dir string) (unlock func() error, err error) {
-	if _, err := fsys.Size(filepath.Join(dir, broker.LockName)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := fsys.Size(filepath.Join(dir, datadir.LockName)); errors.Is(err, fs.ErrNotExist) {
 		return func() error { return nil }, nil
 	}
 	held, err := lock(fsys, dir)

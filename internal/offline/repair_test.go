@@ -11,15 +11,15 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
-var offsetsLog = commitlog.SegmentPath(filepath.Join(dataDir, broker.OffsetsName), 0)
+var offsetsLog = commitlog.SegmentPath(filepath.Join(dataDir, datadir.OffsetsName), 0)
 
 func cutTo(n int64) func([]byte) []byte { return func(data []byte) []byte { return data[:n] } }
 
@@ -80,16 +80,16 @@ var harms = []struct {
 		f.remove(f.segment(16))
 	}, "committed past its end, so offsets 16 to 19", reading{end: 20, committed: 20, gaps: offsets(16, 20)}},
 	{"the partition gone", func(f *fixture) { f.remove(f.dir) }, "are gone", reading{end: 20, committed: 20, gaps: offsets(0, 20)}},
-	{"the format file", func(f *fixture) { f.flip(filepath.Join(dataDir, broker.FormatName), 15, 2) }, "format: it is bad", whole()},
-	{"the settings", func(f *fixture) { f.flip(filepath.Join(f.topic, broker.SettingsName), 30, 1) }, "settings: it is bad", whole()},
+	{"the format file", func(f *fixture) { f.flip(filepath.Join(dataDir, datadir.FormatName), 15, 2) }, "format: it is bad", whole()},
+	{"the settings", func(f *fixture) { f.flip(filepath.Join(f.topic, datadir.SettingsName), 30, 1) }, "settings: it is bad", whole()},
 	{"the settings gone, and a batch", func(f *fixture) {
-		f.remove(filepath.Join(f.topic, broker.SettingsName))
+		f.remove(filepath.Join(f.topic, datadir.SettingsName))
 		f.harmBatch(2)
 	}, "offsets 2 to 3", whole(2, 4)},
 	{"the last commit", func(f *fixture) {
 		f.flip(offsetsLog, must(f.disk.Size(offsetsLog))-1, 1)
-	}, broker.OffsetsName, reading{end: fixtureEnd, committed: 10}},
-	{"all commits gone", func(f *fixture) { f.remove(filepath.Dir(offsetsLog)) }, broker.OffsetsName, reading{end: fixtureEnd}},
+	}, datadir.OffsetsName, reading{end: fixtureEnd, committed: 10}},
+	{"all commits gone", func(f *fixture) { f.remove(filepath.Dir(offsetsLog)) }, datadir.OffsetsName, reading{end: fixtureEnd}},
 }
 
 func forEachHarm(t *testing.T, test func(t *testing.T, f *fixture, says string, want reading)) {
@@ -183,7 +183,7 @@ func TestRepairWithEachOperationFailing(t *testing.T) {
 	clean.harmBatch(10)
 	clean.harmBatch(18)
 	clean.remove(clean.segment(0))
-	clean.flip(filepath.Join(clean.topic, broker.SettingsName), 30, 1)
+	clean.flip(filepath.Join(clean.topic, datadir.SettingsName), 30, 1)
 	unbroken := clean.clone().disk
 	first := unbroken.Ops()
 	must(Repair(unbroken, dataDir, nil))
@@ -314,7 +314,7 @@ func TestRepairOnAFullDiskLosesNothing(t *testing.T) {
 func TestNewerFilesAreLeftAlone(t *testing.T) {
 	clean := newFixture(t)
 	for _, path := range []string{
-		filepath.Join(dataDir, broker.FormatName), filepath.Join(clean.topic, broker.SettingsName), clean.checkpoint(), clean.segment(8),
+		filepath.Join(dataDir, datadir.FormatName), filepath.Join(clean.topic, datadir.SettingsName), clean.checkpoint(), clean.segment(8),
 	} {
 		f := clean.clone()
 		f.harmBatch(2)

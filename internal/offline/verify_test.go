@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -16,7 +17,7 @@ import (
 
 func TestVerifyCountsAndChangesNothing(t *testing.T) {
 	f := newFixture(t)
-	f.remove(filepath.Join(dataDir, broker.LockName))
+	f.remove(filepath.Join(dataDir, datadir.LockName))
 	f.disk.Observe(func(op simfs.Op, _ *simfs.FS) { t.Errorf("Verify made a change: %v", op) })
 	r := must(Verify(f.disk, dataDir))
 	if r.Topics != 1 || r.Partitions != 2 || r.Records != fixtureEnd+2 || len(r.Findings) > 0 {
@@ -113,11 +114,11 @@ func TestRefusals(t *testing.T) {
 			return "/home"
 		},
 		"restore that did not finish": func(f *fixture) string {
-			check(vfs.WriteFile(f.disk, filepath.Join(dataDir, broker.RestoringName), nil))
+			check(vfs.WriteFile(f.disk, filepath.Join(dataDir, datadir.RestoringName), nil))
 			return dataDir
 		},
 		"move one of them away": func(f *fixture) string {
-			check(f.disk.Mkdir(filepath.Join(filepath.Dir(f.topic), broker.TopicDirName(1, "orders")+broker.TopicSuffix)))
+			check(f.disk.Mkdir(filepath.Join(filepath.Dir(f.topic), datadir.TopicDirName(1, "orders")+datadir.TopicSuffix)))
 			return dataDir
 		},
 	} {

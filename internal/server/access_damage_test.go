@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/wire"
 )
@@ -15,7 +16,7 @@ func (s *accessSite) loseSettings() {
 	cfg := s.listeners.Config
 	s.listeners.Close()
 	s.must(cfg.Broker.Close())
-	s.must(s.disk.RemoveAll(filepath.Join("/data", broker.TopicsName, broker.TopicDirName(s.orders, "orders")+broker.TopicSuffix, broker.SettingsName)))
+	s.must(s.disk.RemoveAll(filepath.Join("/data", datadir.TopicsName, datadir.TopicDirName(s.orders, "orders")+datadir.TopicSuffix, datadir.SettingsName)))
 	var err error
 	cfg.Broker, err = broker.Open(broker.Config{Dir: "/data", FS: s.disk, Logger: cfg.Logger})
 	s.must(err)

@@ -39,7 +39,7 @@ func (c *conn) describeGroup(_ request, m *wire.Name) (wire.Message, error) {
 	view, err := c.Group(m.Name)
 	for _, v := range view.Partitions {
 		if err == nil {
-			_, _, err = v.Partition.Settled(c.ctx)
+			_, _, err = v.Partition.SyncedRange(c.ctx)
 		}
 	}
 	if err == nil { // again, now that the ends take in all that has been acknowledged

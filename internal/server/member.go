@@ -6,6 +6,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
@@ -98,7 +99,7 @@ func (c *conn) commit(r request, body []byte) error {
 		p, err := c.partition(access.Consume, o.Topic, o.Partition)
 		answer.Errs[i] = c.failure(r, err)
 		if err == nil {
-			progress = append(progress, broker.Progress{Partition: p, Grant: o.Grant, Commit: broker.Commit{Offset: o.Offset, Missed: o.Missed}})
+			progress = append(progress, broker.Progress{Partition: p, Grant: o.Grant, Commit: ledger.Commit{Offset: o.Offset, Missed: o.Missed}})
 			places = append(places, i)
 		}
 	}

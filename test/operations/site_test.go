@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/wire/bare"
@@ -168,7 +169,7 @@ func (s *site) holds(topic string, from, to int64) {
 
 // onDisk is the size of the topics' files, or 0 if one went while they were counted.
 func (s *site) onDisk() (total int64) {
-	err := filepath.WalkDir(filepath.Join(s.dir, broker.TopicsName), func(_ string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(filepath.Join(s.dir, datadir.TopicsName), func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

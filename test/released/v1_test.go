@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
@@ -123,7 +124,7 @@ func holdsVersion1(t *testing.T, b *broker.Broker) {
 			if got := contents(t, p); !reflect.DeepEqual(got, want.partitions[i]) {
 				t.Errorf("%s/%d holds %v", name, i, got)
 			}
-			if c, _ := b.Committed("billing", p); name == "orders" && c != []broker.Commit{{Offset: 53, Missed: 6}, {Offset: 1}}[i] {
+			if c, _ := b.Committed("billing", p); name == "orders" && c != []ledger.Commit{{Offset: 53, Missed: 6}, {Offset: 1}}[i] {
 				t.Errorf("billing has committed %+v in partition %d", c, i)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
@@ -45,12 +46,12 @@ func (w *world) backUp(ctx context.Context, _ int) error {
 func (w *world) finishRestore() error {
 	archive, fsys := w.archive, w.sim.mount(w.disk)
 	w.archive = nil
-	files := slices.DeleteFunc(w.disk.Files(dataDir), func(name string) bool { return filepath.Base(name) == broker.LockName })
+	files := slices.DeleteFunc(w.disk.Files(dataDir), func(name string) bool { return filepath.Base(name) == datadir.LockName })
 	switch {
-	case slices.Contains(files, filepath.Join(dataDir, broker.RestoringName)):
+	case slices.Contains(files, filepath.Join(dataDir, datadir.RestoringName)):
 		if b, err := broker.Open(config(fsys, &w.clock)); err == nil {
 			return errors.Join(errors.New("a broker has started on half a restore"), b.Close())
-		} else if !errors.Is(err, broker.ErrRestoring) {
+		} else if !errors.Is(err, datadir.ErrRestoring) {
 			return err
 		}
 	case len(files) > 0:

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
@@ -232,7 +233,7 @@ func (w *world) checkHealth() {
 // verify holds the offline check to the same: a torn tail is not damage.
 func (w *world) verify() {
 	disk := w.disk.Kill()
-	if _, err := disk.List(filepath.Join(dataDir, broker.TopicsName)); err != nil || w.archive != nil {
+	if _, err := disk.List(filepath.Join(dataDir, datadir.TopicsName)); err != nil || w.archive != nil {
 		return // it is not a data directory yet
 	}
 	report, err := offline.Verify(disk, dataDir)

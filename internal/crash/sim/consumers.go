@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 )
@@ -26,7 +27,7 @@ func (w *world) checkLive() (err error) {
 
 // settled asks for a partition's range, which must take in all that has been acknowledged.
 func (w *world) settled(ctx context.Context, p place) (start, end int64, err error) {
-	if start, end, err = p.log.Settled(ctx); err == nil {
+	if start, end, err = p.log.SyncedRange(ctx); err == nil {
 		w.update(func() {
 			p.settle()
 			p.end = max(p.end, end)
@@ -51,7 +52,7 @@ func (w *world) commit(ctx context.Context, topic int) error {
 	for _, grant := range grants {
 		_, end := grant.Partition.Range()
 		offset := max(grant.Offset, end-pick[int64](w, 0, 0, 1, 7))
-		progress = append(progress, broker.Progress{Partition: grant.Partition, Grant: grant.ID, Commit: broker.Commit{Offset: offset}})
+		progress = append(progress, broker.Progress{Partition: grant.Partition, Grant: grant.ID, Commit: ledger.Commit{Offset: offset}})
 		w.update(func() { places[grant.Partition.Index].askCommit(g, offset) })
 	}
 	answer := make(chan error, 1)

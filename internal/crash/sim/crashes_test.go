@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
@@ -101,7 +102,7 @@ func TestPowerIsCutJustAfterATopicARollOrASnapshot(t *testing.T) {
 	r.expect("t")
 
 	var want []string
-	offsets := func() []string { return r.disk.Files(dataDir + "/" + broker.OffsetsName) }
+	offsets := func() []string { return r.disk.Files(dataDir + "/" + datadir.OffsetsName) }
 	firstOffsets := offsets()[0]
 	for _, v := range numbered("v", 12, 1000) {
 		want = append(want, r.produce("t", v)...)

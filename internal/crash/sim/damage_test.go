@@ -12,6 +12,8 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -92,7 +94,7 @@ func TestTopicsMetadataIsUnreadable(t *testing.T) {
 	r.consume("g", "t")
 	r.produce("t", "unread")
 	r.stop()
-	disk, name := r.disk, files(r.disk, "t", broker.SettingsName)[0]
+	disk, name := r.disk, files(r.disk, "t", datadir.SettingsName)[0]
 	for _, harm := range []func([]byte) []byte{gone, func(b []byte) []byte { return b[:len(b)/2] }} {
 		r.restart(rewrite(t, disk, name, harm))
 		if _, err := r.Produce(r.ctx, "t", weir.Record{}); !errors.Is(err, weir.ErrDamaged) || !strings.Contains(r.problems(), name) {
@@ -213,8 +215,8 @@ func compareServed(got, want map[string]any, damage []commitlog.Damage, harmed s
 			if lost > record.Batch(original.(string)).Count() {
 				return errors.New("more than one batch is lost")
 			}
-		case strings.HasSuffix(what, "commit") && strings.Contains(harmed, broker.OffsetsName) && len(damage) > 0 &&
-			got[what].(broker.Commit).Offset <= original.(broker.Commit).Offset:
+		case strings.HasSuffix(what, "commit") && strings.Contains(harmed, datadir.OffsetsName) && len(damage) > 0 &&
+			got[what].(ledger.Commit).Offset <= original.(ledger.Commit).Offset:
 		default:
 			return fmt.Errorf("%s is %v, not %v", what, got[what], original)
 		}

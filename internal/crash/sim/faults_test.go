@@ -16,6 +16,7 @@ import (
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/crash/powercut"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -226,11 +227,11 @@ func TestCommitsNeverOutgrowTheReserve(t *testing.T) {
 	check(t, err)
 	defer func() { check(t, b.Close()) }()
 	disk.SetCapacity(disk.Used())
-	entries := make([]broker.Entry, 100)
+	entries := make([]ledger.Entry, 100)
 	for i := range entries {
-		entries[i] = broker.Entry{Kind: broker.EntryCommit, Group: "billing", Partition: int32(i)}
+		entries[i] = ledger.Entry{Kind: ledger.EntryCommit, Group: "billing", Partition: int32(i)}
 	}
-	for range 3 * b.Limits().ReserveBytes / len(broker.EncodeEntries(entries)) {
+	for range 3 * b.Limits().ReserveBytes / len(ledger.EncodeEntries(entries)) {
 		check(t, b.Store(t.Context(), entries...))
 	}
 }
@@ -254,7 +255,7 @@ func TestEndIsNotGivenAfterAFailedFsync(t *testing.T) {
 	r.produce("t", "acknowledged")
 	failOnce(r.disk, simfs.Sync, ".log")
 	for range 2 { // the first waits for the fsync, and the second comes after it
-		if _, end, err := r.broker.Topics()[0].Partitions()[0].Settled(r.ctx); err == nil {
+		if _, end, err := r.broker.Topics()[0].Partitions()[0].SyncedRange(r.ctx); err == nil {
 			t.Fatalf("the end is given as %d, which leaves out an acknowledged record", end)
 		}
 	}

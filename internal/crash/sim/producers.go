@@ -147,7 +147,7 @@ func (w *world) produceDuringSync(ctx context.Context, topic int) error {
 	g := w.holdNextSync()
 	settled := make(chan error, 1)
 	go func() {
-		_, _, err := p.log.Settled(ctx)
+		_, _, err := p.log.SyncedRange(ctx)
 		settled <- err
 	}()
 	select {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/vfs"
@@ -176,7 +177,7 @@ func watch(disk *simfs.FS, do func()) (states []*simfs.FS) {
 // files are those of a topic whose names end in suffix.
 func files(disk *simfs.FS, topic, suffix string) []string {
 	return slices.DeleteFunc(disk.Files(dataDir), func(name string) bool {
-		return !strings.Contains(name, "-"+topic+broker.TopicSuffix+string(filepath.Separator)) || !strings.HasSuffix(name, suffix)
+		return !strings.Contains(name, "-"+topic+datadir.TopicSuffix+string(filepath.Separator)) || !strings.HasSuffix(name, suffix)
 	})
 }
 

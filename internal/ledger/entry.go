@@ -1,9 +1,10 @@
-package broker
+package ledger
 
 import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/record"
 )
 
@@ -63,7 +64,7 @@ func DecodeEntries(b record.Batch) (entries []Entry, err error) {
 	for r := (record.Record{}); records.Next(&r); {
 		v := r.Value
 		if len(v) < entrySize || EntryKind(v[0]) < EntryCommit || EntryKind(v[0]) > EntryProducerIDs {
-			return nil, fmt.Errorf("the batch at offset %d of %s holds an entry that this release does not know", b.Offset(), OffsetsName)
+			return nil, fmt.Errorf("the batch at offset %d of %s holds an entry that this release does not know", b.Offset(), datadir.OffsetsName)
 		}
 		entries = append(entries, Entry{
 			EntryKind(v[0]), string(r.Key), binary.BigEndian.Uint64(v[1:]), int32(binary.BigEndian.Uint32(v[9:])),
@@ -71,64 +72,4 @@ func DecodeEntries(b record.Batch) (entries []Entry, err error) {
 		})
 	}
 	return entries, records.Err()
-}
-
-// Ledger is what the entries of __offsets add up to. Its zero value is empty.
-type Ledger struct {
-	Groups      map[string]map[uint64]map[int32]Commit // by group, topic and partition
-	ProducerIDs int64
-}
-
-// Apply plays one entry, on opening and while running alike.
-func (l *Ledger) Apply(e Entry) {
-	old, committed := l.Groups[e.Group][e.Topic][e.Partition]
-	switch {
-	case e.Kind == EntryDeleteGroup:
-		delete(l.Groups, e.Group)
-		return
-	case e.Kind == EntryProducerIDs:
-		l.ProducerIDs = max(l.ProducerIDs, e.Offset)
-		return
-	case e.Kind == EntryBegin && committed:
-		return
-	case e.Kind == EntryCommit:
-		e.Missed += old.Missed
-	}
-	if l.Groups == nil {
-		l.Groups = map[string]map[uint64]map[int32]Commit{}
-	}
-	if l.Groups[e.Group] == nil {
-		l.Groups[e.Group] = map[uint64]map[int32]Commit{}
-	}
-	if l.Groups[e.Group][e.Topic] == nil {
-		l.Groups[e.Group][e.Topic] = map[int32]Commit{}
-	}
-	l.Groups[e.Group][e.Topic][e.Partition] = e.Commit
-}
-
-// Snapshot is the fewest entries that add up to the same ledger.
-func (l *Ledger) Snapshot() []Entry {
-	entries := []Entry{{Kind: EntryProducerIDs, Commit: Commit{Offset: l.ProducerIDs}}}
-	for group, topics := range l.Groups {
-		for topic, commits := range topics {
-			for partition, c := range commits {
-				entries = append(entries, Entry{EntrySnapshot, group, topic, partition, c})
-			}
-		}
-	}
-	return entries
-}
-
-// DropTopics forgets the commits in topics that are gone, and groups that have no others.
-func (l *Ledger) DropTopics(gone func(topic uint64) bool) {
-	for group, topics := range l.Groups {
-		for topic := range topics {
-			if gone(topic) {
-				delete(topics, topic)
-			}
-		}
-		if len(topics) == 0 {
-			delete(l.Groups, group)
-		}
-	}
 }

@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/group"
+	"github.com/weirmq/weir/internal/ledger"
+)
+
+// liveGroup gives the coordinator the time, wakes it at its next deadline, and
+// tells members what it decides.
+//
+// Each group has its own lock, so no group waits for another. A commit is checked
+// against its grant and queued under that lock, just as a seek voids grants and is
+// queued under it. Whichever takes the lock first is also first on the disk.
+type liveGroup struct {
+	b    *Broker
+	name string
+
+	mu         sync.Mutex // guards the rest, and the group's members; release it with unlock
+	state      *group.Group
+	members    map[group.MemberID]*Member
+	topics     map[string]subscription // the coordinator hears of no other topics
+	timer      *time.Timer             // nil until the coordinator first has a deadline
+	rebalances int64
+	disbanded  bool // it is to be forgotten, whether or not it has commits
+	forgotten  bool // it has left the table, and whoever finds it must look again
+}
+
+// A subscription is a group's own view of a topic that a member reads. It changes
+// together with the grants, so every grant is for one of its partitions.
+type subscription struct {
+	partitions []*Partition // none while there is no such topic
+	// preexisting counts the partitions that were there before the group began the
+	// topic. With no commit, those begin where a member asks: at the end, say. The
+	// others hold only newer records, so they begin at their start. It is set by
+	// Member.subscribe, can only fall in setTopic, and is read by Member.beginning.
+	preexisting int
+}
+
+func newLiveGroup(b *Broker, name string) *liveGroup {
+	return &liveGroup{b: b, name: name, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]subscription{}}
+}
+
+// now is the coordinator's time. Nothing that is stored depends on it.
+func now() group.Time { return commitlog.SystemClock.Mono() }
+
+func (g *liveGroup) hasMembers() bool { return len(g.members) > 0 }
+
+func (g *liveGroup) exists() bool { return g.hasMembers() || g.b.offsets.HasCommits(g.name) }
+
+// carryOut acts on the coordinator's decisions.
+func (g *liveGroup) carryOut(d group.Decisions) {
+	for _, drop := range d.Dropped {
+		m := g.members[drop.Member]
+		g.b.cfg.Logger.Warn("dropped a member", "group", g.name, "member", m.Name, "reason", drop.Reason.String())
+		m.end(errcode.New(errcode.MemberDropped, "dropped from group %q: %s", g.name, drop.Reason))
+	}
+	for _, id := range d.Changed {
+		g.members[id].signal()
+	}
+	if d.Rebalanced {
+		g.rebalances++
+	}
+	g.setTimer()
+}
+
+// setTimer has tick called at the coordinator's next deadline, if it has one.
+func (g *liveGroup) setTimer() {
+	deadline, ok := g.state.Deadline()
+	switch {
+	case ok && g.timer == nil:
+		g.timer = time.AfterFunc(deadline-now(), g.tick)
+	case ok:
+		g.timer.Reset(deadline - now())
+	case g.timer != nil:
+		g.timer.Stop()
+	}
+}
+
+func (g *liveGroup) tick() {
+	g.mu.Lock()
+	defer g.unlock()
+	g.carryOut(g.state.Tick(now()))
+}
+
+// setTopic gives a subscribed topic its present partitions: none, if it is gone.
+func (g *liveGroup) setTopic(name string, partitions []*Partition) {
+	sub, subscribed := g.topics[name]
+	if !subscribed {
+		return
+	}
+	// All of a topic that is deleted and made again is new.
+	g.topics[name] = subscription{partitions, min(sub.preexisting, len(partitions))}
+	g.carryOut(g.state.SetTopic(now(), name, int32(len(partitions))))
+}
+
+// forgetUnreadTopics drops the topics whose subscribers have all gone.
+func (g *liveGroup) forgetUnreadTopics() {
+	unread := maps.Clone(g.topics)
+	for _, m := range g.members {
+		for _, name := range m.spec.Topics {
+			delete(unread, name)
+		}
+	}
+	for name := range unread {
+		g.setTopic(name, nil)
+		delete(g.topics, name)
+	}
+}
+
+// topicsRead names the topics, damaged ones too, that the group has a member or a commit for.
+func (g *liveGroup) topicsRead() (topics []string) {
+	for _, m := range g.members {
+		topics = append(topics, m.spec.Topics...)
+	}
+	for _, t := range g.b.Topics() {
+		if g.b.offsets.HasCommitsIn(g.name, t.ID) {
+			topics = append(topics, t.Name)
+		}
+	}
+	return topics
+}
+
+// disband ends every member, and with them every grant.
+func (g *liveGroup) disband(why error) {
+	for _, m := range g.members {
+		m.end(why)
+	}
+	g.state = group.New()
+	g.setTimer()
+	g.disbanded = true
+}
+
+// DeleteGroup ends a group's members and forgets its commits.
+func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
+	return b.DeleteGroupIf(ctx, name, func([]string, bool) error { return nil })
+}
+
+// DeleteGroupIf is DeleteGroup, unless allow returns an error. allow is told the
+// group's topics. No member can join before it returns, so it must neither block
+// nor call the broker.
+func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topics []string, hasMembers bool) error) error {
+	return await(ctx, func(done func(error)) {
+		g := b.lockGroup(name)
+		defer g.unlock()
+		if !g.exists() {
+			done(unknownGroup(name))
+			return
+		}
+		if err := allow(g.topicsRead(), g.hasMembers()); err != nil {
+			done(err)
+			return
+		}
+		g.disband(errcode.New(errcode.GroupDeleted, "group %q has been deleted", name))
+		b.cfg.Logger.Info("deleting a group", "group", name)
+		b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: name}}, done)
+	})
+}
+
+func unknownGroup(name string) error {
+	return errcode.New(errcode.UnknownGroup, "group %.200q does not exist", name)
+}
+
+func (p *Partition) key() group.Partition {
+	return group.Partition{Topic: p.Topic.Name, Index: p.Index}
+}

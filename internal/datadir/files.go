@@ -1,0 +1,63 @@
+package datadir
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// The directory's two kinds of small file. Each is an envelope.
+const (
+	formatMagic   = "WEIR"
+	settingsMagic = "WTOP"
+)
+
+// FormatFile is the contents of the file that gives the directory's version.
+func FormatFile() []byte { return envelope.Seal(formatMagic, nil) }
+
+// CheckFormat reads that file. It may be fs.ErrNotExist, envelope.ErrDamaged or envelope.ErrNewer.
+func CheckFormat(fsys vfs.FS, dir string) error {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, FormatName))
+	if err == nil {
+		_, err = envelope.Open(formatMagic, data)
+	}
+	return err
+}
+
+// SettingsFile is the contents of a topic's settings file: an envelope around JSON.
+func SettingsFile(s settings.Topic) []byte {
+	var fields []string
+	for _, v := range s.Values() {
+		fields = append(fields, fmt.Sprintf("%q:%d", v.Name, v.Value))
+	}
+	return envelope.Seal(settingsMagic, []byte("{"+strings.Join(fields, ",")+"}"))
+}
+
+// ReadSettings reads the settings in a topic's directory.
+func ReadSettings(fsys vfs.FS, dir string) (s settings.Topic, err error) {
+	data, err := vfs.ReadFile(fsys, filepath.Join(dir, SettingsName))
+	if err == nil {
+		data, err = envelope.Open(settingsMagic, data)
+	}
+	var fields map[string]int64
+	if err == nil {
+		err = json.Unmarshal(data, &fields)
+	}
+	s = settings.Default()
+	for name, value := range fields {
+		if err == nil {
+			s, err = s.With(settings.Value{Name: name, Value: value})
+		}
+	}
+	return s, err
+}
+
+// WriteSettings durably replaces the settings in a topic's directory.
+func WriteSettings(fsys vfs.FS, dir string, s settings.Topic) error {
+	return vfs.Replace(fsys, filepath.Join(dir, SettingsName), SettingsFile(s))
+}

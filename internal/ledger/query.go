@@ -1,0 +1,76 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/weirmq/weir/internal/commitlog"
+)
+
+// What a Store can be asked. Each answer counts only commits that are on the disk.
+
+// Committed is a group's commit in a partition, if it has one.
+func (s *Store) Committed(group string, topic uint64, partition int32) (Commit, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c, ok := s.ledger.Groups[group][topic][partition]
+	return c, ok
+}
+
+// HasCommits reports whether a group has any commit.
+func (s *Store) HasCommits(group string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.Groups[group] != nil
+}
+
+// HasCommitsIn reports whether a group has a commit in any partition of a topic.
+func (s *Store) HasCommitsIn(group string, topic uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.Groups[group][topic] != nil
+}
+
+// Groups names the groups that have commits, in no order.
+func (s *Store) Groups() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.ledger.Groups))
+}
+
+// Slowest is the group that is furthest behind in a partition, of those that
+// have read its topic. With none, it is "" at offset 0.
+func (s *Store) Slowest(topic uint64, partition int32) (group string, offset int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, topics := range s.ledger.Groups {
+		if commits := topics[topic]; commits != nil && (group == "" || commits[partition].Offset < offset) {
+			group, offset = name, commits[partition].Offset
+		}
+	}
+	return group, offset
+}
+
+// Furthest is the highest commit of any group in a partition, or 0.
+func (s *Store) Furthest(topic uint64, partition int32) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.Furthest(topic, partition)
+}
+
+// ProducerIDs is the bound below which Kafka producer ids may have been issued.
+func (s *Store) ProducerIDs() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.ProducerIDs
+}
+
+// Snapshot restates every commit.
+func (s *Store) Snapshot() []Entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.Snapshot()
+}
+
+// Damage lists the damage found in the store's log.
+func (s *Store) Damage() []commitlog.Damage { return s.log.Damage() }

@@ -1,0 +1,235 @@
+package ledger
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
+)
+
+// Config is what a Store needs from its broker. All its fields are required.
+type Config struct {
+	Logger *slog.Logger
+	// SnapshotBytes is how far the log may outgrow twice its last snapshot before it takes another.
+	SnapshotBytes int
+	// WithRoom runs each append, and may free some space and run it again.
+	WithRoom func(write func() error) error
+	// Running returns an error once the broker has stopped.
+	Running func() error
+	// Changed is told of each topic in which commits have changed, before those who made them are.
+	Changed func(topic uint64)
+}
+
+// Store keeps a Ledger in one ordinary log, always in sync mode.
+//
+// It has one writer, which takes all that is waiting, appends it as one batch,
+// waits for the fsync, and only then changes the ledger. So the ledger never
+// holds what the disk does not, commits apply in the order submitted, and a
+// snapshot needs no lock: nothing else can be appended while it is.
+type Store struct {
+	cfg Config
+	log *commitlog.Log
+
+	snapshotBytes int64 // size of the last snapshot; the writer's own
+	wake          chan struct{}
+	stopped       chan struct{}
+
+	mu     sync.Mutex // guards the rest; never held across I/O
+	ledger Ledger
+	queue  []submission
+	closed bool
+}
+
+// A submission is stored whole or not at all. One with no entries only waits its turn.
+type submission struct {
+	entries []Entry
+	done    func(error)
+}
+
+// batchEntries is where the writer stops adding submissions to a batch.
+const batchEntries = 4096
+
+var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
+
+// Open replays a log and takes it over. After an error the log is closed.
+func Open(log *commitlog.Log, cfg Config) (*Store, error) {
+	s := &Store{cfg: cfg, log: log, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	if err := s.replay(); err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	go s.writer()
+	return s, nil
+}
+
+// replay reads the whole log, which snapshots keep small. Damage has been
+// reported by the log, and groups resume from their last readable commit.
+func (s *Store) replay() error {
+	var buf []byte
+	for offset, end := s.log.Range(); offset < end; {
+		span, err := s.log.Read(offset, 1<<20)
+		if d, ok := errors.AsType[commitlog.Damage](err); ok {
+			offset = d.To
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		buf, err = span.AppendTo(buf[:0])
+		offset = span.To.Offset
+		span.Close()
+		if err == nil {
+			err = s.replayBatches(buf)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) replayBatches(data []byte) error {
+	for len(data) > 0 {
+		batch, rest, err := record.Split(data)
+		if err != nil {
+			return err
+		}
+		if err := s.ledger.ApplyBatch(batch); err != nil {
+			return err
+		}
+		data = rest
+	}
+	return nil
+}
+
+// Submit queues entries, to be stored all or none. done, which must not block,
+// is called once they and all before them are durable and in the ledger.
+func (s *Store) Submit(entries []Entry, done func(error)) {
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		done(errClosed)
+		return
+	}
+	s.queue = append(s.queue, submission{entries, done})
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+	s.mu.Unlock()
+}
+
+// writer is the store's one goroutine. Close stops it.
+func (s *Store) writer() {
+	defer close(s.stopped)
+	for range s.wake {
+		for s.storeNext() {
+		}
+	}
+}
+
+// storeNext stores one batch of submissions, and reports whether there were any.
+func (s *Store) storeNext() bool {
+	taken, entries := s.take()
+	err := s.append(entries)
+	if err == nil {
+		s.apply(entries)
+	}
+	for _, sub := range taken {
+		if len(sub.entries) == 0 {
+			sub.done(s.cfg.Running())
+		} else {
+			sub.done(err)
+		}
+	}
+	if err == nil && len(entries) > 0 && s.log.Bytes() > int64(s.cfg.SnapshotBytes)+2*s.snapshotBytes {
+		if err := s.snapshot(); err != nil {
+			s.cfg.Logger.Warn("could not snapshot the offsets; will try again", "error", err)
+		}
+	}
+	return len(taken) > 0
+}
+
+func (s *Store) take() (taken []submission, entries []Entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.queue) > 0 && len(entries) < batchEntries {
+		taken = append(taken, s.queue[0])
+		entries = append(entries, s.queue[0].entries...)
+		s.queue[0] = submission{}
+		s.queue = s.queue[1:]
+	}
+	return taken, entries
+}
+
+// append returns once the entries are on the disk.
+func (s *Store) append(entries []Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	batch := EncodeEntries(entries)
+	return s.cfg.WithRoom(func() error {
+		result := make(chan error, 1)
+		s.log.Append(batch, commitlog.NoOldest, func(_ int64, err error) { result <- err })
+		return <-result
+	})
+}
+
+func (s *Store) apply(entries []Entry) {
+	changed := map[uint64]bool{}
+	s.mu.Lock()
+	for _, e := range entries {
+		changed[e.Topic] = true
+		if e.Kind == EntryDeleteGroup {
+			for topic := range s.ledger.Groups[e.Group] {
+				changed[topic] = true
+			}
+		}
+		s.ledger.Apply(e)
+	}
+	s.mu.Unlock()
+	for topic := range changed {
+		s.cfg.Changed(topic)
+	}
+}
+
+// snapshot restates the ledger in a new segment, and then drops those before it.
+// A crash half way leaves entries that only repeat what came before them.
+func (s *Store) snapshot() error {
+	if err := s.log.Roll(); err != nil {
+		return err
+	}
+	_, start := s.log.Range()
+	for chunk := range slices.Chunk(s.Snapshot(), batchEntries) {
+		if err := s.append(chunk); err != nil {
+			return err
+		}
+	}
+	err := s.log.TrimTo(start)
+	s.snapshotBytes = s.log.Bytes()
+	return err
+}
+
+// DropTopics forgets the commits in topics that are gone. It waits its turn,
+// behind any commit to them that is still queued. gone must not call the store.
+func (s *Store) DropTopics(gone func(topic uint64) bool) {
+	turn := make(chan struct{})
+	s.Submit(nil, func(error) { close(turn) }) // fails only when stopping
+	<-turn
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ledger.DropTopics(gone)
+}
+
+// Close stores what is queued, refuses more, and closes the log.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	close(s.wake)
+	s.mu.Unlock()
+	<-s.stopped
+	return s.log.Close()
+}
