@@ -10,11 +10,16 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - gocritic
     - misspell
     - nolintlint
     - unconvert
     - usestdlibvars
   settings:
+    # One statement to a line: no call hides in the header of an if or a switch.
+    gocritic:
+      disable-all: true
+      enabled-checks: [initClause]
     # The import table of docs/design.md. Imports point down it only; tests are exempt.
     depguard:
       rules:
@@ -73,6 +78,29 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
+        datadir:
+          list-mode: strict
+          files: ["${config-path}/internal/datadir/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/vfs$
+        ledger:
+          list-mode: strict
+          files: ["${config-path}/internal/ledger/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/record$
         broker:
           list-mode: strict
           files: ["${config-path}/internal/broker/*.go", "!$test"]
@@ -83,7 +111,9 @@ linters:
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/ledger$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
         access:
@@ -99,6 +129,18 @@ linters:
             - github.com/gofrs/flock
             - golang.org/x/text
             - golang.org/x/sys
+        listener:
+          list-mode: strict
+          files: ["${config-path}/internal/listener/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/access$
+            - github.com/weirmq/weir/internal/broker$
+            - golang.org/x/sync
         server:
           list-mode: strict
           files: ["${config-path}/internal/server/*.go", "!$test"]
@@ -110,10 +152,10 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/broker$
-            - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/listener$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/wire$
-            - golang.org/x/sync
         kafka:
           list-mode: strict
           files: ["${config-path}/internal/kafka/*.go", "!$test"]
@@ -125,16 +167,29 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/broker$
-            - github.com/weirmq/weir/internal/group$
+            - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/listener$
             - github.com/weirmq/weir/internal/record$
-            - github.com/weirmq/weir/internal/server$
             - github.com/twmb/franz-go/pkg/kmsg
             - github.com/klauspost/compress
             - github.com/pierrec/lz4
-            - golang.org/x/sync
-        storage-tools:
+        offline:
           list-mode: strict
-          files: ["${config-path}/internal/offline/*.go", "${config-path}/internal/backup/*.go", "!$test"]
+          files: ["${config-path}/internal/offline/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs$
+        backup:
+          list-mode: strict
+          files: ["${config-path}/internal/backup/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/weirmq/weir/internal/errcode$
@@ -143,6 +198,8 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/broker$
             - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/ledger$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
         metrics:
@@ -158,6 +215,17 @@ linters:
             - github.com/prometheus
         client:
           list-mode: strict
+          files: ["${config-path}/internal/client/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/wire$
+        weir:
+          list-mode: strict
           files: ["${config-path}/*.go", "!$test"]
           allow:
             - $gostd
@@ -165,6 +233,7 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/client$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/wire$
         embedded:
@@ -180,9 +249,9 @@ linters:
             - github.com/weirmq/weir/internal/backup$
             - github.com/weirmq/weir/internal/broker$
             - github.com/weirmq/weir/internal/kafka$
+            - github.com/weirmq/weir/internal/listener$
             - github.com/weirmq/weir/internal/metrics$
             - github.com/weirmq/weir/internal/server$
-            - github.com/weirmq/weir/internal/vfs$
         load:
           list-mode: strict
           files: ["${config-path}/internal/load/*.go", "!$test"]
@@ -219,6 +288,8 @@ linters:
               desc: no fault injection in the product
             - pkg: github.com/weirmq/weir/internal/vfs/simfs
               desc: no fault injection in the product
+            - pkg: github.com/weirmq/weir/test
+              desc: no test helper in the product
 
 formatters:
   enable:

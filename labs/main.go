@@ -63,7 +63,7 @@ func (l lab) makeStarter(root, out string) error {
 // sourceFiles lists the product's module and its docs. It leaves out the history,
 // which has the answers, and whatever else has collected in the clone.
 func sourceFiles(root string) (files []string, err error) {
-	kept := []string{"cmd", "docs", "embedded", "examples", "internal", "labs", "testdata", "go.mod", "go.sum", "README.md"}
+	kept := []string{"cmd", "docs", "embedded", "examples", "internal", "labs", "test", "go.mod", "go.sum", "README.md", "CONTRIBUTING.md", "LICENSE"}
 	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		wanted := path == "." || strings.Contains(path, "/") || slices.Contains(kept, path) || strings.HasSuffix(path, ".go")
 		switch {
