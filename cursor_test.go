@@ -64,7 +64,8 @@ func randomLog(rng *rand.Rand) (log []record.Batch, offsets []string) {
 			offsets = append(offsets, fmt.Sprint(offset, " ", value))
 		}
 		b.Seal(0, 0, count)
-		if b.Stamp(int64(first), 0); lost {
+		b.Stamp(int64(first), 0)
+		if lost {
 			b = record.Gap(int64(first), 0, count)
 		}
 		log = append(log, b)

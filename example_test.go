@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"time"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 )
+
+var quiet = slog.New(slog.DiscardHandler)
 
 // connect starts a broker for an example, and dials it.
 func connect() (c *weir.Client, stop func()) {

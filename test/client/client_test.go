@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 import (
 	"context"
@@ -23,7 +23,7 @@ import (
 
 func TestOnlyTheStandardLibraryIsLinked(t *testing.T) {
 	t.Parallel()
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", "github.com/weirmq/weir").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 import (
 	"context"
@@ -118,7 +118,8 @@ func TestJoinsAndLeavesRepeatNothing(t *testing.T) {
 		var leaves []func() error
 		for round := range 8 {
 			r.put("t", keyed(numbered(round*100, (round+1)*100)))
-			if leaves = append(leaves, r.member(r.Client, handle, strategy, weir.Concurrency(2))); len(leaves) > 3 {
+			leaves = append(leaves, r.member(r.Client, handle, strategy, weir.Concurrency(2)))
+			if len(leaves) > 3 {
 				r.ok(leaves[0]())
 				leaves = leaves[1:]
 			}
@@ -190,7 +191,8 @@ func TestOutagesCountNoAttempt(t *testing.T) {
 	r.put("t", numbered(0, 5))
 	var sizes []int
 	r.ok(r.ConsumeBatches(r.ctx, "g", []string{"t"}, func(_ context.Context, msgs []weir.Message) error {
-		if sizes = append(sizes, len(msgs)); len(sizes) < 4 && msgs[0].Attempt == 1 {
+		sizes = append(sizes, len(msgs))
+		if len(sizes) < 4 && msgs[0].Attempt == 1 {
 			clear(msgs) // the slice is the handler's own
 			return weir.Outage(errors.New("the database is away"))
 		}

@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 // Faults that other brokers' consumers have shipped with.
 
@@ -92,7 +92,7 @@ func TestARecordAlwaysFails(t *testing.T) {
 	r := newRig(t)
 	r.create("dead", weir.Durability("fast"), weir.SyncInterval(time.Minute))
 	records := numbered(0, 5)
-	records[3].Key, records[3].Headers = []byte("k"), []weir.Header{{"own", []byte("header")}}
+	records[3].Key, records[3].Headers = []byte("k"), []weir.Header{{Key: "own", Value: []byte("header")}}
 	r.put("t", records)
 	noGood := errors.New("no good")
 	var attempts []int

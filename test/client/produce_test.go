@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ func TestRecordsComeBackAsTheyWent(t *testing.T) {
 		{Value: []byte("bare")},
 		{},
 		{Key: []byte{}, Value: []byte{}},
-		{Key: []byte("k"), Time: time.UnixMilli(-5), Headers: []weir.Header{{"a", []byte("1")}, {"a", nil}, {"", []byte{}}}},
+		{Key: []byte("k"), Time: time.UnixMilli(-5), Headers: []weir.Header{{Key: "a", Value: []byte("1")}, {Key: "a", Value: nil}, {Key: "", Value: []byte{}}}},
 		{Value: bytes.Repeat([]byte{0xff}, r.MaxRecordBytes())},
 	}
 	before := time.Now().Add(-time.Minute)
@@ -98,7 +98,8 @@ func TestConcurrentCallsGetTheirOwnPositions(t *testing.T) {
 		callers.Go(func() {
 			for n := g * 60; n < (g+1)*60; n += 3 {
 				got, err := r.Produce(r.ctx, "t", keyed(numbered(n, n+3))...)
-				if copy(positions[n:], got); err != nil {
+				copy(positions[n:], got)
+				if err != nil {
 					t.Error(err)
 				}
 			}
@@ -119,7 +120,8 @@ func TestCallbacksComeInOrderAndRecordsAreCopied(t *testing.T) {
 	for n := range 5000 {
 		records := keyed(numbered(n, n+1))
 		r.ok(r.ProduceAsync(r.ctx, "t", func(positions []weir.Position, err error) {
-			if order = append(order, n); err != nil || positions[0].Offset < 0 {
+			order = append(order, n)
+			if err != nil || positions[0].Offset < 0 {
 				t.Errorf("record %d: %v, %v", n, positions, err)
 			}
 		}, records...))
@@ -165,7 +167,7 @@ func TestABadRecordRejectsItsWholeCall(t *testing.T) {
 		positions, err := r.Produce(r.ctx, c.topic, weir.Record{Value: []byte("1")}, c.bad)
 		wantErr(t, err, weir.ErrRejected, c.err)
 		wantText(t, err, c.text)
-		equal(t, "positions", positions, []weir.Position{{-1, -1}, {-1, -1}})
+		equal(t, "positions", positions, []weir.Position{{Partition: -1, Offset: -1}, {Partition: -1, Offset: -1}})
 	}
 	equal(t, "the topic", r.numbers("t"), nil)
 }
@@ -178,7 +180,8 @@ func TestALostReplyIsStoredOnceAndNotAcknowledgedEarly(t *testing.T) {
 	var acknowledged atomic.Int64
 	send := func(n int) {
 		r.ok(r.ProduceAsync(r.ctx, "t", func(positions []weir.Position, err error) {
-			if acknowledged.Add(1); err != nil || positions[0].Offset != int64(n) {
+			acknowledged.Add(1)
+			if err != nil || positions[0].Offset != int64(n) {
 				t.Errorf("record %d: %v, %v", n, positions, err)
 			}
 		}, numbered(n, n+1)...))
@@ -198,7 +201,8 @@ func TestALostReplyIsStoredOnceAndNotAcknowledgedEarly(t *testing.T) {
 	r.proxy.dropReplies(true)
 	for n := 2; n < 50; n++ {
 		sent := r.proxy.count(wire.TypeReply)
-		if send(n); n < 7 {
+		send(n)
+		if n < 7 {
 			r.until("its reply is lost", func() bool { return r.proxy.count(wire.TypeReply) > sent })
 		}
 	}

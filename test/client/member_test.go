@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 import (
 	"context"
@@ -64,7 +64,8 @@ func TestFailingPartitionsWithLargeBatchesHoldUpNoOther(t *testing.T) {
 	r.member(r.Client, func(_ context.Context, m weir.Message) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if tries[m.Partition]++; m.Partition < failing && !mended {
+		tries[m.Partition]++
+		if m.Partition < failing && !mended {
 			return weir.Outage(errors.New("down"))
 		}
 		return nil

@@ -1,4 +1,4 @@
-package weir_test
+package client_test
 
 import (
 	"bytes"
@@ -93,7 +93,7 @@ func TestRedriveSendsEachRecordOnce(t *testing.T) {
 	r := newRig(t)
 	r.create("t", weir.Partitions(3))
 	records := into(2, numbered(0, 3))
-	records[0].Headers = []weir.Header{{"weir-error", []byte("its own")}}
+	records[0].Headers = []weir.Header{{Key: "weir-error", Value: []byte("its own")}}
 	r.put("t", records)
 	r.ok(r.Consume(r.ctx, "g", []string{"t"}, func(context.Context, weir.Message) error { return errors.New("no good") },
 		weir.Attempts(1), weir.DeadLetter("dead"), weir.UntilEnd()))
