@@ -1,10 +1,9 @@
 package weir
 
 import (
-	"context"
 	"errors"
-	"fmt"
 
+	"github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/errcode"
 )
 
@@ -15,13 +14,13 @@ var (
 	// it speaks of the records whose offset is -1.
 	ErrRejected = errors.New("weir: rejected")
 	// ErrOutcomeUnknown means that the request may or may not have taken effect.
-	ErrOutcomeUnknown = errors.New("weir: outcome unknown")
+	ErrOutcomeUnknown = client.ErrOutcomeUnknown
 )
 
 // The causes that a program may want to act on, for [errors.Is].
 var (
 	ErrUnavailable  = errors.New("weir: broker unavailable")
-	ErrClosed       = errors.New("weir: the client is closed")
+	ErrClosed       = client.ErrClosed
 	ErrDenied       = errors.New("weir: access denied")
 	ErrInvalid      = errors.New("weir: invalid argument")
 	ErrLimit        = errors.New("weir: over a limit")
@@ -34,6 +33,7 @@ var (
 	ErrDamaged      = errors.New("weir: damaged data")
 )
 
+// causes gives the exported error for each code of the protocol that has one.
 var causes = map[errcode.Code]error{
 	errcode.Unavailable:      ErrUnavailable,
 	errcode.Unauthenticated:  ErrDenied,
@@ -51,14 +51,15 @@ var causes = map[errcode.Code]error{
 	errcode.Damaged:          ErrDamaged,
 }
 
-// A failure is an error as a caller sees it.
+// A failure is an error as a caller sees it. It matches ErrRejected or
+// ErrOutcomeUnknown, and the exported error for its cause.
 type failure struct {
 	cause   error
 	unknown bool
 }
 
-// public dresses an error for a caller. unknown says that some attempt may have
-// taken effect, whatever became of the last.
+// public wraps an error for a caller. unknown says that some attempt may have
+// taken effect, even if the last attempt was rejected.
 func public(err error, unknown bool) error {
 	if err == nil {
 		return nil
@@ -83,40 +84,15 @@ func (f *failure) Is(target error) bool {
 	if f.unknown && target == ErrOutcomeUnknown || !f.unknown && target == ErrRejected {
 		return true
 	}
-	return target == causes[codeOf(f.cause)]
-}
-
-// codeOf is the protocol's code for err, or 0.
-func codeOf(err error) errcode.Code {
-	if e, ok := errors.AsType[*errcode.Error](err); ok {
-		return e.Code
-	}
-	return 0
-}
-
-// transient reports whether the same request may succeed later.
-func transient(err error) bool {
-	e, ok := errors.AsType[*errcode.Error](err)
-	return ok && (e.Class == errcode.Retry || e.Code == errcode.Unavailable)
-}
-
-// inDoubt reports whether the request that got err may have taken effect.
-func inDoubt(err error) bool {
-	e, ok := errors.AsType[*errcode.Error](err)
-	return ok && e.Class == errcode.Unknown
+	return target == causes[client.CodeOf(f.cause)]
 }
 
 func invalid(format string, args ...any) error { return errcode.New(errcode.Invalid, format, args...) }
 
-// interrupted is the error of a call whose context has ended. It keeps what the
-// call was struggling with, if anything.
-func interrupted(ctx context.Context, trouble error) error {
-	err := ctx.Err()
-	if errors.Is(context.Cause(ctx), ErrClosed) {
-		err = ErrClosed
+// require returns nil if ok, and otherwise an error for an invalid argument.
+func require(ok bool, format string, args ...any) error {
+	if ok {
+		return nil
 	}
-	if trouble == nil || errors.Is(trouble, err) {
-		return err
-	}
-	return fmt.Errorf("%w (%w)", trouble, err)
+	return invalid(format, args...)
 }

@@ -57,25 +57,25 @@ type Move struct {
 
 // ListGroups returns every group, by name.
 func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
-	var reply wire.Groups
-	if err := c.do(ctx, c.retryFor, wire.TypeListGroups, &wire.Empty{}, &reply); err != nil {
+	groups, err := c.core.ListGroups(ctx)
+	if err != nil {
 		return nil, err
 	}
-	return mapped(reply.Groups, func(g wire.GroupSummary) GroupSummary {
+	return mapped(groups, func(g wire.GroupSummary) GroupSummary {
 		return GroupSummary{Name: g.Name, Members: int(g.Members), Topics: g.Topics, Lag: g.Lag}
 	}), nil
 }
 
 // DescribeGroup returns a group's members and its progress.
 func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupInfo, error) {
-	var reply wire.Group
-	if err := c.do(ctx, c.retryFor, wire.TypeDescribeGroup, &wire.Name{Name: name}, &reply); err != nil {
+	group, err := c.core.DescribeGroup(ctx, name)
+	if err != nil {
 		return GroupInfo{}, err
 	}
 	return GroupInfo{
 		Name:    name,
-		Members: mapped(reply.Members, func(m wire.GroupMember) Member { return Member(m) }),
-		Partitions: mapped(reply.Partitions, func(p wire.GroupPartition) GroupPartition {
+		Members: mapped(group.Members, func(m wire.GroupMember) Member { return Member(m) }),
+		Partitions: mapped(group.Partitions, func(p wire.GroupPartition) GroupPartition {
 			return GroupPartition{
 				Topic: p.Topic, Partition: int(p.Partition), Committed: p.Committed, End: p.End,
 				Lag: p.Lag, LagTime: time.Duration(p.LagMs) * time.Millisecond, Missed: p.Missed, Owner: p.Owner,
@@ -97,14 +97,14 @@ func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move,
 		}
 		request.Partitions = append(request.Partitions, int32(p))
 	}
-	var reply wire.Sought
-	if err := c.do(ctx, c.retryFor, wire.TypeSeek, &request, &reply); err != nil {
+	moves, err := c.core.SeekGroup(ctx, &request)
+	if err != nil {
 		return nil, err
 	}
-	return mapped(reply.Moves, func(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }), nil
+	return mapped(moves, func(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }), nil
 }
 
 // DeleteGroup forgets a group's commits. Its running members end with [ErrUnknownGroup].
 func (c *Client) DeleteGroup(ctx context.Context, name string) error {
-	return c.do(ctx, c.retryFor, wire.TypeDeleteGroup, &wire.Name{Name: name}, &wire.Empty{})
+	return c.core.DeleteGroup(ctx, name)
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/wire"
 )
 
 // An Option changes how records are read or consumed. One that does not apply to
@@ -15,36 +15,17 @@ import (
 type Option interface{ apply(*options) error }
 
 type options struct {
-	group  bool // they are Consume's rather than Read's
-	topics []string
-
-	origin    Origin
-	untilEnd  bool
-	limit     int64 // 0: none
-	batchSize int
-	onGap     func(Gap) error
-
-	partition *int
-
-	commitEachRecord        bool
-	commitEvery             time.Duration // 0: after each batch or record
-	concurrency             int
-	firstPause, mostPause   time.Duration
-	attempts                int // 0: no limit
-	deadLetter              string
-	session, releaseTimeout time.Duration
+	client.Options
+	group bool // the options were given to Consume rather than to Read
 }
 
 type option func(*options) error
 
 func (f option) apply(o *options) error { return f(o) }
 
-func (c *Client) parseOptions(group bool, topics []string, opts []Option) (*options, error) {
-	o := &options{
-		group: group, topics: slices.Compact(slices.Sorted(slices.Values(topics))),
-		batchSize: 1000, concurrency: 1, firstPause: 100 * time.Millisecond, mostPause: 10 * time.Second,
-		session: limits.DefaultSession, releaseTimeout: limits.DefaultRelease,
-	}
+// parseOptions applies opts to the defaults. It returns the first error, if any.
+func parseOptions(group bool, topics []string, opts []Option) (*client.Options, error) {
+	o := &options{Options: client.DefaultOptions(topics...), group: group}
 	err := require(len(topics) > 0, "name at least one topic to read")
 	for _, topic := range topics {
 		err = cmp.Or(err, settings.CheckTopicName(topic))
@@ -52,36 +33,15 @@ func (c *Client) parseOptions(group bool, topics []string, opts []Option) (*opti
 	for _, opt := range opts {
 		err = cmp.Or(err, opt.apply(o))
 	}
-	if o.deadLetter != "" {
+	if o.DeadLetter != "" {
 		err = cmp.Or(err,
-			require(o.attempts > 0, "a dead-letter topic needs a limit on attempts, or nothing would ever reach it"),
-			require(!slices.Contains(topics, o.deadLetter), "the dead-letter topic %q cannot be one that is being consumed", o.deadLetter))
+			require(o.Attempts > 0, "a dead-letter topic needs a limit on attempts, or nothing would ever reach it"),
+			require(!slices.Contains(topics, o.DeadLetter), "the dead-letter topic %q cannot be one that is being consumed", o.DeadLetter))
 	}
-	if o.onGap == nil {
-		o.onGap = func(g Gap) error {
-			c.log.Warn("records expired or were lost before they were read",
-				"topic", g.Topic, "partition", g.Partition, "from", g.From, "missed", g.To-g.From)
-			return nil
-		}
-	}
-	return o, public(err, false)
+	return &o.Options, public(err, false)
 }
 
-// patience is how long the call waits for a broker that is away.
-func (o *options) patience(c *Client) time.Duration {
-	if o.untilEnd {
-		return c.retryFor
-	}
-	return forever
-}
-
-func require(ok bool, format string, args ...any) error {
-	if ok {
-		return nil
-	}
-	return invalid(format, args...)
-}
-
+// groupOption makes an option that only Consume accepts.
 func groupOption(name string, set func(*options) error) Option {
 	return option(func(o *options) error {
 		return cmp.Or(require(o.group, "%s applies to Consume, not to Read", name), set(o))
@@ -116,32 +76,25 @@ func (from Origin) check() error {
 	return require(from.position.Value >= 0, "an offset or a count of records cannot be %d", from.position.Value)
 }
 
-// resolve is the offset to read from. One that has expired stays as it was asked
-// for, so that the reader is told of the gap.
-func (from Origin) resolve(r wire.Range) (int64, error) {
-	if from.position.Kind == settings.AtOffset && from.position.Value < r.Start {
-		return from.position.Value, nil
-	}
-	if r.Err != nil {
-		return 0, r.Err
-	}
-	return r.At, nil
-}
-
 func (from Origin) apply(o *options) error {
-	o.origin = from
+	o.From = from.position
 	return from.check()
 }
 
 // UntilEnd stops at the ends that the partitions had when the call began. Consume
 // returns once the whole group has committed up to them. A topic that does not
 // exist is then an error, rather than something to wait for.
-func UntilEnd() Option { return option(func(o *options) error { o.untilEnd = true; return nil }) }
+func UntilEnd() Option {
+	return option(func(o *options) error {
+		o.UntilEnd = true
+		return nil
+	})
+}
 
 // Limit stops after exactly n records. Consume commits those, and no others.
 func Limit(n int64) Option {
 	return option(func(o *options) error {
-		o.limit = n
+		o.Limit = n
 		return require(n > 0, "the limit on records must be at least 1, not %d", n)
 	})
 }
@@ -150,7 +103,7 @@ func Limit(n int64) Option {
 // default. It is 1000 unless set. No batch waits to be filled.
 func BatchSize(n int) Option {
 	return option(func(o *options) error {
-		o.batchSize = n
+		o.BatchSize = n
 		return require(n > 0, "the batch size must be at least 1, not %d", n)
 	})
 }
@@ -158,13 +111,19 @@ func BatchSize(n int) Option {
 // OnGap calls f for each [Gap], in place of logging a warning. An error from f
 // ends the call and is returned by it, and the gap is then not committed.
 func OnGap(f func(Gap) error) Option {
-	return option(func(o *options) error { o.onGap = f; return nil })
+	return option(func(o *options) error {
+		o.OnGap = nil
+		if f != nil {
+			o.OnGap = func(g client.Gap) error { return f(Gap(g)) }
+		}
+		return nil
+	})
 }
 
 // Partition makes Read read one partition alone.
 func Partition(p int) Option {
 	return option(func(o *options) error {
-		o.partition = &p
+		o.Partition = &p
 		return require(!o.group, "a member of a group cannot choose its partition: the broker assigns them")
 	})
 }
@@ -174,7 +133,7 @@ func Partition(p int) Option {
 // being handled. A batch handler gets one record at a time.
 func CommitEachRecord() Option {
 	return groupOption("CommitEachRecord", func(o *options) error {
-		o.commitEachRecord, o.commitEvery = true, 0
+		o.CommitEachRecord, o.CommitEvery = true, 0
 		return nil
 	})
 }
@@ -182,7 +141,7 @@ func CommitEachRecord() Option {
 // CommitEvery commits on a timer. A crash repeats up to d's worth of records.
 func CommitEvery(d time.Duration) Option {
 	return groupOption("CommitEvery", func(o *options) error {
-		o.commitEachRecord, o.commitEvery = false, d
+		o.CommitEachRecord, o.CommitEvery = false, d
 		return require(d > 0, "the time between commits must be above zero, not %v", d)
 	})
 }
@@ -191,7 +150,7 @@ func CommitEvery(d time.Duration) Option {
 // One partition's records are always handled in order, one call at a time.
 func Concurrency(n int) Option {
 	return groupOption("Concurrency", func(o *options) error {
-		o.concurrency = n
+		o.Concurrency = n
 		return require(n > 0 && n <= limits.ListLength, "concurrency must be from 1 to %d, not %d", limits.ListLength, n)
 	})
 }
@@ -200,7 +159,7 @@ func Concurrency(n int) Option {
 // from first up to most. The defaults are 100 ms and 10 s.
 func Backoff(first, most time.Duration) Option {
 	return groupOption("Backoff", func(o *options) error {
-		o.firstPause, o.mostPause = first, most
+		o.FirstBackoff, o.MaxBackoff = first, most
 		return require(first > 0 && most >= first, "a backoff from %v to %v must start above zero and not shrink", first, most)
 	})
 }
@@ -210,7 +169,7 @@ func Backoff(first, most time.Duration) Option {
 // try for ever. The count starts again when the partition changes hands.
 func Attempts(n int) Option {
 	return groupOption("Attempts", func(o *options) error {
-		o.attempts = n
+		o.Attempts = n
 		return require(n >= 0, "the number of attempts cannot be %d", n)
 	})
 }
@@ -220,7 +179,7 @@ func Attempts(n int) Option {
 // weir-partition, weir-offset, weir-group and weir-error. See [Client.Redrive].
 func DeadLetter(topic string) Option {
 	return groupOption("DeadLetter", func(o *options) error {
-		o.deadLetter = topic
+		o.DeadLetter = topic
 		return settings.CheckTopicName(topic)
 	})
 }
@@ -229,7 +188,7 @@ func DeadLetter(topic string) Option {
 // partitions. The default is 6 s. A slow handler does not count against it.
 func SessionTimeout(d time.Duration) Option {
 	return groupOption("SessionTimeout", func(o *options) error {
-		o.session = d
+		o.SessionTimeout = d
 		return checkTimeout("session", d)
 	})
 }
@@ -238,7 +197,7 @@ func SessionTimeout(d time.Duration) Option {
 // elsewhere, before the member is dropped. The default is 30 s.
 func ReleaseTimeout(d time.Duration) Option {
 	return groupOption("ReleaseTimeout", func(o *options) error {
-		o.releaseTimeout = d
+		o.ReleaseTimeout = d
 		return checkTimeout("release", d)
 	})
 }

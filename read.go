@@ -2,13 +2,38 @@ package weir
 
 import (
 	"context"
+	"fmt"
 	"iter"
-	"slices"
-	"sync"
+	"time"
 
-	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/wire"
+	"github.com/weirmq/weir/internal/client"
 )
+
+// Message is a record as it is read. It may be kept: its memory is never reused.
+type Message struct {
+	Topic      string
+	Partition  int
+	Offset     int64
+	Key, Value []byte
+	Headers    []Header
+	// Time is the record's own, or else when the broker appended it.
+	Time time.Time
+	// Attempt, in a handler, is one more than the failures counted so far.
+	Attempt int
+}
+
+// Gap is a run of records that went unread, because they expired first or were
+// lost to a repair.
+type Gap struct {
+	Topic     string
+	Partition int
+	From, To  int64 // To is the first offset after the gap
+}
+
+func (g Gap) String() string {
+	return fmt.Sprintf("offsets %d to %d of topic %q partition %d expired or were lost before they were read",
+		g.From, g.To-1, g.Topic, g.Partition)
+}
 
 // Read yields a topic's records, each partition in order, with no group and no
 // commits. Without [UntilEnd] or [Limit] it follows the topic until the loop is
@@ -19,9 +44,9 @@ import (
 // [ErrUnknownTopic] if the topic is deleted or replaced.
 func (c *Client) Read(ctx context.Context, topic string, opts ...Option) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
-		err := c.read(ctx, []string{topic}, opts, func(msgs []Message) bool {
+		err := c.read(ctx, []string{topic}, opts, func(msgs []client.Message[Header]) bool {
 			for i := range msgs {
-				if !yield(msgs[i], nil) {
+				if !yield(Message(msgs[i]), nil) {
 					return false
 				}
 				if ctx.Err() != nil {
@@ -40,169 +65,29 @@ func (c *Client) Read(ctx context.Context, topic string, opts ...Option) iter.Se
 // is from one partition, and may be kept.
 func (c *Client) ReadBatches(ctx context.Context, topics []string, opts ...Option) iter.Seq2[[]Message, error] {
 	return func(yield func([]Message, error) bool) {
-		if err := c.read(ctx, topics, opts, func(msgs []Message) bool { return yield(slices.Clone(msgs), nil) }); err != nil {
+		err := c.read(ctx, topics, opts, func(msgs []client.Message[Header]) bool {
+			return yield(cloneMessages(msgs), nil)
+		})
+		if err != nil {
 			yield(nil, err)
 		}
 	}
 }
 
-// A reader finds the partitions that a Read covers.
-type reader struct {
-	*options
-	client     *Client
-	feed       *feed
-	known      map[string]wire.FetchWatch
-	unfinished int // cursors that have a stop and are short of it
-}
-
-// read passes batches to deliver, which must not keep the slice, until it returns false.
-func (c *Client) read(ctx context.Context, topics []string, opts []Option, deliver func([]Message) bool) error {
-	o, err := c.parseOptions(false, topics, opts)
+func (c *Client) read(ctx context.Context, topics []string, opts []Option, deliver func([]client.Message[Header]) bool) error {
+	o, err := parseOptions(false, topics, opts)
 	if err != nil {
 		return err
 	}
-	var tasks sync.WaitGroup
-	defer tasks.Wait()
-	ctx, cancel := c.bind(ctx)
-	defer cancel()
-
-	r := &reader{options: o, client: c, feed: newFeed(c), known: map[string]wire.FetchWatch{}}
-	if err := r.discover(ctx, true); err != nil {
-		return readError(ctx, err)
-	}
-	tasks.Go(func() { r.feed.run(ctx, c.retrier(o.patience(c))) })
-	if !o.untilEnd {
-		tasks.Go(func() { r.feed.fail(r.follow(ctx)) })
-	}
-	return r.pump(ctx, deliver)
+	return client.Read(ctx, c.core, o, deliver)
 }
 
-func (r *reader) pump(ctx context.Context, deliver func([]Message) bool) error {
-	left := r.limit
-	if left == 0 {
-		left = never
+// cloneMessages returns a batch that the caller may keep, since package client
+// reuses msgs for the next batch. Keys, values and headers are not copied.
+func cloneMessages(msgs []client.Message[Header]) []Message {
+	clone := make([]Message, len(msgs))
+	for i := range msgs {
+		clone[i] = Message(msgs[i])
 	}
-	var msgs []Message
-	for left > 0 && (!r.untilEnd || r.unfinished > 0) {
-		cur, err := r.feed.take()
-		var gap *Gap
-		if err == nil {
-			msgs, gap, err = cur.read(r.feed, msgs, int(min(int64(r.batchSize), left)))
-		}
-		switch {
-		case err != nil || ctx.Err() != nil:
-			return readError(ctx, err)
-		case gap != nil:
-			if err := r.onGap(*gap); err != nil {
-				return err
-			}
-		case len(msgs) > 0 && !deliver(msgs):
-			return nil
-		case ctx.Err() != nil: // perhaps in the middle of the last batch
-			return readError(ctx, nil)
-		}
-		if left -= int64(len(msgs)); cur.at >= cur.stop {
-			r.unfinished--
-		}
-		r.feed.giveBack(cur, false)
-	}
-	return nil
-}
-
-// readError reports the end of a context as itself, whatever it interrupted.
-func readError(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return interrupted(ctx, nil)
-	}
-	return public(err, false)
-}
-
-// follow keeps up with topics that appear or grow, until something fails.
-func (r *reader) follow(ctx context.Context) error {
-	for {
-		if len(r.known) == len(r.topics) {
-			select {
-			case <-r.feed.changed:
-			case <-ctx.Done():
-				return interrupted(ctx, nil)
-			}
-		}
-		if err := r.discover(ctx, false); err != nil {
-			return err
-		}
-	}
-}
-
-// discover gives a cursor to each partition that has none.
-func (r *reader) discover(ctx context.Context, first bool) error {
-	request := wire.Metadata{Names: r.topics}
-	if !first && len(r.known) < len(r.topics) {
-		request.WaitMs = 1000
-	}
-	topics, err := r.client.metadata(ctx, r.patience(r.client), &request)
-	if err != nil {
-		return err
-	}
-	var watch []wire.FetchWatch
-	for _, topic := range topics {
-		known, isKnown := r.known[topic.name]
-		missing := codeOf(topic.err) == errcode.UnknownTopic
-		switch {
-		case isKnown && (missing || topic.err == nil && topic.id != known.Topic):
-			return topicGone(topic.name)
-		case missing && !r.untilEnd:
-			if first {
-				r.client.logWaiting(topic.name)
-			}
-			continue
-		case topic.err != nil:
-			return topic.err
-		case int64(known.Partitions) < topic.settings.Partitions:
-			if known, err = r.open(ctx, topic, int(known.Partitions), first); err != nil {
-				return err
-			}
-			r.known[topic.name] = known
-		}
-		watch = append(watch, known)
-	}
-	if !r.untilEnd {
-		r.feed.setWatch(watch)
-	}
-	return nil
-}
-
-func (c *Client) logWaiting(topic string) {
-	c.log.Info("waiting for the topic to be made", "topic", topic)
-}
-
-// open makes cursors for a topic's partitions, from the nth on.
-func (r *reader) open(ctx context.Context, topic topicMeta, n int, first bool) (wire.FetchWatch, error) {
-	from := r.origin
-	if !first {
-		from = FromOffset(0) // all that they ever held is newer than this call
-	}
-	ranges, err := r.client.ranges(ctx, r.patience(r.client), topic.id, from)
-	if err != nil {
-		return wire.FetchWatch{}, err
-	}
-	if p := r.partition; p != nil && (*p < 0 || *p >= len(ranges)) {
-		return wire.FetchWatch{}, noPartition(topic.name, *p, len(ranges))
-	}
-	for ; n < len(ranges); n++ {
-		if r.partition != nil && *r.partition != n {
-			continue
-		}
-		at, err := from.resolve(ranges[n])
-		if err != nil {
-			return wire.FetchWatch{}, err
-		}
-		stop := int64(never)
-		if r.untilEnd {
-			if stop = ranges[n].End; at < stop {
-				r.unfinished++
-			}
-		}
-		r.feed.add(newCursor(topic.name, partitionID{topic.id, int32(n)}, at, stop))
-	}
-	return wire.FetchWatch{Topic: topic.id, Partitions: int32(len(ranges))}, nil
+	return clone
 }

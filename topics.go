@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/wire"
 )
 
 // TopicInfo is a topic's settings. Each is explained at the [TopicSetting] of
@@ -91,43 +90,41 @@ func choice(name string, choices []string, chosen string) TopicSetting {
 
 // CreateTopic makes a topic, or fails with [ErrTopicExists].
 func (c *Client) CreateTopic(ctx context.Context, name string, settings ...TopicSetting) (TopicInfo, error) {
-	return c.changeTopic(ctx, wire.TypeCreateTopic, name, settings)
+	return changeTopic(ctx, c.core.CreateTopic, name, settings)
 }
 
 // AlterTopic changes a topic's settings.
 func (c *Client) AlterTopic(ctx context.Context, name string, settings ...TopicSetting) (TopicInfo, error) {
-	return c.changeTopic(ctx, wire.TypeAlterTopic, name, settings)
+	return changeTopic(ctx, c.core.AlterTopic, name, settings)
 }
 
-func (c *Client) changeTopic(ctx context.Context, t wire.Type, name string, changes []TopicSetting) (TopicInfo, error) {
-	request := wire.ChangeTopic{Name: name}
+// A topicRequest creates or alters a topic.
+type topicRequest func(ctx context.Context, name string, values []settings.Value) (client.Topic, error)
+
+func changeTopic(ctx context.Context, request topicRequest, name string, changes []TopicSetting) (TopicInfo, error) {
+	var values []settings.Value
 	for _, change := range changes {
 		if change.err != nil {
 			return TopicInfo{}, public(change.err, false)
 		}
-		request.Settings = append(request.Settings, change.value)
+		values = append(values, change.value)
 	}
-	var reply wire.Topic
-	if err := c.do(ctx, c.retryFor, t, &request, &reply); err != nil {
+	topic, err := request(ctx, name, values)
+	if err != nil {
 		return TopicInfo{}, err
 	}
-	info := parseTopic(reply).info()
-	return info, info.Err
+	return topicInfo(topic), topic.Err
 }
 
 // ListTopics returns every topic that the client may see, by name.
 func (c *Client) ListTopics(ctx context.Context) ([]TopicInfo, error) {
-	topics, err := c.metadata(ctx, c.retryFor, &wire.Metadata{})
-	return mapped(topics, topicMeta.info), err
+	topics, err := c.core.ListTopics(ctx)
+	return mapped(topics, topicInfo), err
 }
 
 // DescribeTopic returns a topic's settings and the extent of each partition.
 func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicInfo, []PartitionInfo, error) {
-	topic, err := c.lookUp(ctx, name, false)
-	if err != nil {
-		return TopicInfo{}, nil, err
-	}
-	ranges, err := c.ranges(ctx, c.retryFor, topic.id, FromStart())
+	topic, ranges, err := c.core.DescribeTopic(ctx, name)
 	if err != nil {
 		return TopicInfo{}, nil, err
 	}
@@ -135,90 +132,33 @@ func (c *Client) DescribeTopic(ctx context.Context, name string) (TopicInfo, []P
 	for i, r := range ranges {
 		partitions[i] = PartitionInfo{Partition: i, Start: r.Start, End: r.End, Bytes: r.Bytes}
 	}
-	return topic.info(), partitions, nil
+	return topicInfo(topic), partitions, nil
 }
 
 // DeleteTopic removes a topic, its records, and every group's commits in it.
 func (c *Client) DeleteTopic(ctx context.Context, name string) error {
-	return c.do(ctx, c.retryFor, wire.TypeDeleteTopic, &wire.Name{Name: name}, &wire.Empty{})
+	return c.core.DeleteTopic(ctx, name)
 }
 
-// topicMeta is what the broker says of a topic.
-type topicMeta struct {
-	name     string
-	id       uint64
-	settings settings.Topic
-	err      error
-}
-
-func parseTopic(t wire.Topic) topicMeta {
+func topicInfo(t client.Topic) TopicInfo {
 	if t.Err != nil {
-		return topicMeta{name: t.Name, err: public(t.Err, false)}
+		return TopicInfo{Name: t.Name, Err: t.Err}
 	}
-	s := settings.Default()
-	for _, value := range t.Settings {
-		if with, err := s.With(value); err == nil { // a newer broker may know more
-			s = with
-		}
-	}
-	return topicMeta{name: t.Name, id: t.ID, settings: s}
-}
-
-func (t topicMeta) info() TopicInfo {
-	if t.err != nil {
-		return TopicInfo{Name: t.name, Err: t.err}
-	}
-	s := t.settings
+	s := t.Settings
 	return TopicInfo{
-		Name: t.name, Partitions: int(s.Partitions),
-		Durability: settings.DurabilityNames[s.Durability], SyncInterval: s.SyncInterval(), SegmentBytes: s.SegmentBytes,
-		Retention: s.Retention(), RetentionBytes: s.RetentionBytes,
-		Capacity: s.Capacity, WhenFull: settings.WhenFullNames[s.WhenFull],
+		Name:           t.Name,
+		Partitions:     int(s.Partitions),
+		Durability:     settings.DurabilityNames[s.Durability],
+		SyncInterval:   s.SyncInterval(),
+		SegmentBytes:   s.SegmentBytes,
+		Retention:      s.Retention(),
+		RetentionBytes: s.RetentionBytes,
+		Capacity:       s.Capacity,
+		WhenFull:       settings.WhenFullNames[s.WhenFull],
 	}
 }
 
-func (c *Client) metadata(ctx context.Context, patience time.Duration, request *wire.Metadata) ([]topicMeta, error) {
-	var reply wire.Topics
-	if err := c.do(ctx, patience, wire.TypeMetadata, request, &reply); err != nil {
-		return nil, err
-	}
-	return mapped(reply.Topics, parseTopic), nil
-}
-
-func (c *Client) lookUp(ctx context.Context, name string, create bool) (topicMeta, error) {
-	var reply wire.Topics
-	if err := c.do(ctx, c.retryFor, wire.TypeMetadata, &wire.Metadata{Names: []string{name}, Create: create}, &reply); err != nil {
-		return topicMeta{}, err
-	}
-	return soleTopic(&reply)
-}
-
-func soleTopic(reply *wire.Topics) (topicMeta, error) {
-	if len(reply.Topics) != 1 {
-		return topicMeta{}, public(errcode.New(errcode.Malformed, "asked about one topic, the broker described %d", len(reply.Topics)), false)
-	}
-	topic := parseTopic(reply.Topics[0])
-	return topic, topic.err
-}
-
-// ranges returns the extent of each partition, and where origin lies in it. The
-// broker first lets all that it has acknowledged reach the disk.
-func (c *Client) ranges(ctx context.Context, patience time.Duration, topic uint64, origin Origin) ([]wire.Range, error) {
-	var reply wire.Ranges
-	if err := c.do(ctx, patience, wire.TypeOffsets, &wire.Offsets{Topic: topic, Position: origin.position}, &reply); err != nil {
-		return nil, err
-	}
-	return reply.Partitions, nil
-}
-
-func (c *Client) warnReplaced(topic string) {
-	c.log.Warn("the topic was deleted and made again, or restored from a backup; going on in the new one", "topic", topic)
-}
-
-func topicGone(name string) error {
-	return errcode.New(errcode.UnknownTopic, "topic %q was deleted or replaced while it was being read", name)
-}
-
+// mapped returns f of each element, or nil if there are none.
 func mapped[From, To any](from []From, f func(From) To) []To {
 	var to []To
 	for _, v := range from {

@@ -30,7 +30,8 @@ func TestOnlyTheStandardLibraryIsLinked(t *testing.T) {
 	linked := strings.Fields(strings.ReplaceAll(string(out), "github.com/weirmq/", ""))
 	slices.Sort(linked)
 	equal(t, "other packages", linked, []string{
-		"weir", "weir/internal/errcode", "weir/internal/limits", "weir/internal/record", "weir/internal/settings", "weir/internal/wire",
+		"weir", "weir/internal/client",
+		"weir/internal/errcode", "weir/internal/limits", "weir/internal/record", "weir/internal/settings", "weir/internal/wire",
 	})
 }
 

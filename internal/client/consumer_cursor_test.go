@@ -1,4 +1,4 @@
-package weir
+package client
 
 import (
 	"fmt"
@@ -19,21 +19,21 @@ func TestACursorAccountsForEveryOffset(t *testing.T) {
 		from := rng.IntN(len(offsets))
 		stop := from + 1 + rng.IntN(len(offsets)-from)
 
-		f, cur := newFeed(nil), newCursor("t", partitionID{}, int64(from), int64(stop))
+		f, cur := newFetcher(nil), newCursor("t", partitionID{}, int64(from), int64(stop))
 		f.add(cur)
-		cur.asked = true
+		cur.requested = true
 		log = slices.DeleteFunc(log, func(b record.Batch) bool { return b.End() <= int64(from) })
 		for batches := range slices.Chunk(log, 1+rng.IntN(3)) {
 			data := slices.Concat(batches...)
-			if err := f.receive(wire.Append(nil, &wire.FetchPart{Size: int32(len(data)), Batches: data})); err != nil {
+			if err := f.handlePart(wire.Append(nil, &wire.FetchPart{Size: int32(len(data)), Batches: data})); err != nil {
 				t.Fatal(err)
 			}
 		}
 
 		var got []string
-		for cur.more() {
+		for cur.hasMore() {
 			most := 1 + rng.IntN(6)
-			msgs, gap, err := cur.read(f, nil, most)
+			msgs, gap, err := readCursor[header](f, cur, nil, most)
 			if err != nil || len(msgs) > most {
 				t.Fatalf("seed %d: %d messages of at most %d, %v", seed, len(msgs), most, err)
 			}

@@ -1,4 +1,4 @@
-package weir
+package client
 
 import (
 	"context"
@@ -7,8 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/weirmq/weir/embedded"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestCloseEndsAProduceThatIsAboutToWrite(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
@@ -22,27 +26,30 @@ func TestCloseEndsAProduceThatIsAboutToWrite(t *testing.T) {
 	b, err := embedded.Start(embedded.Config{Dir: t.TempDir(), MinFree: 1, Logger: slog.New(slog.DiscardHandler)})
 	ok(err)
 	defer func() { ok(b.Close()) }()
-	c, err := Dial(ctx, b.Addr())
+	c, err := Dial(ctx, Config{Addr: b.Addr(), RetryFor: 30 * time.Second, WrapError: func(err error, _ bool) error { return err }})
 	ok(err)
-	_, err = c.Produce(ctx, "t", Record{})
-	ok(err)
+	produce := func() error {
+		_, err := Produce[position](ctx, c, "t", []Record[header]{{}})
+		return err
+	}
+	ok(produce())
 
-	l, p := c.shared.Load(), c.producer
-	l.writing.Lock()
+	cn, p := c.shared.Load(), c.producer
+	cn.writeMu.Lock()
 	produced, closed := make(chan error, 1), make(chan error, 1)
-	go func() { _, err := c.Produce(ctx, "t", Record{}); produced <- err }()
+	go func() { produced <- produce() }()
 	for writing := false; !writing && ctx.Err() == nil; time.Sleep(time.Millisecond) {
 		p.mu.Lock()
 		writing = p.writing
 		p.mu.Unlock()
 	}
 	go func() { closed <- c.Close() }()
-	<-l.dead
+	<-cn.dead
 	select { // Close may wait for the write, but must not forget it
-	case <-p.reporterDone:
+	case <-p.callbacksDone:
 	case <-time.After(200 * time.Millisecond):
 	}
-	l.writing.Unlock()
+	cn.writeMu.Unlock()
 	ok(<-closed)
 	if err := <-produced; !errors.Is(err, ErrClosed) || ctx.Err() != nil {
 		t.Fatalf("Produce returned %v, want ErrClosed before its deadline", err)

@@ -1,0 +1,90 @@
+package client
+
+import (
+	"context"
+
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// CreateTopic makes a topic.
+func (c *Client) CreateTopic(ctx context.Context, name string, values []settings.Value) (Topic, error) {
+	return c.changeTopic(ctx, wire.TypeCreateTopic, name, values)
+}
+
+// AlterTopic changes a topic's settings.
+func (c *Client) AlterTopic(ctx context.Context, name string, values []settings.Value) (Topic, error) {
+	return c.changeTopic(ctx, wire.TypeAlterTopic, name, values)
+}
+
+func (c *Client) changeTopic(ctx context.Context, t wire.Type, name string, values []settings.Value) (Topic, error) {
+	var reply wire.Topic
+	if err := c.do(ctx, c.config.RetryFor, t, &wire.ChangeTopic{Name: name, Settings: values}, &reply); err != nil {
+		return Topic{}, err
+	}
+	return c.parseTopic(reply), nil
+}
+
+// ListTopics returns every topic that the client may see.
+func (c *Client) ListTopics(ctx context.Context) ([]Topic, error) {
+	return c.metadata(ctx, c.config.RetryFor, &wire.Metadata{})
+}
+
+// DescribeTopic returns a topic and the extent of each of its partitions.
+func (c *Client) DescribeTopic(ctx context.Context, name string) (Topic, []wire.Range, error) {
+	topic, err := c.lookUp(ctx, name, false)
+	if err != nil {
+		return Topic{}, nil, err
+	}
+	ranges, err := c.ranges(ctx, c.config.RetryFor, topic.ID, settings.Position{Kind: settings.AtStart})
+	if err != nil {
+		return Topic{}, nil, err
+	}
+	return topic, ranges, nil
+}
+
+// DeleteTopic removes a topic.
+func (c *Client) DeleteTopic(ctx context.Context, name string) error {
+	return c.do(ctx, c.config.RetryFor, wire.TypeDeleteTopic, &wire.Name{Name: name}, &wire.Empty{})
+}
+
+// ListGroups returns every group.
+func (c *Client) ListGroups(ctx context.Context) ([]wire.GroupSummary, error) {
+	var reply wire.Groups
+	if err := c.do(ctx, c.config.RetryFor, wire.TypeListGroups, &wire.Empty{}, &reply); err != nil {
+		return nil, err
+	}
+	return reply.Groups, nil
+}
+
+// DescribeGroup returns a group's members and its progress.
+func (c *Client) DescribeGroup(ctx context.Context, name string) (wire.Group, error) {
+	var reply wire.Group
+	if err := c.do(ctx, c.config.RetryFor, wire.TypeDescribeGroup, &wire.Name{Name: name}, &reply); err != nil {
+		return wire.Group{}, err
+	}
+	return reply, nil
+}
+
+// SeekGroup moves a group's commits in one topic.
+func (c *Client) SeekGroup(ctx context.Context, request *wire.Seek) ([]wire.Move, error) {
+	var reply wire.Sought
+	if err := c.do(ctx, c.config.RetryFor, wire.TypeSeek, request, &reply); err != nil {
+		return nil, err
+	}
+	return reply.Moves, nil
+}
+
+// DeleteGroup removes a group's commits.
+func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+	return c.do(ctx, c.config.RetryFor, wire.TypeDeleteGroup, &wire.Name{Name: name}, &wire.Empty{})
+}
+
+// Health returns the broker's problems.
+func (c *Client) Health(ctx context.Context) ([]string, error) {
+	var reply wire.Health
+	if err := c.do(ctx, c.config.RetryFor, wire.TypeHealth, &wire.Empty{}, &reply); err != nil {
+		return nil, err
+	}
+	return reply.Problems, nil
+}

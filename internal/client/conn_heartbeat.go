@@ -1,0 +1,49 @@
+package client
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// monitor sends heartbeats to a broker that owes an answer, and ends the
+// connection if the broker stays silent for timeout. With alwaysHeartbeat it
+// sends them on an idle connection too.
+//
+// It counts ticks rather than time, so that a process that was itself frozen
+// does not blame the broker.
+func (cn *conn) monitor(timeout time.Duration, alwaysHeartbeat bool) {
+	const ticksPerTimeout = 4
+	ticker := time.NewTicker(timeout / ticksPerTimeout)
+	defer ticker.Stop()
+
+	var heartbeatInFlight atomic.Bool
+	heartbeat := &exchange{reply: &wire.Empty{}, onDone: func(error) { heartbeatInFlight.Store(false) }}
+	silentTicks := 0
+	for {
+		select {
+		case <-cn.dead:
+			return
+		case <-ticker.C:
+		}
+		cn.mu.Lock()
+		owed := len(cn.pending) > 0
+		cn.mu.Unlock()
+
+		silentTicks++
+		if cn.heard.Swap(false) || cn.delivering.Load() || !owed {
+			silentTicks = 0
+		}
+		// The last sign of life came up to a tick before the first silent one.
+		if silentTicks == ticksPerTimeout-1 {
+			cn.kill(fmt.Errorf("no answer for %v", timeout))
+			return
+		}
+		if (alwaysHeartbeat || silentTicks > 0) && !heartbeatInFlight.Swap(true) {
+			// The write may block, and the count must go on. It fails only on a dead connection.
+			cn.tasks.Go(func() { _ = cn.send(wire.TypeHeartbeat, &wire.Empty{}, heartbeat) })
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// redriveGroup is the group whose commits say which dead letters have been sent back.
+const redriveGroup = "weir-redrive"
+
+// A redriver is one call of Redrive.
+type redriver struct {
+	client *Client
+	from   string // the dead-letter topic
+	to     string // empty means the topic that each record came from
+	groups []wire.GroupSummary
+	warned map[[2]string]bool // by topic and group
+	sent   int64
+}
+
+// Redrive sends the records of a dead-letter topic to the topic to or, if that is
+// empty, to the topics they came from. It returns how many it sent.
+func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64, error) {
+	groups, err := c.ListGroups(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if to != "" {
+		if _, err := c.lookUp(ctx, to, false); err != nil {
+			return 0, c.public(err, false)
+		}
+	}
+	if err := settings.CheckTopicName(deadLetterTopic); err != nil {
+		return 0, c.public(err, false)
+	}
+	r := redriver{client: c, from: deadLetterTopic, to: to, groups: groups, warned: map[[2]string]bool{}}
+	if join, err := r.shouldJoin(ctx); !join {
+		return 0, err
+	}
+
+	opts := DefaultOptions(deadLetterTopic)
+	opts.UntilEnd = true
+	opts.CommitEachRecord = true // so that a failure leaves no record sent but uncommitted
+	err = Consume(ctx, c, redriveGroup, &opts, Handler[header]{Handle: r.handle})
+	if err == nil && ctx.Err() != nil {
+		err = interrupted(ctx, nil)
+	}
+	return r.sent, err
+}
+
+// shouldJoin checks the first record of a topic that has never been redriven.
+// Joining leaves the group on the topic. If the topic was named by mistake, the
+// group would show lag for ever, and hold up the producers of a bounded queue.
+func (r *redriver) shouldJoin(ctx context.Context) (bool, error) {
+	for _, g := range r.groups {
+		if g.Name == redriveGroup && slices.Contains(g.Topics, r.from) {
+			return true, nil
+		}
+	}
+	opts := DefaultOptions(r.from)
+	opts.UntilEnd = true
+	opts.Limit = 1
+	var first *Message[header]
+	err := Read(ctx, r.client, &opts, func(msgs []Message[header]) bool {
+		first = new(msgs[0])
+		return false
+	})
+	if err != nil {
+		return false, err
+	}
+	if first == nil {
+		return false, interrupted(ctx, nil) // nil, unless ctx has ended
+	}
+	_, added := parseDeadLetter(*first)
+	if _, err := r.destination(added); err != nil {
+		return false, cannotRedrive(*first, err)
+	}
+	return true, nil
+}
+
+// handle is the handler of the redrive group.
+func (r *redriver) handle(ctx context.Context, letters []Message[header]) error {
+	if err := r.send(context.WithoutCancel(ctx), letters[0]); err != nil {
+		return StopError{cannotRedrive(letters[0], err)}
+	}
+	return nil
+}
+
+func cannotRedrive(letter Message[header], err error) error {
+	return fmt.Errorf("cannot redrive topic %q partition %d offset %d: %w", letter.Topic, letter.Partition, letter.Offset, err)
+}
+
+// destination returns the topic for a dead letter with these added headers.
+func (r *redriver) destination(added map[string]string) (string, error) {
+	name := cmp.Or(r.to, added[topicHeader])
+	switch name {
+	case "":
+		return "", r.client.public(errcode.New(errcode.Invalid, "it has no %s header, so name the topic to send it to", topicHeader), false)
+	case r.from:
+		return "", r.client.public(errcode.New(errcode.Invalid, "it would go back to the dead-letter topic itself"), false)
+	}
+	return name, nil
+}
+
+// send stores a dead letter's original record durably in its destination.
+func (r *redriver) send(ctx context.Context, letter Message[header]) error {
+	c := r.client
+	original, added := parseDeadLetter(letter)
+	name, err := r.destination(added)
+	if err != nil {
+		return err
+	}
+	topic, err := c.lookUp(ctx, name, true)
+	if err != nil {
+		return err
+	}
+	// A record with no key goes back to the partition that it came from. A key finds
+	// its own partition, even if the topic has grown.
+	if original.Key == nil && name == added[topicHeader] {
+		p, err := strconv.Atoi(added[partitionHeader])
+		if err == nil && p >= 0 && int64(p) < topic.Settings.Partitions {
+			original.Partition = &p
+		}
+	}
+	r.warnOfOtherGroups(name, added[groupHeader])
+	if _, err := Produce[position](ctx, c, name, []Record[header]{original}); err != nil {
+		return err
+	}
+	r.sent++
+	// If this fails, the record is stored but may not survive a power cut.
+	return c.public(c.waitUntilDurable(ctx, topic), true)
+}
+
+// warnOfOtherGroups logs, once each, the groups that will get a topic's redriven
+// records although they did not fail on them.
+func (r *redriver) warnOfOtherGroups(topic, failedGroup string) {
+	for _, g := range r.groups {
+		key := [2]string{topic, g.Name}
+		if g.Name != failedGroup && slices.Contains(g.Topics, topic) && !r.warned[key] {
+			r.warned[key] = true
+			r.client.log.Warn("another group will get the redriven records too", "topic", topic, "group", g.Name)
+		}
+	}
+}
