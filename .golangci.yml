@@ -234,7 +234,6 @@ linters:
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/client$
-            - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/wire$
         embedded:
           list-mode: strict

@@ -62,5 +62,8 @@ func funcName(f *ast.FuncDecl) string {
 	if pointer, ok := receiver.(*ast.StarExpr); ok {
 		receiver = pointer.X
 	}
+	if generic, ok := receiver.(*ast.IndexExpr); ok {
+		receiver = generic.X
+	}
 	return fmt.Sprintf("%v.%s", receiver, f.Name.Name)
 }

@@ -89,7 +89,8 @@ func measure(t *testing.T, dir string) (lines, code int) {
 		}
 		for line := range strings.Lines(string(source)) {
 			lines++
-			if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "//") {
+			line = strings.TrimSpace(line)
+			if line != "" && !strings.HasPrefix(line, "//") {
 				code++
 			}
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -151,7 +152,7 @@ func TestAMillionCommits(t *testing.T) {
 	for round := range rounds {
 		var progress []broker.Progress
 		for _, g := range grants {
-			progress = append(progress, broker.Progress{Partition: g.Partition, Grant: g.ID, Commit: broker.Commit{Offset: int64(round % 10)}})
+			progress = append(progress, broker.Progress{Partition: g.Partition, Grant: g.ID, Commit: ledger.Commit{Offset: int64(round % 10)}})
 		}
 		member.Commit(progress, func(errs []error) {
 			if err := errors.Join(errs...); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -41,9 +42,10 @@ type rig struct {
 	*weir.Client
 	proxy *proxy // the Client's
 
-	mu     sync.Mutex
-	broker *broker.Broker
-	server *server.Server
+	mu        sync.Mutex
+	broker    *broker.Broker
+	listeners *listener.Set
+	address   string
 }
 
 func newRig(t *testing.T, opts ...weir.DialOption) *rig {
@@ -62,19 +64,20 @@ func (r *rig) start() {
 	r.t.Helper()
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: r.disk, Logger: quiet, AutoCreate: true, Limits: limits.Limits{MinFree: 1, ReserveBytes: 4096}})
 	r.ok(err)
-	s, err := server.Start(server.Config{Broker: b, Logger: quiet, Backup: func(ctx context.Context, w io.Writer) error {
+	s := listener.NewSet(listener.Config{Broker: b, Logger: quiet})
+	addr, err := server.Listen(s, "127.0.0.1:0", func(ctx context.Context, w io.Writer) error {
 		return backup.Write(ctx, b, w)
-	}}, "127.0.0.1:0")
+	})
 	r.ok(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.broker, r.server = b, s
+	r.broker, r.listeners, r.address = b, s, addr
 }
 
 func (r *rig) stop() {
 	r.mu.Lock()
-	b, s := r.broker, r.server
-	r.server = nil
+	b, s := r.broker, r.listeners
+	r.listeners = nil
 	r.mu.Unlock()
 	if s != nil {
 		s.Close()
@@ -98,10 +101,10 @@ func (r *rig) powerCut() {
 func (r *rig) addr() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.server == nil {
+	if r.listeners == nil {
 		return ""
 	}
-	return r.server.Addr()
+	return r.address
 }
 
 func (r *rig) dial(opts ...weir.DialOption) (*weir.Client, *proxy) {
