@@ -19,18 +19,30 @@ var (
 
 // The causes that a program may want to act on, for [errors.Is].
 var (
-	ErrUnavailable  = errors.New("weir: broker unavailable")
-	ErrClosed       = client.ErrClosed
-	ErrDenied       = errors.New("weir: access denied")
-	ErrInvalid      = errors.New("weir: invalid argument")
-	ErrLimit        = errors.New("weir: over a limit")
+	// ErrUnavailable means that the broker cannot be reached, or is stopping.
+	ErrUnavailable = errors.New("weir: broker unavailable")
+	// ErrClosed means that [Client.Close] has been called.
+	ErrClosed = client.ErrClosed
+	// ErrDenied means that the token is missing or unknown, or lacks a right.
+	ErrDenied = errors.New("weir: access denied")
+	// ErrInvalid means that a name, setting, option or partition is wrong.
+	ErrInvalid = errors.New("weir: invalid argument")
+	// ErrLimit means that a size or a count is over one of the broker's limits.
+	ErrLimit = errors.New("weir: over a limit")
+	// ErrUnknownTopic means that the topic does not exist, or has been replaced.
 	ErrUnknownTopic = errors.New("weir: unknown topic")
-	ErrTopicExists  = errors.New("weir: topic exists")
+	// ErrTopicExists means that a topic of that name is there already.
+	ErrTopicExists = errors.New("weir: topic exists")
+	// ErrUnknownGroup means that the group does not exist, or has been deleted.
 	ErrUnknownGroup = errors.New("weir: unknown group")
-	ErrOutOfRange   = errors.New("weir: offset out of range")
-	ErrTopicFull    = errors.New("weir: topic full")
-	ErrDiskFull     = errors.New("weir: disk full")
-	ErrDamaged      = errors.New("weir: damaged data")
+	// ErrOutOfRange means that an offset is before a partition's start or past its end.
+	ErrOutOfRange = errors.New("weir: offset out of range")
+	// ErrTopicFull means that a topic that rejects records when full is at its capacity.
+	ErrTopicFull = errors.New("weir: topic full")
+	// ErrDiskFull means that the broker's disk has too little room.
+	ErrDiskFull = errors.New("weir: disk full")
+	// ErrDamaged means that stored data is no longer what was written.
+	ErrDamaged = errors.New("weir: damaged data")
 )
 
 // causes gives the exported error for each code of the protocol that has one.

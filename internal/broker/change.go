@@ -12,19 +12,23 @@ import (
 // Every change to what is stored has two halves.
 //
 // Deciding makes the checks, reads the clock and the limits, and chooses offsets
-// and identities. It changes nothing, and its result is plain data.
+// and identities. It changes no topic or record, and its result is plain data.
 //
-// Applying carries that result out. It consults no clock or limit, and can fail
-// only if the disk does. So the same changes, in the same order, leave any broker
-// with the same contents, which is what replaying or replicating them needs.
+// Applying carries that result out. It consults no clock or limit, and fails only
+// if the disk does or the topic is gone. So the same changes, in the same order,
+// leave any broker with the same contents, which replaying or replicating them needs.
 //
 //	            decided in             applied in
 //	topics      admin.go               here
 //	starts      retention.go           here
 //	records     produce.go, and then commitlog's append.go, which also applies them
 //	commits     grants.go, seek.go     package ledger
+//
+// The start of a topic with a capacity needs no decision. It follows from what has
+// been applied: the topic's settings, the log's end and the groups' commits.
 
-// A change is a decision about a topic. Its caller holds adminMu, except for a moved start.
+// A change is a decision about a topic or a start. One about a topic is decided
+// and applied under adminMu.
 type change interface {
 	applyTo(b *Broker) error
 }
@@ -139,5 +143,5 @@ func (c startMoved) applyTo(b *Broker) error {
 	return p.TrimTo(c.start)
 }
 
-// apply is the one way in which a decided change takes effect.
+// apply makes a change take effect. Every change passes through here.
 func (b *Broker) apply(c change) error { return c.applyTo(b) }

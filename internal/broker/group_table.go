@@ -41,13 +41,13 @@ func (b *Broker) lockGroup(name string) *liveGroup {
 }
 
 // unlock releases the group's lock, and first tells the table if no member is
-// left. A group with commits stays in the table, and so keeps its count of rebalances.
+// left. A group with commits stays in the table if it has rebalanced, to keep that count.
 func (g *liveGroup) unlock() {
 	defer g.mu.Unlock()
 	if g.hasMembers() || g.forgotten {
 		return
 	}
-	g.forgotten = g.disbanded || !g.exists()
+	g.forgotten = g.disbanded || g.rebalances == 0 || !g.exists()
 	table := &g.b.groups
 	table.mu.Lock()
 	defer table.mu.Unlock()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -100,5 +101,21 @@ func churnGroup(b *bench, name string, stop <-chan struct{}) {
 			b.t.Error(err)
 		}
 		m.Leave()
+	}
+}
+
+func TestDescribingAGroupDuringItsDeletionLeavesNothing(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	b.grants(b.join("g", "t"))
+	stalled, release := b.disk.StallSyncs()
+	deleted := make(chan error, 1)
+	go func() { deleted <- b.DeleteGroup(t.Context(), "g") }()
+	<-stalled
+	_, err := b.Group("g")
+	release()
+	succeeds(t, errors.Join(err, <-deleted))
+	if len(b.groups.live) > 0 {
+		t.Error("the deleted group is still in memory")
 	}
 }

@@ -17,7 +17,12 @@ const NoOldest = commitlog.NoOldest
 // itself blocks only while the disk is behind.
 func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(offset int64, err error)) {
 	began := time.Now()
-	if err := b.admitBatch(p, batch); err != nil {
+	if err := b.checkBatch(batch); err != nil {
+		done(0, err)
+		return
+	}
+	b.capTopic(p.Topic, len(batch)) // first, since it may free the space that is claimed next
+	if err := b.claimSpace(len(batch)); err != nil {
 		done(0, err)
 		return
 	}
@@ -35,16 +40,11 @@ func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(off
 	})
 }
 
-// admitBatch is the broker's part in deciding an append. The log does the rest.
-func (b *Broker) admitBatch(p *Partition, batch []byte) error {
+func (b *Broker) checkBatch(batch []byte) error {
 	if err := b.running(); err != nil {
 		return err
 	}
-	if err := record.Check(batch, b.cfg.Limits.RecordBytes); err != nil {
-		return err
-	}
-	b.capTopic(p.Topic, len(batch))
-	return b.claimSpace(len(batch))
+	return record.Check(batch, b.cfg.Limits.RecordBytes)
 }
 
 // AwaitRoom follows a TopicFull error. It returns when the partition has room

@@ -86,7 +86,8 @@ func writeItemText(w io.Writer, item offline.Item) error {
 func writeItemJSON(w io.Writer, item offline.Item) error {
 	b := appendJSONBytes([]byte{'{'}, "kind", []byte(item.Kind))
 	for _, f := range item.Fields {
-		switch b = append(b, ','); v := f.Value.(type) {
+		b = append(b, ',')
+		switch v := f.Value.(type) {
 		case time.Time:
 			b = appendJSONBytes(b, f.Name, appendTime(nil, v))
 		case string:

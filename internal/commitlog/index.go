@@ -95,16 +95,14 @@ func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
 
 // rebuildIndex reads the whole of a sealed segment, and so finds all its damage.
 func (l *Log) rebuildIndex(s *segment, limit Mark) ([]Mark, error) {
-	found := &SegmentSurvey{Path: s.path, Size: limit.Pos, Begin: Mark{Offset: s.base}}
-	v := &surveyor{Survey: &Survey{}}
-	err := v.scanSealed(found, s.file, limit.Offset)
-	for _, f := range v.Findings {
+	index, findings, err := surveySealed(s.path, s.file, s.base, limit)
+	for _, f := range findings {
 		l.report(f.Damage)
 	}
 	if err != nil {
 		return nil, err
 	}
 	l.env.Logger.Info("rebuilt an index", "file", IndexPath(s.path))
-	l.saveIndex(s, found.index)
-	return found.index, nil
+	l.saveIndex(s, index)
+	return index, nil
 }

@@ -120,6 +120,7 @@ func (l *Log) open(offset int64) (*Span, Mark, error) {
 	}
 }
 
+// locate finds the segment that holds offset, and the mark where its readable part ends.
 func (l *Log) locate(offset int64) (s *segment, limit Mark, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -62,7 +62,14 @@ func (l *Log) recover() error {
 	if err != nil {
 		return err
 	}
-	l.checkpoint = survey.checkpoint
+	end := survey.End
+	l.checkpoint = survey.checkpointFile
+	// Only another partition's checkpoint could put the start past the end.
+	l.marks = marks{start: min(survey.Checkpoint.Start, end.Offset), synced: end, written: end, next: end}
+	l.advanceRing()
+	l.marks.check()
+	l.reportFindings(survey.Findings)
+
 	if err := l.tidyDir(); err != nil {
 		return err
 	}
@@ -70,12 +77,6 @@ func (l *Log) recover() error {
 		return err
 	}
 	l.active.first, l.active.last = first, last
-
-	end := survey.End
-	l.marks = marks{start: min(survey.Checkpoint.Start, end.Offset), synced: end, written: end, next: end}
-	l.advanceRing()
-	l.marks.check()
-	l.reportFindings(survey.Findings)
 
 	// Neither of these is needed to go on, so a full disk does not stop the opening.
 	err = errors.Join(l.Prune(), l.Checkpoint())
@@ -180,10 +181,10 @@ func (l *Log) reportFindings(findings []Finding) {
 			f.What += ", so the newest segment could not be checked against it"
 		case LostOldest:
 			// A ring's start can be ahead of the stored one, and past what is gone.
-			if l.start >= l.segments[0].base {
+			if l.start >= f.To {
 				continue
 			}
-			f.Damage = l.missingHead()
+			f.From = l.start
 		}
 		l.report(f.Damage)
 	}

@@ -3,6 +3,7 @@ package commitlog
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,7 @@ func TestRecoveryKeepsWhatIsWholeAndCutsTheRest(t *testing.T) {
 	tails := map[string][]byte{"zeros": make([]byte, 500), "garbage": bytes.Repeat([]byte{0xa5}, 500), "a wrong offset": stamped(9),
 		"a later batch without the one before it": slices.Concat(make([]byte, size), stamped(4))}
 	for _, n := range []int{1, record.HeaderSize - 1, record.HeaderSize, size - 1} {
-		tails[strings.Repeat("cut ", n)] = stamped(3)[:n]
+		tails[fmt.Sprintf("a batch cut to %d bytes", n)] = stamped(3)[:n]
 	}
 	for name, tail := range tails {
 		r, disk := withTail(t, stamped(2), tail)
@@ -298,4 +299,15 @@ func TestRecoveryIndexesTheTail(t *testing.T) {
 		t.Fatalf("the index is %v", index)
 	}
 	r.holds(0, int64(2+len(tail)))
+}
+
+func TestRecoveryReportsDamageBeforeItChangesAnything(t *testing.T) {
+	r := newRig(t)
+	r.fill(2, 1)
+	disk := r.stop()
+	check(t, disk.RemoveAll(first))
+	disk.SetCapacity(disk.Used())
+	if logged, err := r.tryOpen(disk); !vfs.IsFull(err) || !strings.Contains(logged, "it is gone") {
+		t.Fatalf("opening returned %v, and logged %q", err, logged)
+	}
 }

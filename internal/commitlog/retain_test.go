@@ -9,7 +9,7 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// expire enforces retention by age, as the broker does.
+// expire decides what has expired, and moves the start past it.
 func (r *rig) expire() error {
 	err := r.RollIfOld()
 	for end, expired := r.Expired(); expired && err == nil; end, expired = r.Expired() {

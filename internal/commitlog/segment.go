@@ -82,7 +82,7 @@ func segmentBytes(s settings.Topic) int64 {
 	return min(s.SegmentBytes, max(4<<10, s.RetentionBytes/s.Partitions/8))
 }
 
-// segmentIsFull reports whether a segment that holds this many records must not grow to this size.
+// segmentIsFull reports whether a segment that already holds this many records must not grow to this size.
 func segmentIsFull(s settings.Topic, size, records int64) bool {
 	const smallestRing = 64 << 10 // below this, rolling would cost more than the space it frees
 	return size > segmentBytes(s) || s.Capacity > 0 && records >= s.Capacity/4 && size > smallestRing

@@ -42,7 +42,7 @@ type Survey struct {
 	End    Mark  // where the log ends
 	Torn   int64 // how many bytes follow End, not counting the zeros that end the file
 
-	checkpoint *checkpointFile
+	checkpointFile *checkpointFile // the state of its two copies, for the log that will save it next
 }
 
 // SegmentSurvey is what one segment's file holds.
@@ -135,10 +135,10 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 
 // list reads the checkpoint and finds the segments. A directory that is gone has neither.
 func (v *surveyor) list() (err error) {
-	if v.checkpoint, err = readCheckpoint(v.fsys, v.dir); err != nil && !errors.Is(err, envelope.ErrDamaged) {
+	if v.checkpointFile, err = readCheckpoint(v.fsys, v.dir); err != nil && !errors.Is(err, envelope.ErrDamaged) {
 		return fmt.Errorf("%s: %w", filepath.Join(v.dir, CheckpointName), err)
 	}
-	v.Checkpoint, v.CheckpointLost = v.checkpoint.last, v.checkpoint.lost
+	v.Checkpoint, v.CheckpointLost = v.checkpointFile.last, v.checkpointFile.lost
 	names, err := v.fsys.List(v.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -10,6 +10,14 @@ import (
 
 // The part of a survey that reads one segment's file.
 
+// surveySealed surveys one sealed segment by itself, through a file that is open already.
+func surveySealed(path string, f io.ReaderAt, base int64, limit Mark) (index []Mark, findings []Finding, err error) {
+	s := &SegmentSurvey{Path: path, Size: limit.Pos, Begin: Mark{Offset: base}}
+	v := &surveyor{Survey: &Survey{}}
+	err = v.scanSealed(s, f, limit.Offset)
+	return s.index, v.Findings, err
+}
+
 // scanSealed reads a segment that was synced in full, and must end at successor.
 func (v *surveyor) scanSealed(s *SegmentSurvey, f io.ReaderAt, successor int64) error {
 	if err := v.readHeader(s, f); err != nil {

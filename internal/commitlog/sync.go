@@ -57,7 +57,7 @@ func (l *Log) awaitInterval() {
 }
 
 // sync makes what has been written durable, shows it to consumers and tells
-// its producers. With force it syncs even if nothing was written.
+// its producers. With force it syncs even if nothing was written, to make a cut durable.
 func (l *Log) sync(force bool) error {
 	l.mu.Lock()
 	active := l.active

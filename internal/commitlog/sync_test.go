@@ -57,6 +57,15 @@ func TestSyncCoversOnlyWhatCameBeforeIt(t *testing.T) {
 	}
 }
 
+func TestSyncMakesACutDurableThoughNothingWasWritten(t *testing.T) {
+	r := newRig(t)
+	r.fill(100, 1) // all are synced, and zeros follow them
+	check(t, r.Roll())
+	if size, err := r.disk.PowerCut(0).Size(first); err != nil || size != position(100, 1) {
+		t.Fatalf("after a power cut the sealed segment has %d bytes, %v: its zeros have come back", size, err)
+	}
+}
+
 func TestSyncModes(t *testing.T) {
 	const never = 60_000
 	fast := newRig(t, set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, never))

@@ -29,7 +29,8 @@ var (
 )
 
 // Topic is a topic's settings. Each is a named integer, on the wire and on
-// disk, so that a new one needs no new format.
+// disk, so that a new one needs no new message. It does need a new storage
+// format, since an older release takes an unknown name for damage.
 type Topic struct {
 	Partitions     int64
 	Durability     int64
