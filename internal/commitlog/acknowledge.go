@@ -23,7 +23,7 @@ func (l *Log) acknowledge() {
 	for _, w := range due {
 		l.acked = max(l.acked, w.end)
 	}
-	l.marks.check()
+	l.checkOrder()
 	l.mu.Unlock()
 	for _, w := range due {
 		w.done(w.offset, nil)

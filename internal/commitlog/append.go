@@ -97,5 +97,5 @@ func (l *Log) apply(b record.Batch, d decision) {
 	l.producers.add(stamped, false)
 	l.next = Mark{Offset: stamped.End(), Time: stamped.Time()}
 	l.unsynced += stamped.Size()
-	l.marks.check()
+	l.checkOrder()
 }

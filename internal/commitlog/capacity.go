@@ -12,7 +12,7 @@ func (l *Log) SetFloor(offset int64) {
 	if l.floor != offset {
 		l.floor = offset
 		l.advanceRing()
-		l.marks.check()
+		l.checkOrder()
 		l.notify()
 	}
 }

@@ -111,7 +111,7 @@ func (l *Log) Configure(s settings.Topic) {
 	l.mu.Lock()
 	l.settings = s
 	l.advanceRing()
-	l.marks.check()
+	l.checkOrder()
 	l.notify()
 	l.mu.Unlock()
 	l.Hurry() // the syncer may be waiting out the old interval

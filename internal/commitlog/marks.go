@@ -17,7 +17,7 @@ type Mark struct {
 func (m Mark) after(b record.Batch) Mark { return Mark{b.End(), m.Pos + b.Size(), b.Time()} }
 
 // marks say how far a log's batches have come. The package comment draws them.
-// Whoever moves one holds the log's mu, and calls check before releasing it.
+// Whoever moves one holds the log's mu, and calls checkOrder before releasing it.
 type marks struct {
 	// start is the oldest retained offset. It never falls.
 	start int64
@@ -34,9 +34,9 @@ type marks struct {
 	unsynced int64
 }
 
-// check panics if the marks are out of order. Only a bug can cause that, and a
+// checkOrder panics if the marks are out of order. Only a bug can cause that, and a
 // log that went on might acknowledge or serve records that the disk does not hold.
-func (m *marks) check() {
+func (m *marks) checkOrder() {
 	var broken string
 	switch {
 	case m.start > m.synced.Offset:

@@ -11,7 +11,7 @@ import (
 
 func TestMarksOutOfOrderPanic(t *testing.T) {
 	sound := marks{start: 1, synced: Mark{Offset: 2, Pos: 100}, written: Mark{Offset: 3, Pos: 150}, next: Mark{Offset: 4}, acked: 3, unsynced: 50}
-	sound.check()
+	sound.checkOrder()
 	for invariant, breach := range map[string]func(*marks){
 		"start <= synced":   func(m *marks) { m.start = 3 },
 		"synced <= written": func(m *marks) { m.synced.Offset = 4 },
@@ -27,7 +27,7 @@ func TestMarksOutOfOrderPanic(t *testing.T) {
 			}()
 			m := sound
 			breach(&m)
-			m.check()
+			m.checkOrder()
 		})
 	}
 }

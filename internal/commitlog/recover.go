@@ -67,7 +67,7 @@ func (l *Log) recover() error {
 	// Only another partition's checkpoint could put the start past the end.
 	l.marks = marks{start: min(survey.Checkpoint.Start, end.Offset), synced: end, written: end, next: end}
 	l.advanceRing()
-	l.marks.check()
+	l.checkOrder()
 	l.reportFindings(survey.Findings)
 
 	if err := l.tidyDir(); err != nil {

@@ -18,7 +18,7 @@ func (l *Log) TrimTo(offset int64) error {
 	l.mu.Lock()
 	moved := offset > l.start
 	l.start = max(l.start, min(offset, l.synced.Offset))
-	l.marks.check()
+	l.checkOrder()
 	n := 0
 	for n+1 < len(l.segments) && l.segments[n+1].base <= l.start {
 		n++

@@ -35,7 +35,7 @@ func (l *Log) roll(base int64) error {
 		l.next = at
 	}
 	l.advanceRing()
-	l.marks.check()
+	l.checkOrder()
 	l.scheduleCheckpoint()
 	l.mu.Unlock()
 

@@ -88,7 +88,7 @@ func (l *Log) sync(force bool) error {
 	l.unsynced -= target.Pos - synced.Pos
 	l.synced = target
 	l.advanceRing()
-	l.marks.check()
+	l.checkOrder()
 	l.scheduleCheckpoint()
 	l.drained.Broadcast()
 	l.notify()

@@ -59,7 +59,7 @@ func (l *Log) markWritten(firstTime int64, latest moment) {
 	}
 	active.last = latest.stamped(active.end.Time)
 	l.written = active.end
-	l.marks.check()
+	l.checkOrder()
 }
 
 // undo survives a failed write. Part of it may be in the file, so producers are
@@ -76,7 +76,7 @@ func (l *Log) undo(cause error) {
 	l.mu.Lock()
 	l.queue = nil
 	l.next, l.unsynced = l.written, 0
-	l.marks.check()
+	l.checkOrder()
 	l.producers.truncate(l.written.Offset)
 	refused := l.takeWaiters(nil, func(w waiter) bool { return w.end > l.written.Offset })
 	l.drained.Broadcast()
