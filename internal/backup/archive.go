@@ -217,12 +217,12 @@ func (a *archiveReader) take(n int64) error {
 
 // finish checks the end entry, and that tar's closing zeros and nothing else follow.
 func (a *archiveReader) finish() error {
-	want := a.sum.seal()
+	want := int64(a.sum)
 	got, err := a.small()
 	if err != nil {
 		return err
 	}
-	if !bytes.Equal(got, want) {
+	if sum, err := envelope.OpenInts(endMagic, got, 1); err != nil || sum[0] != want {
 		return errors.New("the archive is damaged or was altered: its checksum does not match")
 	}
 	missing := 3*tarBlock - len(got)

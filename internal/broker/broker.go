@@ -98,8 +98,11 @@ func Open(cfg Config) (_ *Broker, err error) {
 	return b, nil
 }
 
-func (b *Broker) prepareDir() (err error) {
-	b.damage, err = datadir.Prepare(b.cfg.FS, b.cfg.Dir)
+func (b *Broker) prepareDir() error {
+	err := b.withReserve(func() (err error) {
+		b.damage, err = datadir.Prepare(b.cfg.FS, b.cfg.Dir)
+		return err
+	})
 	for _, d := range b.damage {
 		b.cfg.Logger.Error(d.Error())
 	}

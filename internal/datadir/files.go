@@ -20,13 +20,34 @@ const (
 // FormatFile is the contents of the file that gives the directory's version.
 func FormatFile() []byte { return envelope.Seal(formatMagic, nil) }
 
-// CheckFormat reads that file. It may be fs.ErrNotExist, envelope.ErrDamaged or envelope.ErrNewer.
-func CheckFormat(fsys vfs.FS, dir string) error {
+// ReadFormat returns the version in that file. Its error may be fs.ErrNotExist,
+// envelope.ErrDamaged or envelope.ErrNewer.
+func ReadFormat(fsys vfs.FS, dir string) (version int, err error) {
 	data, err := vfs.ReadFile(fsys, filepath.Join(dir, FormatName))
-	if err == nil {
-		_, err = envelope.Open(formatMagic, data)
+	if err != nil {
+		return 0, err
 	}
+	if _, err := envelope.Open(formatMagic, data); err != nil {
+		return 0, err
+	}
+	return envelope.VersionOf(data), nil
+}
+
+// CheckFormat is ReadFormat, for a caller that needs only the error.
+func CheckFormat(fsys vfs.FS, dir string) error {
+	_, err := ReadFormat(fsys, dir)
 	return err
+}
+
+// Upgrade raises an older directory's format to this release's, in one rename.
+// It must come before any other write: an older release looks only at that file
+// before it changes a directory, and would harm one that holds what it does not know.
+func Upgrade(fsys vfs.FS, dir string) error {
+	version, err := ReadFormat(fsys, dir)
+	if err != nil || version == envelope.Version {
+		return err
+	}
+	return vfs.Replace(fsys, filepath.Join(dir, FormatName), FormatFile())
 }
 
 // SettingsFile is the contents of a topic's settings file: an envelope around JSON.

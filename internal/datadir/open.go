@@ -62,8 +62,8 @@ func Lock(fsys vfs.FS, dir string) (io.Closer, error) {
 	return lock, nil
 }
 
-// Prepare makes what a new directory lacks, and returns any damage that the broker
-// can go on past. The topics directory comes last, so once that exists, anything
+// Prepare upgrades an old directory, makes what a new one lacks, and returns any damage
+// that the broker can go on past. The topics directory comes last, so once that exists, anything
 // else that is missing is damage.
 func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 	names, err := fsys.List(dir)
@@ -78,7 +78,7 @@ func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 	}
 	fresh := !slices.Contains(names, TopicsName)
 	format := filepath.Join(dir, FormatName)
-	switch err = CheckFormat(fsys, dir); {
+	switch err = Upgrade(fsys, dir); {
 	case fresh && errors.Is(err, fs.ErrNotExist):
 		err = vfs.Replace(fsys, format, FormatFile())
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, envelope.ErrDamaged):

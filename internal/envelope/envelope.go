@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// Version is the storage format that this release reads and writes.
-	Version = 1
+	// Version is the storage format that this release writes. It reads every earlier one too.
+	Version = 2
 	// Overhead is the size of an envelope with nothing in it.
 	Overhead = 16
 )
@@ -59,6 +59,9 @@ func Open(magic string, b []byte) ([]byte, error) {
 	}
 	return b[Overhead:size], nil
 }
+
+// VersionOf is the format version of an envelope that Open has accepted.
+func VersionOf(b []byte) int { return int(binary.BigEndian.Uint32(b[12:])) }
 
 // SealInts wraps a payload of big-endian 64-bit integers.
 func SealInts(magic string, ints ...int64) []byte {

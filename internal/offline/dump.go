@@ -91,10 +91,11 @@ func (d dumper) item(kind string, fields ...Field) error { return d.show(Item{ki
 func timeField(ms int64) Field { return Field{"time", time.UnixMilli(ms).UTC()} }
 
 func (d dumper) format() error {
-	if err := datadir.CheckFormat(d.fsys, filepath.Dir(d.path)); err != nil {
+	version, err := datadir.ReadFormat(d.fsys, filepath.Dir(d.path))
+	if err != nil {
 		return err
 	}
-	return d.item("format", Field{"version", envelope.Version})
+	return d.item("format", Field{"version", version})
 }
 
 func (d dumper) settings() error {

@@ -43,7 +43,7 @@ func TestDump(t *testing.T) {
 		{commitlog.IndexPath(f.segment(8)), false, "index:278 mark:32"},
 		{f.checkpoint(), false, "bad:0 checkpoint:1"},
 		{filepath.Join(f.topic, datadir.SettingsName), false, "settings:2"},
-		{filepath.Join(dataDir, datadir.FormatName), false, "format:1"},
+		{filepath.Join(dataDir, datadir.FormatName), false, "format:2"},
 	} {
 		if got, err := outline(f.disk, c.path, c.records); got != c.want || err != nil {
 			t.Errorf("%s: got %q and %v, want %q", c.path, got, err, c.want)

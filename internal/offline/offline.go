@@ -101,6 +101,11 @@ func Repair(fsys vfs.FS, dir string, approve func(*Report) error) (_ *Report, er
 			return report, err
 		}
 	}
+	if len(report.remedies) > 0 { // they write files of this release's format
+		if err := datadir.Upgrade(fsys, dir); err != nil && !badOrMissing(err) {
+			return report, fmt.Errorf("nothing was mended: %w", err)
+		}
+	}
 	for _, remedy := range report.remedies {
 		if err := remedy(); err != nil {
 			return report, fmt.Errorf("the repair is unfinished, and it is safe to run it again: %w", err)
