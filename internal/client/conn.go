@@ -25,13 +25,18 @@ const (
 )
 
 // A conn is one connection to the broker. Requests are written by the goroutines
-// that make them, and answers are handed out by the connection's one reader.
+// that make them, and answers are handed out by one reader at a time: readLoop,
+// or a caller that waits for its own answer (conn_caller.go).
 type conn struct {
 	addr   string
 	socket net.Conn
 	stream net.Conn // socket, or TLS over it
-	in     *bufio.Reader
 	limits wire.Welcome
+
+	readMu          sync.Mutex // held by the reader; guards in
+	in              *bufio.Reader
+	callerWouldRead atomic.Bool   // readAnswer was called since readLoop last looked
+	wakeReadLoop    chan struct{} // gets a token when an answer is owed that no caller will read
 
 	callSlots  chan struct{} // holds a token for each call under way
 	heard      atomic.Bool   // there was a sign of life since the last tick of monitor
@@ -58,6 +63,13 @@ type exchange struct {
 
 // send writes a request. If it returns nil, x.onDone is called exactly once.
 func (cn *conn) send(t wire.Type, request wire.Message, x *exchange) error {
+	_, err := cn.write(t, request, x)
+	signal(cn.wakeReadLoop)
+	return err
+}
+
+// write is send for a caller that goes on to readAnswer.
+func (cn *conn) write(t wire.Type, request wire.Message, x *exchange) (correlation uint32, err error) {
 	cn.writeMu.Lock()
 	defer cn.writeMu.Unlock()
 	cn.correlation++
@@ -70,7 +82,7 @@ func (cn *conn) send(t wire.Type, request wire.Message, x *exchange) error {
 		cn.out = frame
 	}
 	if size := len(frame) - wire.HeaderSize; size > int(cn.limits.FrameBytes) {
-		return errcode.New(errcode.Limit, "a %s request of %d bytes is over the broker's frame limit of %d", t, size, cn.limits.FrameBytes)
+		return 0, errcode.New(errcode.Limit, "a %s request of %d bytes is over the broker's frame limit of %d", t, size, cn.limits.FrameBytes)
 	}
 
 	cn.mu.Lock()
@@ -80,7 +92,7 @@ func (cn *conn) send(t wire.Type, request wire.Message, x *exchange) error {
 	}
 	cn.mu.Unlock()
 	if cause != nil {
-		return cn.lostError(cause, errcode.Retry)
+		return 0, cn.lostError(cause, errcode.Retry)
 	}
 
 	for len(frame) > 0 {
@@ -94,7 +106,20 @@ func (cn *conn) send(t wire.Type, request wire.Message, x *exchange) error {
 			cn.heard.Store(true)
 		}
 	}
-	return nil
+	return cn.correlation, nil
+}
+
+// owed reports whether any request awaits its answer.
+func (cn *conn) owed() bool {
+	cn.mu.Lock()
+	defer cn.mu.Unlock()
+	return len(cn.pending) > 0
+}
+
+func (cn *conn) isPending(correlation uint32) bool {
+	cn.mu.Lock()
+	defer cn.mu.Unlock()
+	return cn.pending[correlation] != nil
 }
 
 // call makes a request and waits for its answer. After an error, reply must not
@@ -134,7 +159,9 @@ func (cn *conn) inFlightShare(n int) int { return max(int(cn.limits.InFlight)/n,
 // Read fills cn.in. Any byte is a sign of life, even in the middle of a frame.
 func (cn *conn) Read(p []byte) (int, error) {
 	n, err := cn.stream.Read(p)
-	cn.heard.Store(true)
+	if n > 0 {
+		cn.heard.Store(true)
+	}
 	return n, err
 }
 
@@ -167,11 +194,16 @@ func (cn *conn) readBuffered(n int) ([]byte, error) {
 	return b, err
 }
 
-// readLoop is the reader. When the connection ends, it fails the pending exchanges.
+// readLoop is the usual reader. When the connection ends, it fails the pending
+// exchanges. It keeps readMu then, as nothing more may be read.
 func (cn *conn) readLoop() {
+	cn.readMu.Lock()
 	var err error
 	for err == nil {
 		err = cn.deliver()
+		if err == nil && cn.callerWouldRead.Swap(false) {
+			err = cn.standAside()
+		}
 	}
 	cn.kill(err)
 	cn.mu.Lock()
@@ -246,7 +278,7 @@ func (cn *conn) alive() bool {
 	}
 }
 
-// kill ends the connection. The reader then fails the pending exchanges.
+// kill ends the connection. readLoop then fails the pending exchanges.
 func (cn *conn) kill(cause error) {
 	cn.mu.Lock()
 	defer cn.mu.Unlock()

@@ -42,7 +42,14 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbea
 	if err != nil {
 		return nil, dialError(addr, err)
 	}
-	cn := &conn{addr: addr, socket: socket, stream: socket, pending: map[uint32]*exchange{}, dead: make(chan struct{})}
+	cn := &conn{
+		addr:         addr,
+		socket:       socket,
+		stream:       socket,
+		wakeReadLoop: make(chan struct{}, 1),
+		dead:         make(chan struct{}),
+		pending:      map[uint32]*exchange{},
+	}
 	if c.config.TLS != nil {
 		config := c.config.TLS.Clone()
 		if config.ServerName == "" {

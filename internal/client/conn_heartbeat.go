@@ -28,12 +28,8 @@ func (cn *conn) monitor(timeout time.Duration, alwaysHeartbeat bool) {
 			return
 		case <-ticker.C:
 		}
-		cn.mu.Lock()
-		owed := len(cn.pending) > 0
-		cn.mu.Unlock()
-
 		silentTicks++
-		if cn.heard.Swap(false) || cn.delivering.Load() || !owed {
+		if cn.heard.Swap(false) || cn.delivering.Load() || !cn.owed() {
 			silentTicks = 0
 		}
 		// The last sign of life came up to a tick before the first silent one.

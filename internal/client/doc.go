@@ -6,6 +6,7 @@
 //
 //	client.go                    Client, and requests on its shared connection
 //	conn.go                      one connection: frames out, answers in
+//	conn_caller.go               a caller that reads its own answer
 //	conn_dial.go                 dialing, TLS and the hello
 //	conn_heartbeat.go            noticing a broker that has gone silent
 //	retry.go, errors.go          when to try again, and what an error means

@@ -15,9 +15,9 @@ import (
 // It has two goroutines: the sender (sendLoop), and the one that runs the
 // callbacks of ProduceAsync (callbackLoop).
 //
-// There is no linger timer. A lone Produce writes its own request. Otherwise the
-// sender writes all that has gathered since its last write, so batches grow
-// exactly when the broker is the slower side.
+// There is no linger timer. A lone Produce writes its own request and reads the
+// answer. Otherwise the sender writes all that has gathered since its last write,
+// so batches grow exactly when the broker is the slower side.
 type producer struct {
 	client        *Client
 	wakeSender    chan struct{}

@@ -70,8 +70,7 @@ func Produce[P Position, R ~Record[H], H Header](ctx context.Context, c *Client,
 	if err := enqueue(ctx, p, topic, k, records); err != nil {
 		return receipt.positions, c.public(err, false)
 	}
-	p.sendOrWake()
-	p.mu.Unlock()
+	p.sendOrWake(ctx)
 
 	select {
 	case <-k.resolved:

@@ -22,14 +22,20 @@ type produceRequest struct {
 	batches []*batch
 }
 
-// sendOrWake gets new batches on their way. The calling goroutine writes them if
-// that cannot block, and otherwise the sender does. p.mu is held.
-func (p *producer) sendOrWake() {
+// sendOrWake gets new batches on their way. If writing them cannot block, the
+// calling goroutine writes them and reads the answer. Otherwise the sender writes
+// them. p.mu is held, and sendOrWake releases it.
+func (p *producer) sendOrWake(ctx context.Context) {
 	cn := p.client.shared.Load()
+	var correlation uint32
 	if p.inFlight == 0 && p.bufferedBytes <= maxInlineBytes && p.retryErr == nil && cn.alive() {
-		p.send(cn)
+		correlation, _ = p.write(cn)
 	}
 	p.wakeSenderIfNeeded()
+	p.mu.Unlock()
+	if correlation != 0 {
+		cn.readAnswer(ctx, correlation)
+	}
 }
 
 func (p *producer) wakeSenderIfNeeded() {
@@ -79,7 +85,9 @@ func (p *producer) step(ctx context.Context) (worked bool, err error) {
 	case stale >= 0:
 		err = p.refreshTopic(ctx, cn, p.stale[stale])
 	default:
-		return p.send(cn), nil
+		_, worked = p.write(cn)
+		signal(cn.wakeReadLoop)
+		return worked, nil
 	}
 	if err != nil && ctx.Err() == nil {
 		p.handleUnreachable(err)
@@ -114,27 +122,29 @@ func (p *producer) handleUnreachable(err error) {
 	}
 }
 
-// send writes one request, if a batch is ready and another request is allowed,
-// and reports whether it did. p.mu is held, but is released during the write.
-func (p *producer) send(cn *conn) bool {
+// write writes one request, if a batch is ready and another request is allowed,
+// and reports whether it tried. The correlation is 0 unless an answer is owed.
+// p.mu is held, but is released during the write.
+func (p *producer) write(cn *conn) (correlation uint32, tried bool) {
 	if p.writing || p.inFlight >= cn.inFlightShare(2) {
-		return false
+		return 0, false
 	}
 	r := p.newRequest()
 	p.fillRequest(r, int(cn.limits.FrameBytes))
 	if len(r.batches) == 0 {
 		p.freeRequests = append(p.freeRequests, r)
-		return false
+		return 0, false
 	}
 	p.writing = true
 	p.inFlight++
 	p.mu.Unlock()
-	if err := cn.send(wire.TypeProduce, &r.body, &r.exchange); err != nil {
+	correlation, err := cn.write(wire.TypeProduce, &r.body, &r.exchange)
+	if err != nil {
 		r.onDone(err)
 	}
 	p.mu.Lock()
 	p.writing = false
-	return true
+	return correlation, true
 }
 
 func (p *producer) newRequest() *produceRequest {
