@@ -14,6 +14,7 @@ const (
 	FrameSlack    = 64 << 10                   // a frame's room beyond its largest record
 	FrameCeiling  = RecordCeiling + FrameSlack // no request and no stored batch is larger
 	SmallFrame    = 16 << 10                   // a hello's limit; frames up to this size need no buffer of their own
+	OwnBytes      = 32 << 10                   // of decoded requests and replies, that a connection may hold outside max-buffer-bytes
 	Headers       = 1024                       // per record
 	NameBytes     = 200                        // of a topic, a group or a client
 	ListLength    = 1 << 16                    // entries in one list of a message
@@ -41,7 +42,7 @@ type Limits struct {
 	Partitions    int           // max-partitions: of all topics together
 	Groups        int           // max-groups
 	Connections   int           // max-connections: of all listeners together
-	BufferBytes   int           // max-buffer-bytes: large frames held in memory, of all connections together
+	BufferBytes   int           // max-buffer-bytes: requests and replies held in memory, of all connections together
 	UnsyncedBytes int           // per partition; beyond it producers wait for the disk
 	SnapshotBytes int           // commits appended to __offsets before it is snapshotted
 	ReserveBytes  int           // size of the file that is given up for commits on a full disk
