@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
@@ -51,7 +52,7 @@ func (b *Broker) refreshFloors(t *Topic) {
 	defer b.floorMu.Unlock()
 	for _, p := range t.Partitions() {
 		_, offset := b.offsets.Slowest(t.ID, p.Index)
-		p.SetFloor(offset)
+		p.SetFloor(commitlog.Floor{Committed: offset, Finished: offset})
 	}
 }
 

@@ -22,6 +22,7 @@ type Topic struct {
 
 	dir   string
 	state atomic.Pointer[topicState]
+	turn  atomic.Uint64 // counts ChoosePartition's choices for records with no key
 
 	trimMu    sync.Mutex   // held to enforce retention-bytes
 	unchecked atomic.Int64 // bytes produced since that was last done

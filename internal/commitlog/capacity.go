@@ -5,12 +5,21 @@ import "github.com/weirmq/weir/internal/errcode"
 // ErrFull refuses a batch that a topic with when-full=reject has no room for.
 var ErrFull = errcode.New(errcode.TopicFull, "topic full")
 
-// SetFloor gives the log its slowest group's commit, or 0 if no group reads it.
-func (l *Log) SetFloor(offset int64) {
+// Floor is how far all of a log's groups have come. It is zero if no group reads the log.
+type Floor struct {
+	// Committed is the lowest offset that some group has not finished. The log keeps all from there on.
+	Committed int64
+	// Finished is the log's end less the largest lag, and capacity is counted from it.
+	// It passes Committed where a shared group has finished records out of order.
+	Finished int64
+}
+
+// SetFloor tells the log how far its groups have come.
+func (l *Log) SetFloor(floor Floor) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.floor != offset {
-		l.floor = offset
+	if l.floor != floor {
+		l.floor = floor
 		l.advanceRing()
 		l.checkOrder()
 		l.notify()
@@ -25,7 +34,7 @@ func (l *Log) HasRoom(count int64) bool {
 }
 
 func (l *Log) hasRoom(count int64) bool {
-	return !l.settings.Rejects() || l.next.Offset+count <= max(l.floor, l.start)+l.settings.Capacity
+	return !l.settings.Rejects() || l.next.Offset+count <= max(l.floor.Finished, l.start)+l.settings.Capacity
 }
 
 // advanceRing keeps a fixed-capacity log to its newest records. The start
@@ -36,7 +45,7 @@ func (l *Log) advanceRing() {
 	}
 	start := l.synced.Offset - l.settings.Capacity
 	if l.settings.Rejects() {
-		start = min(start, l.floor)
+		start = min(start, l.floor.Committed)
 	}
 	l.start = max(l.start, start)
 }

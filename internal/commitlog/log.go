@@ -60,9 +60,9 @@ type Log struct {
 	marks
 	settings  settings.Topic
 	segments  []*segment // by offset, never empty; the last is the active one
-	floor     int64      // the slowest group's commit
-	queue     *queue     // nil while nothing waits to be written
-	drained   sync.Cond  // signalled when unsynced falls or refusal is set
+	floor     Floor
+	queue     *queue    // nil while nothing waits to be written
+	drained   sync.Cond // signalled when unsynced falls or refusal is set
 	waiters   []waiter
 	producers producers
 	watchers  map[chan<- struct{}]struct{}

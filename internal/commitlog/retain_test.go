@@ -76,7 +76,7 @@ func TestRingThatRejects(t *testing.T) {
 	if a := r.wait(r.start(batch(0, 0, 10, 1), NoOldest)); !errors.Is(a.err, ErrFull) {
 		t.Fatalf("got %+v", a)
 	}
-	r.SetFloor(3)
+	r.SetFloor(Floor{Committed: 3, Finished: 3})
 	if !r.HasRoom(3) || r.HasRoom(4) {
 		t.Fatal("three were read, so there is room for three")
 	}

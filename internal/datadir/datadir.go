@@ -5,7 +5,9 @@
 //	lock
 //	reserve                    space kept for commits on a full disk
 //	restoring                  there only while a restore is unfinished
-//	__offsets/                 a partition
+//	__offsets/                 a partition: ordered groups' commits
+//	__queues/                  a partition: shared groups' attempts and outcomes
+//	__scheduled/               a partition: records that are not yet due
 //	topics/ID-NAME.topic/      ID is 16 hex digits, so no two topics can share
 //	    settings               files, even where case is folded
 //	    0/ 1/ ...              its partitions
@@ -30,12 +32,17 @@ const (
 	ReserveName   = "reserve"
 	RestoringName = "restoring"
 	OffsetsName   = "__offsets"
+	QueuesName    = "__queues"
+	ScheduledName = "__scheduled"
 	TopicsName    = "topics"
 	SettingsName  = "settings"
 
 	TopicSuffix = ".topic"
 	goneSuffix  = ".gone"
 )
+
+// InternalLogs names the broker's own partitions. Format 1 has only the first.
+var InternalLogs = []string{OffsetsName, QueuesName, ScheduledName}
 
 // TopicDirName names a topic's directory, but for its suffix.
 func TopicDirName(id uint64, name string) string { return fmt.Sprintf("%016x-%s", id, name) }

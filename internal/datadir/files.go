@@ -39,17 +39,6 @@ func CheckFormat(fsys vfs.FS, dir string) error {
 	return err
 }
 
-// Upgrade raises an older directory's format to this release's, in one rename.
-// It must come before any other write: an older release looks only at that file
-// before it changes a directory, and would harm one that holds what it does not know.
-func Upgrade(fsys vfs.FS, dir string) error {
-	version, err := ReadFormat(fsys, dir)
-	if err != nil || version == envelope.Version {
-		return err
-	}
-	return vfs.Replace(fsys, filepath.Join(dir, FormatName), FormatFile())
-}
-
 // SettingsFile is the contents of a topic's settings file: an envelope around JSON.
 func SettingsFile(s settings.Topic) []byte {
 	var fields []string

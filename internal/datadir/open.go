@@ -86,8 +86,8 @@ func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 		err = nil
 		damage = append(damage, commitlog.Damage{File: format, What: "it is bad or missing"})
 	}
-	if err == nil && fresh && !slices.Contains(names, OffsetsName) {
-		err = createOffsets(fsys, filepath.Join(dir, OffsetsName))
+	if err == nil && fresh {
+		err = createMissingLogs(fsys, dir, InternalLogs)
 	}
 	if err == nil && fresh {
 		err = createTopicsDir(fsys, dir)
@@ -95,20 +95,35 @@ func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 	return damage, err
 }
 
-func createOffsets(fsys vfs.FS, path string) error {
-	temp := path + vfs.TempSuffix
-	if err := createPartition(fsys, temp); err != nil {
+// createMissingLogs makes each of these internal logs that the directory lacks.
+func createMissingLogs(fsys vfs.FS, dir string, logs []string) error {
+	present, err := fsys.List(dir)
+	if err != nil {
 		return err
 	}
-	return vfs.Publish(fsys, temp, path)
+	for _, name := range logs {
+		if slices.Contains(present, name) {
+			continue
+		}
+		path := filepath.Join(dir, name)
+		if err := createPartition(fsys, path+vfs.TempSuffix); err != nil {
+			return err
+		}
+		if err := vfs.Publish(fsys, path+vfs.TempSuffix, path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func createTopicsDir(fsys vfs.FS, dir string) error {
 	topics := filepath.Join(dir, TopicsName)
-	// Commits prove that there were topics. To start without them would discard
-	// those commits, when perhaps the topics are only not mounted.
-	if c, err := commitlog.ReadCheckpoint(fsys, filepath.Join(dir, OffsetsName)); err == nil && c.Synced.Offset > 0 {
-		return fmt.Errorf("damaged: %s is gone: put it back, or make it again, empty, to start with no topics", topics)
+	// Entries in an internal log prove that there were topics. To start without them
+	// would discard those entries, when perhaps the topics are only not mounted.
+	for _, name := range InternalLogs {
+		if c, err := commitlog.ReadCheckpoint(fsys, filepath.Join(dir, name)); err == nil && c.Synced.Offset > 0 {
+			return fmt.Errorf("damaged: %s is gone: put it back, or make it again, empty, to start with no topics", topics)
+		}
 	}
 	return vfs.MkdirAll(fsys, topics)
 }

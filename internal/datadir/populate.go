@@ -18,8 +18,8 @@ import (
 var ErrRestoring = errors.New("it holds a restore that did not finish: run `weir restore` again")
 
 // Populate makes a data directory, in one step as far as a crash can tell. dir
-// must be missing or empty. fill makes the offsets' partition and the topics,
-// with their contents durable. If it fails, all that it made is removed.
+// must be missing or empty. fill makes the topics and any internal logs that are
+// not empty, with their contents durable. If it fails, all that it made is removed.
 func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 	// Once before the lock, so that none is left in a stranger's directory.
 	if err := checkVacant(fsys, dir); err != nil {
@@ -36,7 +36,11 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 
 	marker, topics := filepath.Join(dir, RestoringName), filepath.Join(dir, TopicsName)
 	empty := func() error {
-		return errors.Join(fsys.RemoveAll(topics), fsys.RemoveAll(filepath.Join(dir, OffsetsName)), fsys.RemoveAll(filepath.Join(dir, FormatName)))
+		err := fsys.RemoveAll(topics)
+		for _, name := range restoredLogs() {
+			err = errors.Join(err, fsys.RemoveAll(filepath.Join(dir, name)))
+		}
+		return errors.Join(err, fsys.RemoveAll(filepath.Join(dir, FormatName)))
 	}
 	syncDir := func() error { return fsys.SyncDir(dir) }
 	unmark := func() error { return fsys.RemoveAll(marker) }
@@ -48,6 +52,7 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 		func() error { return vfs.WriteFile(fsys, filepath.Join(dir, FormatName), FormatFile()) },
 		func() error { return fsys.Mkdir(topics) },
 		fill,
+		func() error { return createMissingLogs(fsys, dir, InternalLogs) },
 		func() error { return fsys.SyncDir(topics) },
 		syncDir,
 	)
@@ -59,6 +64,14 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 	return inTurn(unmark, syncDir)
 }
 
+// restoredLogs are the names that the internal logs may have while a restore makes them.
+func restoredLogs() (names []string) {
+	for _, name := range InternalLogs {
+		names = append(names, name, name+vfs.TempSuffix)
+	}
+	return names
+}
+
 func checkVacant(fsys vfs.FS, dir string) error {
 	names, err := fsys.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -66,7 +79,7 @@ func checkVacant(fsys vfs.FS, dir string) error {
 	}
 	allowed := []string{LockName, "lost+found"} // the root of a new file system is empty enough
 	if slices.Contains(names, RestoringName) {
-		allowed = append(allowed, RestoringName, FormatName, OffsetsName, TopicsName)
+		allowed = slices.Concat(allowed, restoredLogs(), []string{RestoringName, FormatName, TopicsName})
 	}
 	for _, name := range names {
 		if !slices.Contains(allowed, name) {

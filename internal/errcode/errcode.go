@@ -36,6 +36,8 @@ const (
 	MemberDropped
 	GroupDeleted
 	Unavailable
+	WrongKind
+	LeaseEnded
 )
 
 // Class tells a client what it may conclude from an error.
@@ -75,6 +77,8 @@ var codes = [...]struct {
 	MemberDropped:    {"member_dropped", Retry},
 	GroupDeleted:     {"group_deleted", Rejected},
 	Unavailable:      {"unavailable", Retry},
+	WrongKind:        {"wrong_kind", Rejected},
+	LeaseEnded:       {"lease_ended", Rejected},
 }
 
 // Known reports whether this release defines c.

@@ -26,6 +26,12 @@ const (
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
 	Syncs         = 16                         // fsyncs under way at once; groups grow while the others wait their turn
 
+	PendingGroups    = 4       // the whole broker takes up this many times max-pending records
+	ErrorBytes       = 1000    // of a failed attempt's text, in a queue's state and a dead letter's header
+	RecordCacheBytes = 4 << 20 // records kept ready to be leased, for all shared groups together
+	LeaseBatch       = 10_000  // records in one delivery to a worker
+	WorkerSlots      = 10_000  // deliveries that one worker may run at once
+
 	Scrapes            = 4  // of /metrics, under way at once
 	MetricsConnections = 64 // to the metrics address
 
@@ -34,6 +40,9 @@ const (
 	MaxSession     = time.Hour // also the longest time to release a partition
 	DefaultSession = 6 * time.Second
 	DefaultRelease = 30 * time.Second
+
+	MaxLease = 12 * time.Hour            // of a lease that runs out by time, from its start or its last extension
+	MaxDelay = 10 * 366 * 24 * time.Hour // of a scheduled record, a backoff or a retry
 )
 
 // Limits are the bounds that can be set. Zero means the default.
@@ -41,6 +50,7 @@ type Limits struct {
 	RecordBytes   int           // max-record-bytes: a record's key, value and headers together
 	Partitions    int           // max-partitions: of all topics together
 	Groups        int           // max-groups
+	Pending       int           // max-pending: records that one shared group has taken up and not finished
 	Connections   int           // max-connections: of all listeners together
 	BufferBytes   int           // max-buffer-bytes: requests and replies held in memory, of all connections together
 	UnsyncedBytes int           // per partition; beyond it producers wait for the disk
@@ -56,6 +66,7 @@ func (l Limits) WithDefaults() (Limits, error) {
 	l.RecordBytes = cmp.Or(l.RecordBytes, 1<<20)
 	l.Partitions = cmp.Or(l.Partitions, 10_000)
 	l.Groups = cmp.Or(l.Groups, 10_000)
+	l.Pending = cmp.Or(l.Pending, 125_000)
 	l.Connections = cmp.Or(l.Connections, 4096)
 	l.BufferBytes = cmp.Or(l.BufferBytes, max(64<<20, 2*l.FrameBytes()))
 	l.UnsyncedBytes = cmp.Or(l.UnsyncedBytes, 16<<20)
@@ -71,6 +82,8 @@ func (l Limits) WithDefaults() (Limits, error) {
 		return l, fmt.Errorf("max-buffer-bytes is %d; it must hold one frame of %d bytes", l.BufferBytes, l.FrameBytes())
 	case min(l.Partitions, l.Groups) < 0 || max(l.Partitions, l.Groups) > ListLength:
 		return l, fmt.Errorf("max-partitions and max-groups must be from 1 to %d", ListLength)
+	case l.Pending < 0 || l.Pending > 1<<28:
+		return l, fmt.Errorf("max-pending is %d; it must be from 1 to %d", l.Pending, 1<<28)
 	case l.Connections < 0 || l.MinFree < 0:
 		return l, fmt.Errorf("max-connections (%d) and min-free (%d) must not be negative", l.Connections, l.MinFree)
 	}
