@@ -101,6 +101,18 @@ linters:
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/record$
+        schedule:
+          list-mode: strict
+          files: ["${config-path}/internal/schedule/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/record$
         broker:
           list-mode: strict
           files: ["${config-path}/internal/broker/*.go", "!$test"]
@@ -114,6 +126,7 @@ linters:
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/group$
             - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/schedule$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
         access:
@@ -185,6 +198,7 @@ linters:
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/schedule$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
         backup:
@@ -200,6 +214,7 @@ linters:
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/schedule$
             - github.com/weirmq/weir/internal/record$
             - github.com/weirmq/weir/internal/vfs$
         metrics:

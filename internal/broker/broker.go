@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/schedule"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -28,7 +30,7 @@ type Config struct {
 	Dir        string
 	FS         vfs.FS
 	Logger     *slog.Logger
-	Clock      commitlog.Clock // for append times and retention; sessions go by the machine's
+	Clock      commitlog.Clock // for append times, retention and scheduled records; sessions go by the machine's
 	Limits     limits.Limits
 	Defaults   []settings.Value // for new topics, over settings.Default
 	AutoCreate bool
@@ -38,14 +40,15 @@ type Config struct {
 
 // Broker is an open data directory. Its methods may be called concurrently.
 type Broker struct {
-	cfg      Config
-	defaults settings.Topic
-	env      *commitlog.Env
-	lock     io.Closer
-	damage   []commitlog.Damage // found on opening, outside any topic
-	space    space
-	offsets  *ledger.Store
-	groups   groupTable
+	cfg       Config
+	defaults  settings.Topic
+	env       *commitlog.Env
+	lock      io.Closer
+	damage    []commitlog.Damage // found on opening, outside any topic
+	space     space
+	offsets   *ledger.Store
+	scheduled *schedule.Store
+	groups    groupTable
 
 	// The locks nest in this order: adminMu, then one group's mu, then floorMu or
 	// the group table's mu, then topicsMu. Of these, only adminMu is held across I/O.
@@ -89,12 +92,13 @@ func Open(cfg Config) (_ *Broker, err error) {
 	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{b.prepareDir, b.openTopics, b.openOffsets, b.makeReserve, b.Err} {
+	for _, step := range []func() error{b.prepareDir, b.openTopics, b.openOffsets, b.openScheduled, b.makeReserve, b.Err} {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())
 		}
 	}
 	b.janitor.Go(b.sweep)
+	b.scheduled.Start()
 	return b, nil
 }
 
@@ -179,15 +183,18 @@ func (b *Broker) Close() (err error) {
 	if b.offsets != nil {
 		err = b.offsets.Close()
 	}
+	if b.scheduled != nil {
+		err = errors.Join(err, b.scheduled.Close())
+	}
 	for _, t := range b.Topics() {
 		err = errors.Join(err, closeAll(t.Partitions()))
 	}
 	return errors.Join(err, b.lock.Close())
 }
 
-// Damage lists all the damage found so far, the internal topic's included.
+// Damage lists all the damage found so far, the internal logs' included.
 func (b *Broker) Damage() []commitlog.Damage {
-	damage := append(b.offsets.Damage(), b.damage...)
+	damage := slices.Concat(b.offsets.Damage(), b.scheduled.Damage(), b.damage)
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			damage = append(damage, *t.Damage)

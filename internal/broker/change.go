@@ -23,6 +23,7 @@ import (
 //	starts      retention.go           here
 //	records     produce.go, and then commitlog's append.go, which also applies them
 //	commits     grants.go, seek.go     package ledger
+//	scheduled   package schedule       package schedule
 //
 // The start of a topic with a capacity needs no decision. It follows from what has
 // been applied: the topic's settings, the log's end and the groups' commits.
@@ -117,6 +118,7 @@ func (c topicDeleted) applyTo(b *Broker) error {
 		return errors.Join(err, vfs.Unsure(b.reopenTopic(t)))
 	}
 	b.offsets.DropTopics(func(id uint64) bool { return id == c.id })
+	b.scheduled.DropTopic(c.id)
 	b.forgetEmptyGroups()
 	if err := b.cfg.FS.RemoveAll(gone); err != nil {
 		b.cfg.Logger.Warn("could not remove a deleted topic's files; the next start will", "dir", gone, "error", err)

@@ -47,18 +47,20 @@ const (
 
 // Limits are the bounds that can be set. Zero means the default.
 type Limits struct {
-	RecordBytes   int           // max-record-bytes: a record's key, value and headers together
-	Partitions    int           // max-partitions: of all topics together
-	Groups        int           // max-groups
-	Pending       int           // max-pending: records that one shared group has taken up and not finished
-	Connections   int           // max-connections: of all listeners together
-	BufferBytes   int           // max-buffer-bytes: requests and replies held in memory, of all connections together
-	UnsyncedBytes int           // per partition; beyond it producers wait for the disk
-	SnapshotBytes int           // commits appended to __offsets before it is snapshotted
-	ReserveBytes  int           // size of the file that is given up for commits on a full disk
-	MinFree       int64         // min-free: produces are refused when the disk has less room
-	HelloTimeout  time.Duration // to finish TLS and the hello
-	FrameTimeout  time.Duration // to finish a frame once begun, or to take one piece of a reply
+	RecordBytes    int           // max-record-bytes: a record's key, value and headers together
+	Partitions     int           // max-partitions: of all topics together
+	Groups         int           // max-groups
+	Pending        int           // max-pending: records that one shared group has taken up and not finished
+	Scheduled      int           // max-scheduled: records that wait for their time, of all topics together
+	ScheduledBytes int64         // max-scheduled-bytes: their size on the disk
+	Connections    int           // max-connections: of all listeners together
+	BufferBytes    int           // max-buffer-bytes: requests and replies held in memory, of all connections together
+	UnsyncedBytes  int           // per partition; beyond it producers wait for the disk
+	SnapshotBytes  int           // how far an internal log may outgrow twice its contents before it is rewritten
+	ReserveBytes   int           // size of the file that is given up for commits on a full disk
+	MinFree        int64         // min-free: produces are refused when the disk has less room
+	HelloTimeout   time.Duration // to finish TLS and the hello
+	FrameTimeout   time.Duration // to finish a frame once begun, or to take one piece of a reply
 }
 
 // WithDefaults fills in what was left zero, and checks the rest.
@@ -67,6 +69,8 @@ func (l Limits) WithDefaults() (Limits, error) {
 	l.Partitions = cmp.Or(l.Partitions, 10_000)
 	l.Groups = cmp.Or(l.Groups, 10_000)
 	l.Pending = cmp.Or(l.Pending, 125_000)
+	l.Scheduled = cmp.Or(l.Scheduled, 1_000_000)
+	l.ScheduledBytes = cmp.Or(l.ScheduledBytes, 1<<30)
 	l.Connections = cmp.Or(l.Connections, 4096)
 	l.BufferBytes = cmp.Or(l.BufferBytes, max(64<<20, 2*l.FrameBytes()))
 	l.UnsyncedBytes = cmp.Or(l.UnsyncedBytes, 16<<20)
@@ -84,6 +88,10 @@ func (l Limits) WithDefaults() (Limits, error) {
 		return l, fmt.Errorf("max-partitions and max-groups must be from 1 to %d", ListLength)
 	case l.Pending < 0 || l.Pending > 1<<28:
 		return l, fmt.Errorf("max-pending is %d; it must be from 1 to %d", l.Pending, 1<<28)
+	case l.Scheduled < 0 || l.Scheduled > 100_000_000:
+		return l, fmt.Errorf("max-scheduled is %d; it must be from 1 to 100000000", l.Scheduled)
+	case l.ScheduledBytes < 0 || l.ScheduledBytes > 32<<30: // so that their log holds fewer than 2^32 entries
+		return l, fmt.Errorf("max-scheduled-bytes is %d; it must be from 1 byte to 32 GiB", l.ScheduledBytes)
 	case l.Connections < 0 || l.MinFree < 0:
 		return l, fmt.Errorf("max-connections (%d) and min-free (%d) must not be negative", l.Connections, l.MinFree)
 	}

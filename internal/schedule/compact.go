@@ -1,0 +1,86 @@
+package schedule
+
+import (
+	"cmp"
+
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+)
+
+// A record that is due in a year must not keep the entries around it. Once the log
+// is more than twice the size of the records that wait, the oldest of those are
+// copied to its end, a few at a time, and its start moves past where they were.
+//
+// A crash between the two leaves both copies, and a replay keeps the later. An
+// entry that ends a record comes after every copy of it, so it outlives them all.
+
+// movedBatchBytes keeps a batch of moved records small. They fall due one by one,
+// and each is read with the whole of its batch.
+const movedBatchBytes = 16 << 10
+
+// LogSettings are those of __scheduled. Compaction frees a segment at a time, so they are small.
+func LogSettings() settings.Topic {
+	s := settings.Default()
+	s.SegmentBytes = 4 << 20
+	return s
+}
+
+// compact moves the log's start by one step if it is too large, and reports whether it did.
+// The caller holds turn.
+func (s *Store) compact() (bool, error) {
+	if s.log.Bytes() <= 2*s.state.bytes+int64(s.cfg.Limits.SnapshotBytes) {
+		return false, nil
+	}
+	if _, sealed := s.log.Oldest(); !sealed {
+		if err := s.cfg.WithRoom(s.log.Roll); err != nil {
+			return false, err
+		}
+	}
+	oldest, sealed := s.log.Oldest()
+	if !sealed {
+		return false, nil
+	}
+	start, _ := s.log.Range()
+	var moved batcher
+	reached, err := s.scan(start, oldest.End, turnBytes, func(b record.Batch) error {
+		return Entries(b, func(offset int64, e Entry) error {
+			if it, waiting := s.state.get(e.Topic, e.ID); waiting && s.state.offset(it) == offset {
+				e.Kind, e.Time = EntryMoved, it.Due
+				moved.add(e)
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return false, err
+	}
+	// The copies may not have the reserve, which is too small for them and is needed for commits.
+	for _, o := range s.write(moved.finish()...) {
+		err = cmp.Or(err, o.err)
+	}
+	if err == nil {
+		err = s.log.TrimTo(reached)
+	}
+	return err == nil, err
+}
+
+// A batcher puts entries into small batches.
+type batcher struct {
+	open Builder
+	full []record.Batch
+}
+
+func (b *batcher) add(e Entry) {
+	if len(b.open.batch)+len(e.Record) > movedBatchBytes {
+		b.finish()
+	}
+	b.open.Add(e)
+}
+
+// finish seals the open batch, and returns all the batches.
+func (b *batcher) finish() []record.Batch {
+	if b.open.count > 0 {
+		b.full = append(b.full, b.open.Seal())
+	}
+	return b.full
+}
