@@ -50,6 +50,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	r := &runner{options: o, progress: stderr, running: map[*system.Server]*system.Process{}, styles: map[[2]string]string{}}
+	r.run.Steady = isSteady(names[0])
 	if err := r.inWorkDir(ctx, root, steps, commandLine(append([]string{"go", "run", "-C", "evaluation", "./cmd/compare"}, args...))); err != nil {
 		return err
 	}
@@ -77,12 +78,9 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of Weir's server and of the clients to this `directory`")
 	flags.BoolVar(&o.verbose, "v", false, "print each measurement as it is made")
 	flags.Usage = func() {
-		say(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n\nParts (by default all but cuts, which needs root, and takeover):\n")
-		for _, p := range parts {
-			for _, e := range p.entries {
-				say(stderr, "  %-10s %s on %s\n", p.name, e.workloads, e.systems)
-			}
-		}
+		say(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n")
+		listParts(stderr, "Parts (by default all but cuts, which needs root, and takeover)", standardParts)
+		listParts(stderr, "Parts of the steady state (\""+steadyAlias+"\" names all but long)", steadyParts)
 		say(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
 		flags.PrintDefaults()
 	}
@@ -95,7 +93,23 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 	if flags.NArg() == 0 {
 		return o, speedParts, nil
 	}
-	return o, flags.Args(), nil
+	for _, name := range flags.Args() {
+		if name == steadyAlias {
+			names = append(names, shortSteadyParts...)
+		} else {
+			names = append(names, name)
+		}
+	}
+	return o, names, nil
+}
+
+func listParts(w io.Writer, title string, parts []part) {
+	say(w, "\n%s:\n", title)
+	for _, p := range parts {
+		for _, e := range p.entries {
+			say(w, "  %-10s %s on %s\n", p.name, e.workloads, e.systems)
+		}
+	}
 }
 
 // inWorkDir installs all that the steps need before it measures anything, and leaves no data behind.

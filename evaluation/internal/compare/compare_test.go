@@ -57,29 +57,62 @@ func TestWeirAndTheFloor(t *testing.T) {
 	}
 }
 
+// TestTheSteadyState runs the workloads that only the steady state has. It asserts nothing about speed.
+func TestTheSteadyState(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "run.json")
+	var printed bytes.Buffer
+	args := []string{
+		"-systems", "floor-ahead,weir-sync", "-workloads", "16x100,topics-64,lone,together,long-1x1",
+		"-rounds", "1", "-duration", "20ms", "-dir", t.TempDir(), "-out", out, steadyAlias, "long",
+	}
+	if err := Main(t.Context(), args, &printed, &printed); err != nil {
+		t.Fatalf("%v\n%s", err, &printed)
+	}
+	var run result.Run
+	if err := result.Read(out, &run); err != nil {
+		t.Fatal(err)
+	}
+	var judged []string
+	for _, v := range run.Verdicts {
+		judged = append(judged, v.Workload+" by "+v.Against)
+	}
+	if want := []string{"16x100 by floor-ahead", "long-1x1 by floor-ahead", "together by 16x100"}; !slices.Equal(judged, want) {
+		t.Errorf("judged %q, want %q", judged, want)
+	}
+	if run.Stat("weir-sync", "lone", result.P99).Median <= 0 || run.Stat("weir-sync", "topics-64", result.Rate).Median <= 0 {
+		t.Errorf("the lone producer or the many topics were not timed:\n%s", &printed)
+	}
+}
+
 // TestEveryTargetIsPlanned gives each part made-up figures, and looks for a target that none can judge.
 func TestEveryTargetIsPlanned(t *testing.T) {
-	var verdicts []result.Verdict
-	for _, name := range speedParts {
-		steps, err := plan([]string{name}, "*", "*")
-		if err != nil {
-			t.Fatal(err)
+	for steady, parts := range map[bool][]part{false: standardParts, true: steadyParts} {
+		var verdicts []result.Verdict
+		for _, p := range parts {
+			verdicts = append(verdicts, inventRun(t, p.name).Judge()...)
 		}
-		var run result.Run
-		for _, s := range allSystems() {
-			run.Systems = append(run.Systems, s.System)
+		if open := result.Unjudged(steady, verdicts); open != nil {
+			t.Errorf("never judged: %q", open)
 		}
-		values := result.Values{result.Rate: 1, result.P99: 1, result.Wire: 1, result.Disk: 1, result.Idle: 1, result.Loaded: 1, result.Start: 1}
-		for _, st := range steps {
-			for _, s := range st.systems {
-				run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: st.workload, Values: values})
-			}
-		}
-		verdicts = append(verdicts, run.Judge()...)
 	}
-	if open := result.Unjudged(verdicts); open != nil {
-		t.Errorf("never judged: %q", open)
+}
+
+func inventRun(t *testing.T, part string) *result.Run {
+	steps, err := plan([]string{part}, "*", "*")
+	if err != nil {
+		t.Fatal(err)
 	}
+	run := &result.Run{Steady: isSteady(part)}
+	for _, s := range allSystems() {
+		run.Systems = append(run.Systems, s.System)
+	}
+	values := result.Values{result.Rate: 1, result.P99: 1, result.Wire: 1, result.Disk: 1, result.Idle: 1, result.Loaded: 1, result.Start: 1}
+	for _, st := range steps {
+		for _, s := range st.systems {
+			run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: st.workload, Values: values})
+		}
+	}
+	return run
 }
 
 func TestWrongUsage(t *testing.T) {
@@ -87,6 +120,7 @@ func TestWrongUsage(t *testing.T) {
 		"-systems wier":          `no system matches "wier"`,
 		"-workloads 1x1,[":       `no workload matches "["`,
 		"grid -rounds 1":         "flags come before",
+		"grid steady":            "different targets",
 		"-rounds 0":              "at least 1",
 		"-systems disk grid":     "none of those systems",
 		"record only-a-file":     "needs a file and a command",

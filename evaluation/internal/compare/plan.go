@@ -25,6 +25,8 @@ const (
 	peers = "kafka-*,nats-*,rabbitmq-*,redis-*"
 	// One setting of each, for what the setting does not change.
 	products = "kafka-default,nats-default,rabbitmq-*,redis-default"
+	safest   = "*-safest,rabbitmq-quorum"
+	floors   = "floor,floor-ahead"
 )
 
 // part is what is run, and recorded, as one. Every target's two sides lie in the same part.
@@ -33,10 +35,12 @@ type part struct {
 	entries []entry
 }
 
-var parts = []part{
-	{"grid", []entry{{grid, "floor,floor-zeroed,floor-nosync,weir-sync,weir-fast,weir-kafka," + peers}}},
+var parts = slices.Concat(standardParts, steadyParts)
+
+var standardParts = []part{
+	{"grid", []entry{{grid, "floor,floor-ahead,floor-nosync,weir-sync,weir-fast,weir-kafka," + peers}}},
 	{"shapes", []entry{
-		{"keyed-*", "weir-sync,weir-kafka," + peers},
+		{"keyed-8,keyed-64", "weir-sync,weir-kafka," + peers},
 		{"*KiB", "floor,weir-sync,weir-fast," + peers},
 	}},
 	{"consume", []entry{
@@ -51,6 +55,32 @@ var parts = []part{
 	}},
 	{"cuts", []entry{{powerCut, "kafka-*,nats-*"}}},
 	{"takeover", []entry{{takeover, "weir-sync,kafka-default,nats-default"}}},
+}
+
+// steadyParts have targets of their own, so no run mixes them with the others. A
+// cell that two parts share is measured once.
+var steadyParts = []part{
+	{"keyed", []entry{{"keyed-8,keyed-64", "weir-sync," + peers}}},
+	{"wide", []entry{{"keyed-512", "weir-sync," + safest}}},
+	{"spread", []entry{{"keyed-16x1,keyed-1x100,topics-64", "weir-sync," + safest}}},
+	{"listener", []entry{{"keyed-64", "weir-kafka,kafka-safest"}}},
+	{"slow", []entry{{"16x100,keyed-64", "slow-sync"}}},
+	{"floor", []entry{{grid, "weir-sync," + floors}}},
+	{"large", []entry{{"64KiB", "weir-sync," + floors}}},
+	{"together", []entry{{"16x100,together", "weir-sync"}}},
+	{"lone", []entry{{"lone", "weir-sync," + safest}}},
+	{"fast", []entry{{"1x*", "weir-fast,floor-nosync"}, {"1x1", products}}},
+	{"memory", []entry{{"keyed-process", "weir-sync,nats-default"}}},
+	{"long", []entry{{"long-*", "weir-sync,kafka-*,redis-safest"}, {"long-1x1,long-16x100", floors}}},
+}
+
+// steadyAlias stands for shortSteadyParts.
+const steadyAlias = "steady"
+
+var shortSteadyParts = []string{"keyed", "wide", "spread", "listener", "slow", "floor", "large", "together", "lone", "fast", "memory"}
+
+func isSteady(name string) bool {
+	return slices.ContainsFunc(steadyParts, func(p part) bool { return p.name == name })
 }
 
 // speedParts are those that want a quiet machine and no root.
@@ -103,6 +133,9 @@ func plan(partNames []string, systems, workloads string) ([]step, error) {
 		i := slices.IndexFunc(parts, func(p part) bool { return p.name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("no part is named %q: -help lists them, and flags come before them", name)
+		}
+		if isSteady(name) != isSteady(partNames[0]) {
+			return nil, fmt.Errorf("%s and %s have different targets: run them one after the other", partNames[0], name)
 		}
 		entries = append(entries, parts[i].entries...)
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/weirmq/weir/evaluation/internal/result"
 )
@@ -25,7 +26,7 @@ func withoutPaths(err error) string {
 func say(w io.Writer, format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) }
 
 func printSample(w io.Writer, s result.Sample, err error) {
-	line := fmt.Sprintf("round %d  %-15s %-16s %-6s", s.Round, s.Workload, s.System, s.Style)
+	line := fmt.Sprintf("%s  round %d  %-15s %-16s %-6s", time.Now().Format(time.TimeOnly), s.Round, s.Workload, s.System, s.Style)
 	for _, name := range slices.Sorted(maps.Keys(s.Values)) {
 		line += fmt.Sprintf(" %s=%s", name, result.Number(s.Values[name]))
 	}
@@ -51,12 +52,14 @@ func printRun(out io.Writer, run *result.Run) error {
 	for _, name := range []string{result.Rate, result.P99, result.Wire, result.Disk} {
 		table(name, run.Table(name, run.Workloads()))
 	}
-	table("process", run.Details("process", result.Start, result.Idle, result.Loaded))
+	for _, name := range []string{"process", "keyed-process"} {
+		table(name, run.Details(name, result.Start, result.Idle, result.Loaded))
+	}
 	table(takeover, run.Details(takeover, result.HeldTime, result.NextTime))
 	table(powerCut, run.Details(powerCut, result.Records, result.Lost, result.NoStart))
-	rows := [][]string{{"", "workload", "got", "bar", "set by", "verdict"}}
+	rows := [][]string{{"", "workload", "got", "bar", "set by", "got / bar", "verdict"}}
 	for _, v := range run.Verdicts {
-		rows = append(rows, []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, v.Word()})
+		rows = append(rows, []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, v.Ratio(), v.Word()})
 	}
 	table("target", rows)
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

@@ -34,20 +34,22 @@ const (
 
 // Config describes a floor.
 type Config struct {
-	Path   string
-	Sync   Sync
-	Zeroed int64         // bytes of zeros written beforehand, so that a sync need not record a new size
-	Delay  time.Duration // added to each sync
+	Path  string
+	Sync  Sync
+	Ahead int64         // bytes of zeros to lay past the end, so that most syncs need not record a new size
+	Delay time.Duration // added to each sync
 }
 
 type log struct {
 	Config
-	file *os.File
+	file  *os.File
+	zeros []byte
 
 	mu      sync.Mutex // guards the rest
 	turn    *sync.Cond // signalled when a sync ends
 	written int64
 	synced  int64
+	size    int64 // of the file, with its zeros
 	syncing bool
 }
 
@@ -58,10 +60,7 @@ func Serve(ln net.Listener, cfg Config) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	if err := Zero(file, cfg.Zeroed); err != nil {
-		return err
-	}
-	l := &log{Config: cfg, file: file}
+	l := &log{Config: cfg, file: file, zeros: make([]byte, cfg.Ahead)}
 	l.turn = sync.NewCond(&l.mu)
 	for {
 		conn, err := ln.Accept()
@@ -76,18 +75,6 @@ func Serve(ln net.Listener, cfg Config) (err error) {
 			}
 		}()
 	}
-}
-
-// Zero durably fills the start of a file with zeros. It writes a page at a time,
-// as large writes make large pages in the cache, each of which a small overwrite dirties whole.
-func Zero(file *os.File, size int64) error {
-	zeros := make([]byte, os.Getpagesize())
-	for at := int64(0); at < size; at += int64(len(zeros)) {
-		if _, err := file.WriteAt(zeros, at); err != nil {
-			return err
-		}
-	}
-	return file.Sync()
 }
 
 func (l *log) serve(conn net.Conn) error {
@@ -119,13 +106,19 @@ func (l *log) append(frame []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(frame) == 0 {
-		l.written, l.synced = 0, 0
-		return l.file.Truncate(l.Zeroed)
+		l.written, l.synced, l.size = 0, 0, 0
+		return l.file.Truncate(0)
 	}
 	if _, err := l.file.WriteAt(frame, l.written); err != nil {
 		return err
 	}
 	l.written += int64(len(frame))
+	if l.written > l.size {
+		if _, err := l.file.WriteAt(l.zeros, l.written); err != nil {
+			return err
+		}
+		l.size = l.written + l.Ahead
+	}
 	switch l.Sync {
 	case Each:
 		return l.sync()

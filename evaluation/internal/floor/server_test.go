@@ -3,6 +3,7 @@ package floor
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -11,8 +12,8 @@ import (
 )
 
 func TestFramesAreInTheFileWhenAnswered(t *testing.T) {
-	for _, cfg := range []Config{{Sync: Shared}, {Sync: Each}, {Sync: Never}} {
-		t.Run(string(cfg.Sync), func(t *testing.T) {
+	for _, cfg := range []Config{{Sync: Shared}, {Sync: Shared, Ahead: 4}, {Sync: Each}, {Sync: Never}} {
+		t.Run(fmt.Sprint(cfg.Sync, cfg.Ahead), func(t *testing.T) {
 			cfg.Path = filepath.Join(t.TempDir(), "log")
 			ln, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
@@ -24,15 +25,24 @@ func TestFramesAreInTheFileWhenAnswered(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, step := range [][2]string{{"one", "one"}, {"two", "onetwo"}, {"", ""}, {"three", "three"}} {
+			for _, step := range [][3]string{ // a frame, the file, and the file with zeros ahead
+				{"one", "one", "one\x00\x00\x00\x00"},
+				{"two", "onetwo", "onetwo\x00"},
+				{"", "", ""},
+				{"three", "three", "three\x00\x00\x00\x00"},
+			} {
 				if _, err := conn.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(step[0]))), step[0]...)); err != nil {
 					t.Fatal(err)
 				}
 				if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
 					t.Fatal(err)
 				}
-				if got, err := os.ReadFile(cfg.Path); string(got) != step[1] {
-					t.Fatalf("after %q the file holds %q (%v), want %q", step[0], got, err, step[1])
+				want := step[1]
+				if cfg.Ahead > 0 {
+					want = step[2]
+				}
+				if got, err := os.ReadFile(cfg.Path); string(got) != want {
+					t.Fatalf("after %q the file holds %q (%v), want %q", step[0], got, err, want)
 				}
 			}
 			if err := errors.Join(conn.Close(), ln.Close(), <-served); err != nil {

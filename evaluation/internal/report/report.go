@@ -32,6 +32,7 @@ var blocks = map[string]func(*block){
 	"consume":    consume,
 	"resources":  resources,
 	"footprint":  footprint,
+	"steady":     steady,
 	"targets":    targets,
 	"losses":     losses,
 	"systems":    systems,

@@ -135,24 +135,22 @@ func peerCuts(b *block) {
 	b.notes(run, "power-cut")
 }
 
-func (b *block) verdicts() (all []result.Verdict) {
-	for _, run := range b.runs(speedFiles, "", "") {
-		all = append(all, run.Judge()...)
-	}
-	return all
-}
-
 func verdictRow(v result.Verdict) []string {
 	word := v.Word()
 	if !v.Met {
 		word = "**" + word + "**"
 	}
-	return []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, fmt.Sprintf("%.2f", v.Got/v.Bar), word}
+	return []string{v.Target, v.Workload, result.Number(v.Got), result.Number(v.Bar), v.Against, v.Ratio(), word}
 }
 
-// targets puts the misses first.
-func targets(b *block) {
-	all := b.verdicts()
+func targets(b *block) { b.verdicts(b.runs(speedFiles, "", "")) }
+
+// verdicts puts the misses first.
+func (b *block) verdicts(runs []*result.Run) {
+	var all []result.Verdict
+	for _, run := range runs {
+		all = append(all, run.Judge()...)
+	}
 	if all == nil {
 		return
 	}
@@ -166,7 +164,7 @@ func targets(b *block) {
 	}
 	header := [][]string{{"target", "workload", "Weir", "bar", "set by", "Weir / bar", "verdict"}}
 	b.table(fmt.Sprintf("**%d missed, %d met.**", len(missed), len(met)), slices.Concat(header, missed, met))
-	if open := result.Unjudged(all); open != nil {
+	if open := result.Unjudged(runs[0].Steady, all); open != nil {
 		b.say("**Not measured:** %s.", strings.Join(open, "; "))
 	}
 }
@@ -225,7 +223,7 @@ func label(name string) string {
 func systems(b *block) {
 	rows := [][]string{{"system", "setting", "an acknowledged record is meant to survive"}}
 	versions := map[string]bool{}
-	for _, run := range b.runs(speedFiles, "", "") {
+	for _, run := range slices.Concat(b.runs(speedFiles, "", ""), b.runs(steadyFiles, "", "")) {
 		for name, version := range run.Versions {
 			versions[name+" "+version] = true
 		}

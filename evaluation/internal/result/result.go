@@ -12,6 +12,8 @@ import (
 // Run is one JSON file: what one command measured.
 type Run struct {
 	Provenance
+	// Steady says that the run is of the steady state's parts, which have targets of their own.
+	Steady   bool              `json:"steady,omitempty"`
 	Versions map[string]string `json:"versions"`
 	Systems  []System          `json:"systems"`
 	// Trials are the short tries that chose each system's best way of batching.

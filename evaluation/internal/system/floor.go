@@ -20,13 +20,13 @@ import (
 // SlowSync is what the simulated disk adds to each sync.
 const SlowSync = 5 * time.Millisecond
 
-// MaxBytes bounds the values of one measurement.
+// MaxBytes bounds the values of one short measurement.
 const MaxBytes = 400 << 20
 
 func floors() []System {
 	return []System{
 		floorSystem("floor", "appends to one file, and shares each fdatasync", result.SurvivesCut, floor.Config{Sync: floor.Shared}),
-		floorSystem("floor-zeroed", "the same, on a file zeroed beforehand", result.SurvivesCut, floor.Config{Sync: floor.Shared, Zeroed: MaxBytes}),
+		floorSystem("floor-ahead", "the same, over zeros that it lays ahead as it goes", result.SurvivesCut, floor.Config{Sync: floor.Shared, Ahead: 256 << 10}),
 		floorSystem("floor-nosync", "appends, and never syncs", result.SurvivesKill, floor.Config{Sync: floor.Never}),
 		floorSystem("floor-each", "one fdatasync for each record", result.SurvivesCut, floor.Config{Sync: floor.Each}),
 		floorSystem("slow-each", "one fdatasync for each record, simulated 5 ms disk", result.SurvivesCut, floor.Config{Sync: floor.Each, Delay: SlowSync}),
@@ -40,7 +40,7 @@ func floorSystem(name, setting, ack string, cfg floor.Config) System {
 		ping:    func(ctx context.Context, addr string) error { return floorClient{addr: addr}.Delete(ctx, Topic{}) },
 		commands: func(_ context.Context, _ *Env, p *Process) ([]*exec.Cmd, error) {
 			cfg.Path = filepath.Join(p.Dir, "log")
-			return self("floor", p.Addr, cfg.Path, string(cfg.Sync), strconv.FormatInt(cfg.Zeroed, 10), cfg.Delay.String())
+			return self("floor", p.Addr, cfg.Path, string(cfg.Sync), strconv.FormatInt(cfg.Ahead, 10), cfg.Delay.String())
 		},
 	}
 	return System{
@@ -51,7 +51,7 @@ func floorSystem(name, setting, ack string, cfg floor.Config) System {
 }
 
 func serveFloor(args []string) error {
-	zeroed, err1 := strconv.ParseInt(args[3], 10, 64)
+	ahead, err1 := strconv.ParseInt(args[3], 10, 64)
 	delay, err2 := time.ParseDuration(args[4])
 	if err := errors.Join(err1, err2); err != nil {
 		return err
@@ -60,7 +60,7 @@ func serveFloor(args []string) error {
 	if err != nil {
 		return err
 	}
-	return floor.Serve(ln, floor.Config{Path: args[1], Sync: floor.Sync(args[2]), Zeroed: zeroed, Delay: delay})
+	return floor.Serve(ln, floor.Config{Path: args[1], Sync: floor.Sync(args[2]), Ahead: ahead, Delay: delay})
 }
 
 // floorClient reads back from the file itself, as the floor serves no reads.

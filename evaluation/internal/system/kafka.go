@@ -127,15 +127,17 @@ func (c kafkaClient) admin(do func(*kadm.Client) error) error {
 
 func (c kafkaClient) Create(ctx context.Context, t Topic) error {
 	return c.admin(func(admin *kadm.Client) error {
-		_, err := admin.CreateTopic(ctx, int32(t.Partitions), 1, c.configs, t.Name)
-		return err
+		names, partitions := topicsOf(t)
+		made, err := admin.CreateTopics(ctx, int32(partitions), 1, c.configs, names...)
+		return errors.Join(err, made.Error())
 	})
 }
 
 func (c kafkaClient) Delete(ctx context.Context, t Topic) error {
 	return c.admin(func(admin *kadm.Client) error {
-		_, err := admin.DeleteTopic(ctx, t.Name)
-		return err
+		names, _ := topicsOf(t)
+		deleted, err := admin.DeleteTopics(ctx, names...)
+		return errors.Join(err, deleted.Error())
 	})
 }
 
@@ -143,11 +145,16 @@ func (c kafkaClient) Delete(ctx context.Context, t Topic) error {
 // a batch together, and ProduceSync ends it as soon as the batch is whole.
 func (c kafkaClient) Producer(_ context.Context, t Topic) (Producer, error) {
 	client, err := c.dial(kgo.DefaultProduceTopic(t.Name), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.AllowIdempotentProduceCancellation())
-	return &kafkaProducer{client: client}, err
+	p := &kafkaProducer{client: client}
+	if t.Separate {
+		p.topics = partsOf(t)
+	}
+	return p, err
 }
 
 func (c kafkaClient) Read(ctx context.Context, t Topic, handle Handler) error {
-	return c.poll(ctx, handle, kgo.ConsumeTopics(t.Name))
+	names, _ := topicsOf(t)
+	return c.poll(ctx, handle, kgo.ConsumeTopics(names...))
 }
 
 // Consume commits as franz-go does by default: every 5 s, and on leaving.
@@ -176,6 +183,7 @@ func (c kafkaClient) poll(ctx context.Context, handle Handler, opts ...kgo.Opt) 
 
 type kafkaProducer struct {
 	client   *kgo.Client
+	topics   parts // nil if all records go to the client's default topic
 	pointers []*kgo.Record
 }
 
@@ -185,6 +193,9 @@ func (p *kafkaProducer) Send(ctx context.Context, batch []Record) error {
 	}
 	for i, r := range batch {
 		*p.pointers[i] = kgo.Record{Key: r.Key, Value: r.Value}
+		if p.topics != nil {
+			p.pointers[i].Topic = p.topics.of(r.Key)
+		}
 	}
 	return p.client.ProduceSync(ctx, p.pointers[:len(batch)]...).FirstErr()
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -89,18 +90,46 @@ func (c natsClient) with(do func(jetstream.JetStream) error) error {
 	return do(js)
 }
 
-func (c natsClient) Create(ctx context.Context, t Topic) error {
+// natsStreams gives the stream of a topic or, if it is Separate, a stream for each subject.
+func natsStreams(t Topic) []jetstream.StreamConfig {
+	config := jetstream.StreamConfig{
+		Name: t.Name, Subjects: partsOf(t), Storage: jetstream.FileStorage,
+		AllowAtomicPublish: t.Style == natsAtomic, AllowBatchPublish: t.Style == natsFast,
+	}
+	if !t.Separate {
+		return []jetstream.StreamConfig{config}
+	}
+	var streams []jetstream.StreamConfig
+	for _, subject := range partsOf(t) {
+		config.Name = strings.ReplaceAll(subject, ".", "-") // a stream's name has no dots
+		config.Subjects = []string{subject}
+		streams = append(streams, config)
+	}
+	return streams
+}
+
+func (c natsClient) eachStream(t Topic, do func(jetstream.JetStream, jetstream.StreamConfig) error) error {
 	return c.with(func(js jetstream.JetStream) error {
-		_, err := js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: t.Name, Subjects: partsOf(t), Storage: jetstream.FileStorage,
-			AllowAtomicPublish: t.Style == natsAtomic, AllowBatchPublish: t.Style == natsFast,
-		})
+		for _, stream := range natsStreams(t) {
+			if err := do(js, stream); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c natsClient) Create(ctx context.Context, t Topic) error {
+	return c.eachStream(t, func(js jetstream.JetStream, stream jetstream.StreamConfig) error {
+		_, err := js.CreateStream(ctx, stream)
 		return err
 	})
 }
 
 func (c natsClient) Delete(ctx context.Context, t Topic) error {
-	return c.with(func(js jetstream.JetStream) error { return js.DeleteStream(ctx, t.Name) })
+	return c.eachStream(t, func(js jetstream.JetStream, stream jetstream.StreamConfig) error {
+		return js.DeleteStream(ctx, stream.Name)
+	})
 }
 
 func (c natsClient) Producer(_ context.Context, t Topic) (Producer, error) {
@@ -109,7 +138,30 @@ func (c natsClient) Producer(_ context.Context, t Topic) (Producer, error) {
 }
 
 func (c natsClient) Read(ctx context.Context, t Topic, handle Handler) error {
+	if t.Separate {
+		return c.readSeparate(ctx, t, handle)
+	}
 	return c.pull(ctx, t, jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true}, 0, handle)
+}
+
+// readSeparate reads each stream to its end in turn, as a consumer has one stream.
+func (c natsClient) readSeparate(ctx context.Context, t Topic, handle Handler) error {
+	more := true
+	return c.eachStream(t, func(js jetstream.JetStream, config jetstream.StreamConfig) error {
+		stream, err := js.Stream(ctx, config.Name)
+		if err != nil {
+			return err
+		}
+		left := stream.CachedInfo().State.Msgs
+		if left == 0 || !more {
+			return nil
+		}
+		return c.Read(ctx, Topic{Name: config.Name, ValueBytes: t.ValueBytes}, func(value []byte) bool {
+			left--
+			more = handle(value)
+			return more && left > 0
+		})
+	})
 }
 
 func (c natsClient) Consume(ctx context.Context, t Topic, handle Handler) error {

@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirmq/weir/evaluation/internal/result"
 )
@@ -97,15 +99,23 @@ func (c rabbitClient) with(do func(*amqp.Channel) error) error {
 	return errors.Join(do(channel), conn.Close())
 }
 
+// eachQueue works on several connections at once, as a quorum queue is slow to make and to delete.
 func (c rabbitClient) eachQueue(t Topic, do func(channel *amqp.Channel, queue string) error) error {
-	return c.with(func(channel *amqp.Channel) error {
-		for _, queue := range partsOf(t) {
-			if err := do(channel, queue); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	const connections = 16
+	var group errgroup.Group
+	for queues := range slices.Chunk(partsOf(t), (t.Partitions+connections-1)/connections) {
+		group.Go(func() error {
+			return c.with(func(channel *amqp.Channel) error {
+				for _, queue := range queues {
+					if err := do(channel, queue); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
+	}
+	return group.Wait()
 }
 
 func (c rabbitClient) Create(_ context.Context, t Topic) error {

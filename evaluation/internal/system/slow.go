@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/evaluation/internal/floor"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/vfs"
@@ -18,7 +19,7 @@ import (
 // serveWeir runs Weir's own broker and server with the two things that the weir
 // program does not offer: a delay added to each sync, and a CPU profile.
 func serveWeir(args []string) error {
-	addr, dir, profile := args[0], args[1], args[3]
+	addr, dir, profile, kafkaAddr := args[0], args[1], args[3], args[4]
 	delay, err := time.ParseDuration(args[2])
 	if err != nil {
 		return err
@@ -32,6 +33,9 @@ func serveWeir(args []string) error {
 		}
 		listeners := listener.NewSet(listener.Config{Broker: core, Logger: slog.Default()})
 		_, err = server.Listen(listeners, addr, nil)
+		if err == nil && kafkaAddr != "" {
+			_, err = kafka.Listen(listeners, kafkaAddr, "")
+		}
 		if err == nil {
 			<-ctx.Done()
 		}

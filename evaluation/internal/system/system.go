@@ -42,6 +42,9 @@ type Topic struct {
 	Style      string
 	// Shared means that several consumers compete, so each record needs its own acknowledgement.
 	Shared bool
+	// Separate makes each partition a topic of its own, which a record's key picks.
+	// Redis's streams and RabbitMQ's queues are separate in any case.
+	Separate bool
 }
 
 // Record is a value and, on a topic with several partitions, a key.
@@ -59,6 +62,12 @@ type Client interface {
 	Read(ctx context.Context, t Topic, handle Handler) error
 	// Consume does the same as a member of a group whose progress the server keeps.
 	Consume(ctx context.Context, t Topic, handle Handler) error
+}
+
+// Segmented is a Client whose topics can be brought to their second segment cheaply.
+type Segmented interface {
+	// WithSmallSegments runs fill while the topic's segments have the size that fill is told.
+	WithSmallSegments(ctx context.Context, t Topic, fill func(segmentBytes int) error) error
 }
 
 // Producer is one connection.
@@ -97,6 +106,15 @@ func partsOf(t Topic) parts {
 		names[i] = fmt.Sprintf("%s.%d", t.Name, i)
 	}
 	return names
+}
+
+// topicsOf gives the topics that stand for t in a system that has partitions, and
+// how many partitions each has.
+func topicsOf(t Topic) (names parts, partitions int) {
+	if t.Separate {
+		return partsOf(t), 1
+	}
+	return parts{t.Name}, t.Partitions
 }
 
 // of picks by FNV-1a.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/evaluation/internal/result"
+	"github.com/weirmq/weir/internal/settings"
 )
 
 func weirs() []System {
@@ -18,7 +19,7 @@ func weirs() []System {
 	kafka := &Server{Name: "weir-kafka", install: buildWeir, commands: weirCommands(true), ping: pingKafka}
 	slow := &Server{Name: "weir-slow", install: buildWeir, ping: pingWeir,
 		commands: func(_ context.Context, _ *Env, p *Process) ([]*exec.Cmd, error) {
-			return self("weir", p.Addr, p.Dir, SlowSync.String(), "")
+			return self("weir", p.Addr, p.Dir, SlowSync.String(), "", "")
 		},
 	}
 	mode := func(server *Server, name, durability, note, ack string) System {
@@ -59,10 +60,12 @@ func weirCommands(kafka bool) func(context.Context, *Env, *Process) ([]*exec.Cmd
 	return func(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
 		args := []string{"serve", "--data", p.Dir, "--metrics", p.addr(2)}
 		switch {
+		case e.Profiles != "" && kafka:
+			return self("weir", p.addr(1), p.Dir, "0s", filepath.Join(e.Profiles, "kafka-listener.prof"), p.Addr)
 		case kafka:
 			return one(exec.Command(e.Weir(), append(args, "--listen", p.addr(1), "--kafka", p.Addr)...)), nil
 		case e.Profiles != "":
-			return self("weir", p.Addr, p.Dir, "0s", filepath.Join(e.Profiles, "server.prof"))
+			return self("weir", p.Addr, p.Dir, "0s", filepath.Join(e.Profiles, "server.prof"), "")
 		default:
 			return one(exec.Command(e.Weir(), append(args, "--listen", p.Addr)...)), nil
 		}
@@ -90,25 +93,55 @@ func (c weirClient) with(ctx context.Context, do func(*weir.Client) error) error
 	return errors.Join(do(client), client.Close())
 }
 
-func (c weirClient) Create(ctx context.Context, t Topic) error {
+func (c weirClient) eachTopic(ctx context.Context, t Topic, do func(client *weir.Client, name string, partitions int) error) error {
 	return c.with(ctx, func(client *weir.Client) error {
-		_, err := client.CreateTopic(ctx, t.Name, weir.Partitions(t.Partitions), weir.Durability(c.durability))
+		names, partitions := topicsOf(t)
+		for _, name := range names {
+			if err := do(client, name, partitions); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (c weirClient) Create(ctx context.Context, t Topic) error {
+	return c.eachTopic(ctx, t, func(client *weir.Client, name string, partitions int) error {
+		_, err := client.CreateTopic(ctx, name, weir.Partitions(partitions), weir.Durability(c.durability))
 		return err
 	})
 }
 
 func (c weirClient) Delete(ctx context.Context, t Topic) error {
-	return c.with(ctx, func(client *weir.Client) error { return client.DeleteTopic(ctx, t.Name) })
+	return c.eachTopic(ctx, t, func(client *weir.Client, name string, _ int) error { return client.DeleteTopic(ctx, name) })
+}
+
+func (c weirClient) WithSmallSegments(ctx context.Context, t Topic, fill func(segmentBytes int) error) error {
+	const smallest = 4 << 10
+	return c.with(ctx, func(client *weir.Client) error {
+		if _, err := client.AlterTopic(ctx, t.Name, weir.SegmentBytes(smallest)); err != nil {
+			return err
+		}
+		if err := fill(smallest); err != nil {
+			return err
+		}
+		_, err := client.AlterTopic(ctx, t.Name, weir.SegmentBytes(settings.Default().SegmentBytes))
+		return err
+	})
 }
 
 func (c weirClient) Producer(ctx context.Context, t Topic) (Producer, error) {
 	client, err := c.dial(ctx)
+	if t.Separate {
+		return weirTopicsProducer{client, partsOf(t)}, err
+	}
 	return &weirProducer{Client: client, topic: t.Name}, err
 }
 
 func (c weirClient) Read(ctx context.Context, t Topic, handle Handler) error {
 	return c.with(ctx, func(client *weir.Client) error {
-		for batch, err := range client.ReadBatches(ctx, []string{t.Name}) {
+		names, _ := topicsOf(t)
+		for batch, err := range client.ReadBatches(ctx, names) {
 			if err != nil || !handleAll(batch, handle) {
 				return err
 			}
@@ -152,4 +185,19 @@ func (p *weirProducer) Send(ctx context.Context, batch []Record) error {
 	}
 	_, err := p.Produce(ctx, p.topic, p.records...)
 	return err
+}
+
+// weirTopicsProducer spreads a batch over topics. One call of Produce has one topic.
+type weirTopicsProducer struct {
+	*weir.Client
+	topics parts
+}
+
+func (p weirTopicsProducer) Send(ctx context.Context, batch []Record) error {
+	for _, r := range batch {
+		if err := p.ProduceAsync(ctx, p.topics.of(r.Key), nil, weir.Record{Key: r.Key, Value: r.Value}); err != nil {
+			return err
+		}
+	}
+	return p.Flush(ctx)
 }

@@ -17,12 +17,13 @@ type fleet struct {
 	producers []system.Producer
 	sources   []*source
 	acked     []int
+	uncapped  bool // drive does not stop at system.MaxBytes
 }
 
 // connect opens the producers and sends one batch on each, so that no system's
 // handshakes, metadata or first files fall within the time measured.
 func connect(ctx context.Context, c Cell) (*fleet, error) {
-	f := &fleet{shape: c.shape, acked: make([]int, c.connections)}
+	f := &fleet{shape: c.shape, acked: make([]int, c.connections), uncapped: c.uncapped}
 	for i := range c.connections {
 		p, err := c.Client.Producer(ctx, c.topic)
 		if err != nil {
@@ -61,11 +62,11 @@ func (f *fleet) send(ctx context.Context, i, records int) error {
 // drive has each producer send a batch and wait for it, again and again, until
 // the time is up or it has sent its share of system.MaxBytes. It gives each wait.
 func (f *fleet) drive(ctx context.Context, d time.Duration) ([]time.Duration, error) {
-	most := system.MaxBytes/(f.connections*f.valueBytes) - f.batch
+	most := system.MaxBytes / (f.connections * f.valueBytes * f.batch) // batches of each producer
 	waits := make([][]time.Duration, f.connections)
 	began := time.Now()
 	err := f.each(func(i int) error {
-		for sent := time.Since(began); f.acked[i] <= most && (sent < d || waits[i] == nil); {
+		for sent := time.Since(began); (f.uncapped || len(waits[i]) < most) && (sent < d || waits[i] == nil); {
 			if err := f.send(ctx, i, f.batch); err != nil {
 				return err
 			}

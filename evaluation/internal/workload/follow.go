@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
-	"os"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/weirmq/weir/evaluation/internal/result"
 )
@@ -17,7 +14,7 @@ import (
 // that load sent and the time until the last was handled. The member has joined, and
 // caught up, before the clock starts. handled is told each later record's number, and when.
 func follow(ctx context.Context, c Cell, handled func(n int, at time.Duration), load func(*fleet, time.Time) error) (int, time.Duration, error) {
-	f, err := connect(ctx, c)
+	f, err := connectSteady(ctx, c)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -82,28 +79,19 @@ func together(ctx context.Context, c Cell) (result.Values, error) {
 const spacing = 100 * time.Microsecond
 
 // latency sends at a fixed rate, and times each record from when it was due until
-// its handler ran. Whatever fell due during one send goes as the next batch.
+// its handler ran.
 func latency(ctx context.Context, c Cell) (result.Values, error) {
+	c.Lead = 0 // a record's number says when it was due
 	count := int(c.Duration / spacing)
 	waits := make([]time.Duration, 0, count)
 	var stolen float64
 	records, took, err := follow(ctx, c, func(n int, at time.Duration) {
 		waits = append(waits, at-time.Duration(n)*spacing) // number 0 went before the clock started
 	}, func(f *fleet, began time.Time) error {
-		alarm, err := newAlarm()
-		if err != nil {
-			return err
-		}
 		cpu := result.ReadCPUTime()
-		for next := 1; next <= count && err == nil; next = f.acked[0] {
-			if due := min(count, int(time.Since(began)/spacing)); due >= next {
-				err = f.send(ctx, 0, min(due-next+1, 1000)) // NATS takes no larger atomic batch
-			} else {
-				err = alarm.sleep(time.Duration(next)*spacing - time.Since(began))
-			}
-		}
+		err := f.pace(ctx, began, spacing, count, func() {})
 		stolen = cpu.StolenSince()
-		return errors.Join(err, alarm.file.Close())
+		return err
 	})
 	if err != nil {
 		return nil, err
@@ -111,30 +99,4 @@ func latency(ctx context.Context, c Cell) (result.Values, error) {
 	values := timing(records, took, waits)
 	values[result.Stolen] = stolen
 	return values, nil
-}
-
-// alarm is a timerfd. Go's own timers wake an idle program up to a millisecond late,
-// which is more than some of the latencies to be measured.
-type alarm struct {
-	fd   int
-	file *os.File
-}
-
-func newAlarm() (alarm, error) {
-	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
-	if err != nil {
-		return alarm{}, err
-	}
-	return alarm{fd, os.NewFile(uintptr(fd), "timerfd")}, nil
-}
-
-func (a alarm) sleep(d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	if err := unix.TimerfdSettime(a.fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil); err != nil {
-		return err
-	}
-	_, err := a.file.Read(make([]byte, 8))
-	return err
 }

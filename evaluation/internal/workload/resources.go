@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weirmq/weir/evaluation/internal/floor"
 	"github.com/weirmq/weir/evaluation/internal/result"
 )
 
@@ -26,7 +25,7 @@ func probeDisk(overwrite bool) func(context.Context, Cell) (result.Values, error
 		}
 		defer func() { err = errors.Join(err, file.Close(), os.Remove(file.Name())) }()
 		if overwrite {
-			if err := floor.Zero(file, room); err != nil {
+			if err := zero(file, room); err != nil {
 				return nil, err
 			}
 		}
@@ -44,6 +43,18 @@ func probeDisk(overwrite bool) func(context.Context, Cell) (result.Values, error
 		}
 		return timing(len(waits), time.Since(began), waits), nil
 	}
+}
+
+// zero durably fills the start of a file with zeros. It writes a page at a time,
+// as large writes make large pages in the cache, each of which a small overwrite dirties whole.
+func zero(file *os.File, size int64) error {
+	zeros := make([]byte, os.Getpagesize())
+	for at := int64(0); at < size; at += int64(len(zeros)) {
+		if _, err := file.WriteAt(zeros, at); err != nil {
+			return err
+		}
+	}
+	return file.Sync()
 }
 
 // countBytes gives what producing costs beyond the values: TCP payload, and bytes in files.

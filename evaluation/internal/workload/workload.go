@@ -29,7 +29,10 @@ type Workload struct {
 	By string
 
 	shape
-	run func(context.Context, Cell) (result.Values, error)
+	separate bool // each partition is a topic of its own
+	// stretch, if set, multiplies the duration, and lifts the stop at system.MaxBytes.
+	stretch time.Duration
+	run     func(context.Context, Cell) (result.Values, error)
 }
 
 // Cell is a system, running, about to be measured.
@@ -40,12 +43,18 @@ type Cell struct {
 	Client   system.Client
 	Style    string
 	Duration time.Duration
+	// Lead is how long the load runs before the clock starts. With 0 the topic is timed as new.
+	Lead time.Duration
 
 	shape
-	topic system.Topic
+	topic    system.Topic
+	uncapped bool
 }
 
-var busiest = shape{16, 100, 100, 1}
+var (
+	busiest = shape{16, 100, 100, 1}
+	keyed64 = shape{16, 100, 100, 64}
+)
 
 // All lists the workloads.
 func All() []Workload {
@@ -61,7 +70,12 @@ func All() []Workload {
 	}
 	return append(all, []Workload{
 		{Name: "keyed-8", By: result.Rate, shape: shape{16, 100, 100, 8}, run: produce},
-		{Name: "keyed-64", By: result.Rate, shape: shape{16, 100, 100, 64}, run: produce},
+		{Name: "keyed-64", By: result.Rate, shape: keyed64, run: produce},
+		{Name: "keyed-512", By: result.Rate, shape: shape{16, 100, 100, 512}, run: produce},
+		{Name: "keyed-16x1", shape: shape{16, 1, 100, 64}, run: produce},
+		{Name: "keyed-1x100", By: result.Rate, shape: shape{1, 100, 100, 64}, run: produce},
+		{Name: "topics-64", shape: keyed64, separate: true, run: produce}, // no NATS batch spans streams
+		{Name: "lone", By: result.P99, shape: keyed64, run: lone},
 		{Name: "1KiB", By: result.Rate, shape: shape{16, 100, 1 << 10, 1}, run: produce},
 		{Name: "64KiB", By: result.Rate, shape: shape{16, 10, 64 << 10, 1}, run: produce},
 		{Name: "together", By: result.Rate, shape: busiest, run: together},
@@ -73,8 +87,12 @@ func All() []Workload {
 		{Name: "bytes-10", Counted: true, By: result.Wire, shape: shape{1, 10, 100, 1}, run: countBytes},
 		{Name: "bytes-100", Counted: true, By: result.Wire, shape: shape{1, 100, 100, 1}, run: countBytes},
 		{Name: "process", Fresh: true, shape: busiest, run: weighProcess},
+		{Name: "keyed-process", Fresh: true, shape: keyed64, run: weighProcess},
 		{Name: "cli-produce", shape: busiest, run: cliProduce},
 		{Name: "cli-bench", run: cliBench},
+		{Name: "long-1x1", shape: shape{1, 1, 100, 1}, stretch: 20, run: produce},
+		{Name: "long-16x100", shape: busiest, stretch: 20, run: produce},
+		{Name: "long-keyed-64", shape: keyed64, stretch: 20, run: produce},
 	}...)
 }
 
@@ -97,12 +115,17 @@ func (c *Cell) newTopic(s shape) {
 
 // Measure runs the workload once, on a topic of its own.
 func (w Workload) Measure(ctx context.Context, c Cell) (result.Values, error) {
+	if w.stretch > 0 {
+		c.Duration *= w.stretch
+		c.uncapped = true
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*c.Duration+cellLimit)
 	defer cancel()
 	if w.shape == (shape{}) {
 		return w.run(ctx, c)
 	}
 	c.newTopic(w.shape)
+	c.topic.Separate = w.separate
 	if err := c.Client.Create(ctx, c.topic); err != nil {
 		return nil, fmt.Errorf("making a topic: %w", err)
 	}
@@ -115,11 +138,13 @@ func (w Workload) Measure(ctx context.Context, c Cell) (result.Values, error) {
 
 // produce times acknowledged records, and then reads them back.
 func produce(ctx context.Context, c Cell) (result.Values, error) {
-	f, err := connect(ctx, c)
+	f, err := connectSteady(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	c.Process.Settle()
+	if c.Lead == 0 { // after a lead, what the server has put off belongs to its steady state
+		c.Process.Settle()
+	}
 	began := time.Now()
 	waits, err := f.drive(ctx, c.Duration)
 	values := timing(len(waits)*c.batch, time.Since(began), waits)

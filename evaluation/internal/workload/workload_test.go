@@ -71,6 +71,32 @@ func TestReadingBackCatchesEachFault(t *testing.T) {
 	}
 }
 
+// segmented is a memory that notes how many records it got while its segments were small.
+type segmented struct {
+	memory
+	whileSmall int
+}
+
+func (s *segmented) WithSmallSegments(_ context.Context, _ system.Topic, fill func(int) error) error {
+	before := len(s.log)
+	err := fill(4000)
+	s.whileSmall = len(s.log) - before
+	return err
+}
+
+func TestTheLeadFillsASegmentAndIsNotCounted(t *testing.T) {
+	w, err := Named("1x10")
+	if err != nil {
+		t.Fatal(err)
+	}
+	broker := &segmented{memory: memory{fault: func(log [][]byte) [][]byte { return log }}}
+	// With so short a time, the lead and the timed load send one batch each.
+	values, err := w.Measure(t.Context(), Cell{Client: broker, Process: new(system.Process), Duration: 1, Lead: 1})
+	if err != nil || broker.whileSmall != 50 || len(broker.log) != 10+50+10+10 || values[result.Records] != 10 {
+		t.Errorf("got %v and %v, with %d of %d records in small segments", values, err, broker.whileSmall, len(broker.log))
+	}
+}
+
 func TestPercentileIsByNearestRank(t *testing.T) {
 	var waits []time.Duration
 	for n := range 200 {
