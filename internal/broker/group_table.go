@@ -13,7 +13,8 @@ import (
 // groupTable finds groups by name. Its lock is held only for a look-up or a
 // count, and never while waiting for a group's lock.
 type groupTable struct {
-	joins atomic.Uint64 // how many members have ever joined
+	joins         atomic.Uint64 // how many members have ever joined
+	subscriptions atomic.Int64  // how many topics the present members name between them
 
 	mu       sync.Mutex
 	live     map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock

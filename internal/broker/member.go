@@ -46,6 +46,9 @@ func (b *Broker) Join(spec MemberSpec) (*Member, error) {
 	if err := g.admit(true); err != nil {
 		return nil, err
 	}
+	if err := b.countSubscriptions(len(spec.Topics)); err != nil {
+		return nil, err
+	}
 	id := b.groups.joins.Add(1)
 	m := &Member{
 		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "member"), id),
@@ -112,7 +115,24 @@ func (m *Member) Resubscribe(spec MemberSpec) error {
 	if err := spec.check(); err != nil {
 		return err
 	}
-	return m.whileMember(func(*liveGroup) { m.subscribe(spec) })
+	var refused error
+	gone := m.whileMember(func(g *liveGroup) {
+		refused = g.b.countSubscriptions(len(spec.Topics) - len(m.spec.Topics))
+		if refused == nil {
+			m.subscribe(spec)
+		}
+	})
+	return cmp.Or(gone, refused)
+}
+
+// countSubscriptions makes room for members to name that many more topics, or fewer.
+func (b *Broker) countSubscriptions(more int) error {
+	limit := b.cfg.Limits.Subscriptions()
+	if b.groups.subscriptions.Add(int64(more)) <= int64(limit) || more <= 0 {
+		return nil
+	}
+	b.groups.subscriptions.Add(int64(-more))
+	return errcode.New(errcode.Limit, "the members of all groups may name %d topics between them: raise max-buffer-bytes for more", limit)
 }
 
 // Heartbeat keeps the session alive. It never waits for the disk.
@@ -142,5 +162,6 @@ func (m *Member) signal() {
 func (m *Member) end(why error) {
 	m.err = why
 	delete(m.g.members, m.id)
+	m.g.b.groups.subscriptions.Add(int64(-len(m.spec.Topics)))
 	m.signal()
 }

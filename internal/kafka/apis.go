@@ -13,6 +13,15 @@ const (
 	records = 0         // the limit follows from the broker's
 )
 
+// What a request is charged with, before that memory is allocated.
+const (
+	// decodedBytes is the most that one byte of a request takes, to decode and to
+	// answer. kmsg believes any count for which there is a byte to each entry.
+	decodedBytes = 128
+	// listedBytes is what a reply spends on a topic, partition or group that the request did not name.
+	listedBytes = 256
+)
+
 // api is one kind of request.
 type api struct {
 	name     string // in logs and metrics
@@ -63,6 +72,9 @@ type request[R any] interface {
 // byte slices are good only until it returns.
 func decoding[R any, P request[R]](serve func(*conn, P) error) handler {
 	return func(c *conn, body []byte) error {
+		if !c.reserve(decodedBytes * len(body)) {
+			return c.Context().Err()
+		}
 		req := P(new(R))
 		req.SetVersion(c.version)
 		if err := req.ReadFrom(body); err != nil {
@@ -72,7 +84,13 @@ func decoding[R any, P request[R]](serve func(*conn, P) error) handler {
 	}
 }
 
-// answering makes a handler of a function that always has a reply.
+// answering makes a handler of a function that has a reply, unless reserve has failed.
 func answering[R any, P request[R]](serve func(*conn, P) kmsg.Response) handler {
-	return decoding(func(c *conn, req P) error { return c.reply(serve(c, req)) })
+	return decoding(func(c *conn, req P) error {
+		resp := serve(c, req)
+		if resp == nil {
+			return c.Context().Err()
+		}
+		return c.reply(resp)
+	})
 }

@@ -44,6 +44,7 @@ type header struct {
 	name        string
 	version     int16
 	correlation int32
+	charge      *listener.Charge
 }
 
 func (s *service) serve(p *listener.Peer) {
@@ -104,7 +105,9 @@ func (c *conn) serveRequest() error {
 	if key != kmsg.Produce {
 		c.unanswered.Wait()
 	}
-	frame, err := c.Frame(4 + int(size))
+	c.charge = c.NewCharge()
+	defer c.releaseRequest()
+	frame, err := c.Frame(c.charge, 4+int(size))
 	if err != nil {
 		return err
 	}
@@ -116,6 +119,26 @@ func (c *conn) serveRequest() error {
 		return c.malformed()
 	}
 	return api.serve(c, r.data)
+}
+
+// releaseFrame gives back the present request's bytes.
+func (c *conn) releaseFrame() {
+	c.clientID = nil // it is part of them
+	c.charge.ReleaseBuffer()
+}
+
+// handOver leaves the present request's charge to whoever will answer it.
+func (c *conn) handOver() {
+	c.releaseFrame()
+	c.charge = nil
+}
+
+// releaseRequest gives back all that the present request holds, unless it was handed over.
+func (c *conn) releaseRequest() {
+	if c.charge != nil {
+		c.releaseFrame()
+		c.charge.Release()
+	}
 }
 
 func (c *conn) malformed() error {
@@ -132,9 +155,16 @@ func (h header) appendReply(buf []byte, resp kmsg.Response) []byte {
 }
 
 func (c *conn) reply(resp kmsg.Response) error {
-	_, err := c.Write(c.appendReply(make([]byte, 0, 128), resp))
+	frame := c.appendReply(make([]byte, 0, 128), resp)
+	c.releaseFrame()
+	c.charge.Resize(cap(frame)) // only the frame is left of the request
+	_, err := c.Write(frame)
 	return err
 }
+
+// reserve adds to the present request's charge, for a reply that grows with what
+// the broker holds. It reports false if the connection has ended meanwhile.
+func (c *conn) reserve(bytes int) bool { return c.charge.Grow(c.Context(), bytes) == nil }
 
 // client is the client's name for itself, made fit to show.
 func (c *conn) client() string {

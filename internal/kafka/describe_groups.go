@@ -12,9 +12,13 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 func (c *conn) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
+	if !c.reserve(listener.GroupViewBytes(&c.limits)) {
+		return nil
+	}
 	resp := &kmsg.DescribeGroupsResponse{}
 	slices.Sort(req.Groups)
 	for _, name := range slices.Compact(req.Groups) { // or a short request could ask for a vast reply
@@ -30,6 +34,8 @@ func (c *conn) describeGroups(req *kmsg.DescribeGroupsRequest) kmsg.Response {
 			answer.ErrorCode = c.groupCode(err)
 		case len(view.Members) == 0:
 			answer.State, answer.ProtocolType = "Empty", consumerProtocol
+		case !c.reserve(listener.DescriptionBytes(view)):
+			return nil
 		default:
 			answer.State, answer.ProtocolType, answer.Protocol = "Stable", consumerProtocol, "weir"
 			answer.Members = describeMembers(view)

@@ -22,6 +22,14 @@ const (
 	fetchBytes = 4<<20 - 64<<10
 	// entryBytes is the most that a reply spends on a topic or a partition, beyond its name or records.
 	entryBytes = 42
+	// sourceBytes is the memory that a fetch keeps for each topic and partition, while it waits.
+	sourceBytes = 384
+	// freeBytes is how many bytes of records a reply may hold without a buffer from the budget.
+	//
+	// Weir's own protocol streams a fetch from the disk, but a Kafka reply begins with
+	// its length and each batch with its checksum, so it must be built whole. While
+	// memory is scarce, replies are no larger than this, or than their first record.
+	freeBytes = 32 << 10
 )
 
 // source is one partition of a fetch.
@@ -41,7 +49,6 @@ type fetch struct {
 	resp     kmsg.FetchResponse
 	framing  int       // the reply's bytes that are not records, at most
 	deadline time.Time // of the wait for records
-	paid     int64     // taken from the budget
 }
 
 func (c *conn) fetch(req *kmsg.FetchRequest) error {
@@ -68,6 +75,8 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 	if req.MinBytes > 0 {
 		f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, limits.FetchWait))
 	}
+	c.releaseFrame()
+	c.charge.Resize(2*f.framing + sourceBytes*(len(f.resp.Topics)+len(f.sources)))
 	return f.serve(min(int(req.MaxBytes), fetchBytes))
 }
 
@@ -81,29 +90,23 @@ func (c *conn) awaitAcknowledged(p *broker.Partition, offset int64) (err error) 
 }
 
 func (f *fetch) serve(limit int) error {
-	defer func() { f.replies.Release(f.paid) }()
 	for {
 		f.awaitNews()
-		if f.replies.scarce() { // a large reply would be built for nothing
+		if f.Listeners.Scarce() { // a large reply would be built for nothing
 			limit = min(limit, freeBytes)
 		}
-		reply, cost := f.build(limit)
+		reply, need := f.build(limit)
 		switch {
-		case reply != nil && cost > 0:
-			return f.replies.send(f.conn, reply)
 		case reply != nil:
 			_, err := f.Write(reply)
 			return err
-		case cost == 0: // the news was only lost records
+		case need == 0: // the news was only lost records
 		case limit > freeBytes:
 			limit = freeBytes
 		default: // the first record alone is too large
-			f.replies.Release(f.paid)
-			f.paid = 0
-			if err := f.replies.await(f.Context(), cost); err != nil {
+			if _, err := f.charge.Buffer(f.Context(), need); err != nil {
 				return err
 			}
-			f.paid = cost
 		}
 	}
 }
@@ -131,6 +134,7 @@ func (f *fetch) awaitNews() {
 	}
 	ctx, cancel := context.WithDeadline(f.Context(), f.deadline)
 	defer cancel()
+	f.charge.Polling(cancel)
 	wake := make(chan struct{}, 1)
 	for _, s := range f.sources {
 		s.partition.Watch(wake)
@@ -140,14 +144,15 @@ func (f *fetch) awaitNews() {
 		select {
 		case <-wake:
 		case <-ctx.Done():
+			f.deadline = time.Time{} // the wait may have been cut short
 			return
 		}
 	}
 }
 
-// build makes the reply, and says what it costs. If the budget cannot pay that
-// now, or there is nothing to tell yet, the reply is nil.
-func (f *fetch) build(limit int) (reply []byte, cost int64) {
+// build makes the reply. If the budget cannot spare its buffer now, it returns
+// the size that it needs instead. If there is nothing to tell yet, it returns neither.
+func (f *fetch) build(limit int) (reply []byte, need int) {
 	f.reading.take()
 	defer f.reading.end()
 	bench := takeBench()
@@ -165,11 +170,9 @@ func (f *fetch) build(limit int) (reply []byte, cost int64) {
 	case size <= freeBytes:
 		reply = make([]byte, 0, f.framing+size)
 	default:
-		cost = f.replies.replyCost(f.framing + size)
-		if cost > f.paid && !f.replies.TryAcquire(cost-f.paid) {
-			return nil, cost
+		if reply = f.charge.SpareBuffer(f.framing + size); reply == nil {
+			return nil, f.framing + size
 		}
-		f.paid, reply = max(f.paid, cost), f.replies.buffer(f.framing+size)
 	}
 	for _, s := range f.sources {
 		if s.count > 0 {
@@ -177,7 +180,7 @@ func (f *fetch) build(limit int) (reply []byte, cost int64) {
 			s.partition.BytesOut.Add(int64(len(s.answer.RecordBatches)))
 		}
 	}
-	return f.appendReply(reply, &f.resp), cost
+	return f.appendReply(reply, &f.resp), 0
 }
 
 // gather fills in each partition's answer, and returns the size of all their records.

@@ -30,7 +30,6 @@ type service struct {
 
 	inflating, reading turns // apart, so that producers who wait for the disk hold up no fetch
 
-	replies     *replyBudget
 	members     members
 	producerIDs producerIDs
 }
@@ -40,7 +39,6 @@ type service struct {
 // that they connected to.
 func Listen(listeners *listener.Set, addr, advertise string) (string, error) {
 	s := &service{broker: listeners.Broker, limits: listeners.Limits, inflating: newTurns(), reading: newTurns()}
-	s.replies = newReplyBudget(s.limits.BufferBytes)
 	if advertise != "" {
 		host, port, err := net.SplitHostPort(advertise)
 		number, _ := strconv.ParseUint(port, 10, 32) // 0 if it is not one

@@ -19,21 +19,42 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 		Brokers:   []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}},
 		ClusterID: new("weir"), ControllerID: nodeID,
 	}
+	var names []string
+	create := req.Version < 4 || req.AllowAutoTopicCreation
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		for _, t := range c.broker.Topics() {
-			if c.Pass.Allows(listener.AnyRight, t.Name) {
-				resp.Topics = append(resp.Topics, c.describeTopic(t.Name, false))
-			}
+		if !c.reserve(32 * c.limits.Partitions) { // to list the topics
+			return nil
 		}
+		names, create = c.visibleTopics(), false
 	}
 	seen := map[string]bool{} // or a short request could ask for a vast reply
 	for _, t := range req.Topics {
 		if t.Topic != nil && !seen[*t.Topic] {
 			seen[*t.Topic] = true
-			resp.Topics = append(resp.Topics, c.describeTopic(*t.Topic, req.Version < 4 || req.AllowAutoTopicCreation))
+			names = append(names, *t.Topic)
 		}
 	}
+	for _, name := range names {
+		t, err := c.findTopic(name, create)
+		answer := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: c.topicCode(err)}
+		if err == nil {
+			if !c.reserve(2*len(name) + listedBytes*(1+len(t.Partitions()))) {
+				return nil
+			}
+			answer.Partitions = describePartitions(t)
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
 	return resp
+}
+
+func (c *conn) visibleTopics() (names []string) {
+	for _, t := range c.broker.Topics() {
+		if c.Pass.Allows(listener.AnyRight, t.Name) {
+			names = append(names, t.Name)
+		}
+	}
+	return names
 }
 
 // advertised is where the client is told to find this broker.
@@ -44,23 +65,22 @@ func (c *conn) advertised() (host string, port int32) {
 	return c.host, c.port
 }
 
-func (c *conn) describeTopic(name string, create bool) kmsg.MetadataResponseTopic {
-	var t *broker.Topic
-	err := c.Allow(listener.AnyRight, name)
-	if err == nil && create && c.Pass.Allows(access.Produce, name) {
-		t, err = c.broker.EnsureTopic(name)
-	} else if err == nil {
-		t, err = c.broker.Topic(name)
+func (c *conn) findTopic(name string, create bool) (*broker.Topic, error) {
+	if err := c.Allow(listener.AnyRight, name); err != nil {
+		return nil, err
 	}
-	answer := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: c.topicCode(err)}
-	if err != nil {
-		return answer
+	if create && c.Pass.Allows(access.Produce, name) {
+		return c.broker.EnsureTopic(name)
 	}
+	return c.broker.Topic(name)
+}
+
+func describePartitions(t *broker.Topic) (described []kmsg.MetadataResponseTopicPartition) {
 	replicas := []int32{nodeID}
 	for _, p := range t.Partitions() {
-		answer.Partitions = append(answer.Partitions, kmsg.MetadataResponseTopicPartition{
+		described = append(described, kmsg.MetadataResponseTopicPartition{
 			Partition: p.Index, Leader: nodeID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas,
 		})
 	}
-	return answer
+	return described
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/listener"
 )
 
 func (c *conn) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
@@ -17,6 +18,9 @@ func (c *conn) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
 	}
 	resp := &kmsg.OffsetFetchResponse{ErrorCode: c.groupCode(failure)}
 	if req.Topics == nil && failure == nil {
+		if !c.reserve(listener.GroupViewBytes(&c.limits) + listedBytes*c.limits.Partitions) {
+			return nil
+		}
 		req.Topics = c.committedTopics(req.Group)
 	}
 	for _, t := range req.Topics {

@@ -4,6 +4,7 @@ package kafka
 // The timeout is not used: the reply comes when the outcome is known.
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,8 @@ const (
 	// wide is how many entries a request may have and still be started beside
 	// others, which bounds what is kept for a client that reads no replies.
 	wide = 256
+	// resultBytes is the memory that each entry takes until it has been answered.
+	resultBytes = 384
 )
 
 // produce is a request whose batches are on their way to the disk.
@@ -57,9 +60,9 @@ type hole struct {
 }
 
 func (c *conn) produce(body []byte) error {
-	req, transactional, ok := parseProduce(body)
+	req, transactional, ok := parseProduce(body, c.reserve)
 	if !ok {
-		return c.malformed()
+		return cmp.Or(c.Context().Err(), c.malformed())
 	}
 	req.header = c.header
 	if req.entries > wide {
@@ -86,6 +89,7 @@ func (c *conn) produce(body []byte) error {
 		c.produces = make(chan *produce, limits.InFlight)
 		go c.answerProduces()
 	}
+	c.handOver()
 	c.unanswered.Add(1)
 	c.produces <- req
 	return nil
@@ -100,7 +104,8 @@ func (b *produceBatch) failure() error {
 	return nil
 }
 
-func parseProduce(body []byte) (req *produce, transactional, ok bool) {
+// parseProduce asks reserve for the memory of each list, before it makes that list.
+func parseProduce(body []byte, reserve func(bytes int) bool) (req *produce, transactional, ok bool) {
 	r, req := cursor{data: body}, &produce{}
 	transactional = len(r.nullable(r.int16())) > 0
 	req.silent = r.int16() == 0
@@ -108,7 +113,7 @@ func parseProduce(body []byte) (req *produce, transactional, ok bool) {
 	// count believes a number only if the bytes for that many entries are there.
 	count := func(smallest int64) int64 {
 		n := r.int32()
-		if n < 0 || n*smallest > int64(len(r.data)) || int64(req.entries)+n > limits.ListLength {
+		if n < 0 || n*smallest > int64(len(r.data)) || int64(req.entries)+n > limits.ListLength || !reserve(int(n)*resultBytes) {
 			r.take(-1)
 			return 0
 		}
@@ -222,6 +227,7 @@ func (c *conn) answerProduces() {
 		if len(c.produces) == 0 || len(buf) > limits.SmallFrame/2 {
 			flush()
 		}
+		req.charge.Release() // what buf still holds is small
 	}
 }
 

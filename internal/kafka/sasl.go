@@ -38,7 +38,7 @@ func (c *conn) bareAuthenticate() error {
 	if size > tiny {
 		return c.malformed()
 	}
-	frame, err := c.Frame(4 + int(size))
+	frame, err := c.Frame(c.charge, 4+int(size))
 	if err == nil {
 		err = c.checkPlain(frame[4:])
 	}

@@ -3,22 +3,13 @@ package listener
 import (
 	"errors"
 	"os"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/limits"
 )
-
-// pooledFrameBytes is the capacity of the largest buffer that is kept for reuse.
-const pooledFrameBytes = 2 << 20
-
-var frames = sync.Pool{New: func() any { return new([]byte) }}
 
 // Header waits for the next frame, and returns its first n bytes without consuming them.
 func (p *Peer) Header(n int) ([]byte, error) {
-	p.ReleaseFrame()
 	if p.in.Buffered() == 0 { // between frames a client may be silent for as long as it likes
 		if err := p.readBy(p.helloBy); err != nil {
 			return nil, err
@@ -30,33 +21,43 @@ func (p *Peer) Header(n int) ([]byte, error) {
 	return p.peek(n)
 }
 
-// Frame consumes a whole frame of size bytes, which the caller has checked
-// against its limit. They are good until the next Header. If the budget for
-// requests is used up it waits, and so this client is not read from.
-func (p *Peer) Frame(size int) ([]byte, error) {
-	if size <= p.in.Size() {
-		frame, err := p.peek(size)
-		if err == nil {
-			_, err = p.in.Discard(size)
-		}
-		return frame, err
-	}
-	cost := p.Listeners.requests.Cost(size)
-	if err := p.Listeners.requests.Acquire(p.ctx, cost); err != nil {
+// NewCharge begins the charge for a request. Both its parts must be released.
+func (p *Peer) NewCharge() *Charge { return &Charge{account: p.account} }
+
+// Frame consumes a whole frame of size bytes, which the caller has checked against
+// its limit. They are good until the next Header, or until the charge's buffer is
+// released. If the budget is used up it waits, and so this client is not read from.
+func (p *Peer) Frame(charge *Charge, size int) ([]byte, error) {
+	// Nothing is charged until the connection's own buffer is full.
+	frame, err := p.peek(min(size, p.in.Size()))
+	if err != nil {
 		return nil, err
 	}
-	p.held = cost
-	p.large, _ = frames.Get().(*[]byte)
-	err := p.startFrameClock()
-	frame := (*p.large)[:0]
-	for len(frame) < size && err == nil { // memory follows the bytes that arrive, not the claim
-		frame = slices.Grow(frame, min(size-len(frame), max(len(frame), 4*limits.SmallFrame)))
-		var n int
-		n, err = p.in.Read(frame[len(frame):min(size, cap(frame))])
-		frame = frame[:len(frame)+n]
+	if len(frame) == size {
+		_, err = p.in.Discard(size)
+		return frame, err
 	}
-	*p.large = frame
+	// A client that sends large frames is believed up to the size of its last, so they are not copied.
+	frame, err = charge.read(p.ctx, &frameReader{p, p.Listeners.Limits.FrameTimeout}, size, max(firstBytes, p.lastLarge))
+	p.lastLarge = len(frame)
 	return frame, p.explain(err)
+}
+
+// frameReader reads a large frame within the frame timeout. Only the time that
+// it waits for the client counts, and not the time that it waits for memory.
+type frameReader struct {
+	peer *Peer
+	left time.Duration
+}
+
+func (r *frameReader) Read(buf []byte) (int, error) {
+	began := time.Now()
+	if err := r.peer.readBy(began.Add(r.left)); err != nil {
+		return 0, err
+	}
+	n, err := r.peer.in.Read(buf)
+	r.left -= time.Since(began)
+	return n, err
 }
 
 // Buffered reports whether more of the client's bytes are already here.
@@ -96,17 +97,4 @@ func (p *Peer) explain(err error) error {
 		return errcode.New(errcode.Limit, "no hello within the hello timeout of %v", p.Listeners.Limits.HelloTimeout)
 	}
 	return errcode.New(errcode.Limit, "a frame was not finished within the frame timeout of %v", p.Listeners.Limits.FrameTimeout)
-}
-
-// ReleaseFrame gives back the last frame's memory without waiting for the next
-// Header. The frame's bytes must not be used afterwards.
-func (p *Peer) ReleaseFrame() {
-	if p.large == nil {
-		return
-	}
-	if cap(*p.large) <= pooledFrameBytes {
-		frames.Put(p.large)
-	}
-	p.Listeners.requests.Release(p.held)
-	p.large = nil
 }

@@ -7,7 +7,26 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
 )
+
+// GroupViewBytes is the memory that it takes to list the groups' names and look at one group.
+func GroupViewBytes(l *limits.Limits) int { return 32*l.Groups + 128*l.Partitions }
+
+// DescriptionBytes is the memory that it takes to put a view of a group in a reply.
+func DescriptionBytes(view broker.GroupView) (bytes int) {
+	const entryBytes = 256 // a member or a partition, beyond its names
+	for _, m := range view.Members {
+		bytes += entryBytes + 4*len(m.Name)
+		for _, topic := range m.Topics {
+			bytes += 8 + 3*len(topic)
+		}
+	}
+	for _, v := range view.Partitions {
+		bytes += entryBytes + 2*len(v.Partition.Topic.Name) + 2*len(v.Owner)
+	}
+	return bytes
+}
 
 // Group describes a group, without the topics that the client may not consume.
 // If that is all of them, it is Forbidden.

@@ -3,14 +3,15 @@
 // protocol's bytes. Packages server and kafka each add one protocol to a [Set].
 //
 //	Set        a broker's listeners: one certificate, one file of tokens, one
-//	           limit on connections, one budget for requests, and one stop
+//	           limit on connections, one budget of memory, and one stop
 //	Principal  what a token may do, apart from any connection
-//	Budget     a bound on bytes in memory
+//	Charge     the memory that one request and its reply take from that budget
 //	Peer       one client's connection, read as frames of a declared length
 //
 // A protocol that authenticates a connection once is served by [Set.Listen], and
 // gets a Peer, which holds its Principal. A protocol that carries a token in each
-// request gets a Principal for each from [Set.Authenticate].
+// request gets a Principal for each from [Set.Authenticate], and over HTTP its
+// Charge from [Set.NewExchange].
 package listener
 
 import (
@@ -43,7 +44,7 @@ type Set struct {
 	// Limits are the broker's.
 	Limits limits.Limits
 
-	requests    *Budget // for requests that do not fit in a connection's own buffer
+	budget      *budget
 	connections atomic.Int64
 
 	stopping context.Context // ends when Close is called
@@ -58,13 +59,31 @@ func NewSet(cfg Config) *Set {
 		cfg.OnError = func(string, errcode.Code) {}
 	}
 	s := &Set{Config: cfg, Limits: cfg.Broker.Limits()}
-	s.requests = NewBudget(s.Limits.BufferBytes)
+	s.budget = newBudget(s.Limits.BufferBytes)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s
 }
 
 // Connections is how many are open, on all listeners.
 func (s *Set) Connections() int { return int(s.connections.Load()) }
+
+// BufferBytes is how much memory requests and replies are charged with, beyond each connection's own.
+func (s *Set) BufferBytes() int {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.overdrawn == nil {
+		return b.used
+	}
+	return b.used + b.overdrawn.paid
+}
+
+// Scarce reports whether memory is too short for [Charge.SpareBuffer].
+func (s *Set) Scarce() bool {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	return s.budget.scarce()
+}
 
 // Problems lists what makes the broker unhealthy.
 func (s *Set) Problems() []string {

@@ -35,10 +35,10 @@ type Peer struct {
 	closeOnce sync.Once
 	unhook    []func() bool
 
-	in      *bufio.Reader
-	helloBy time.Time // zero once authenticated
-	large   *[]byte   // the last frame, if it did not fit in's buffer
-	held    int64     // what large has taken from the budget for requests
+	account   *account
+	in        *bufio.Reader
+	helloBy   time.Time // zero once authenticated
+	lastLarge int       // the size of the last frame that did not fit in's buffer
 }
 
 func (s *Set) newPeer(c net.Conn, overLimit bool) *Peer {
@@ -56,6 +56,7 @@ func (s *Set) newPeer(c net.Conn, overLimit bool) *Peer {
 	if s.TLS != nil {
 		p.conn = tls.Server(c, s.TLS)
 	}
+	p.account = s.newAccount(p.RemoteAddr(), p.Close)
 	p.in = bufio.NewReaderSize(p.conn, limits.SmallFrame)
 	p.ctx, p.cancel = context.WithCancel(s.stopping)
 	context.AfterFunc(p.ctx, func() {
@@ -106,7 +107,7 @@ func (p *Peer) Authenticate(token string) error {
 // loses its connection, as does one after any other failure.
 func (p *Peer) Write(piece []byte) (n int, err error) {
 	if err = p.conn.SetWriteDeadline(time.Now().Add(p.Listeners.Limits.FrameTimeout)); err == nil {
-		n, err = p.conn.Write(piece)
+		n, err = p.account.write(p.conn, piece)
 	}
 	if err != nil {
 		p.Listeners.Logger.Debug("could not write to a client", "client", p.RemoteAddr(), "error", err)
@@ -129,7 +130,6 @@ func (p *Peer) Close() {
 // finish ends the connection politely, once its protocol has nothing more to say.
 func (p *Peer) finish() {
 	defer p.Close()
-	p.ReleaseFrame()
 	for _, unhook := range p.unhook {
 		unhook()
 	}

@@ -1,62 +1,40 @@
 package metrics
 
 import (
-	"strconv"
-
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/weirmq/weir/internal/broker"
 )
 
-// family is a metric whose values are read at each scrape.
-type family struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-}
-
-func gauge(name, help string, labels ...string) family {
-	return family{prometheus.NewDesc(name, help, labels, nil), prometheus.GaugeValue}
-}
-
-func counter(name, help string, labels ...string) family {
-	return family{prometheus.NewDesc(name, help, labels, nil), prometheus.CounterValue}
-}
-
 var (
-	recordsIn  = counter("weir_records_in_total", "Records acknowledged to producers.", "topic", "partition")
-	recordsOut = counter("weir_records_out_total", "Records sent to consumers.", "topic", "partition")
-	bytesIn    = counter("weir_bytes_in_total", "Bytes of batches acknowledged to producers.", "topic", "partition")
-	bytesOut   = counter("weir_bytes_out_total", "Bytes of batches sent to consumers.", "topic", "partition")
-	logBytes   = gauge("weir_log_bytes", "Size of the partition's segments.", "topic", "partition")
-	logStart   = gauge("weir_log_start_offset", "Offset of the oldest retained record.", "topic", "partition")
-	logEnd     = gauge("weir_log_end_offset", "One past the offset of the last synced record.", "topic", "partition")
+	recordsIn  = counter("weir_records_in_total", "Records acknowledged to producers.")
+	recordsOut = counter("weir_records_out_total", "Records sent to consumers.")
+	bytesIn    = counter("weir_bytes_in_total", "Bytes of batches acknowledged to producers.")
+	bytesOut   = counter("weir_bytes_out_total", "Bytes of batches sent to consumers.")
+	logBytes   = gauge("weir_log_bytes", "Size of the partition's segments.")
+	logStart   = gauge("weir_log_start_offset", "Offset of the oldest retained record.")
+	logEnd     = gauge("weir_log_end_offset", "One past the offset of the last synced record.")
 
-	lagRecords = gauge("weir_group_lag_records", "Retained records that the group has yet to commit.", "group", "topic", "partition")
-	lagSeconds = gauge("weir_group_lag_seconds", "Age of the oldest record that the group has yet to commit.", "group", "topic", "partition")
-	missed     = counter("weir_group_missed_records_total", "Records that went before the group read them.", "group", "topic", "partition")
-	members    = gauge("weir_group_members", "Members of the group.", "group")
-	rebalances = counter("weir_group_rebalances_total", "Changes of the group's assignment.", "group")
+	lagRecords = gauge("weir_group_lag_records", "Retained records that the group has yet to commit.")
+	lagSeconds = gauge("weir_group_lag_seconds", "Age of the oldest record that the group has yet to commit.")
+	missed     = counter("weir_group_missed_records_total", "Records that went before the group read them.")
+	members    = gauge("weir_group_members", "Members of the group.")
+	rebalances = counter("weir_group_rebalances_total", "Changes of the group's assignment.")
 
 	diskFree    = gauge("weir_disk_free_bytes", "Room left on the data directory's disk.")
 	damaged     = gauge("weir_damaged_partitions", "Partitions in which damage has been found. An unreadable topic counts as one.")
 	connections = gauge("weir_connections", "Open connections of clients.")
+	buffered    = gauge("weir_buffer_bytes", "Memory that requests and replies are charged with, against max-buffer-bytes.")
 	healthy     = gauge("weir_healthy", "1 if /healthz answers 200, and otherwise 0.")
 )
 
-type collector struct {
-	broker *broker.Broker
-	server Server
-}
-
-// Describe says nothing, as which families there are depends on what the broker holds.
-func (collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	b, out := c.broker, scrape(metrics)
-	out.topics(b)
-	out.groups(b)
-	out.add(connections, float64(c.server.Connections()))
-	if len(c.server.Problems()) == 0 {
+// collect writes the metrics that are read from the broker at each scrape.
+func collect(out *exposition, b *broker.Broker, s Server) {
+	topics := b.Topics()
+	collectTopics(out, topics)
+	collectGroups(out, b)
+	out.add(damaged, float64(countDamaged(b, topics)))
+	out.add(connections, float64(s.Connections()))
+	out.add(buffered, float64(s.BufferBytes()))
+	if len(s.Problems()) == 0 {
 		out.add(healthy, 1)
 	} else {
 		out.add(healthy, 0)
@@ -66,51 +44,66 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-type scrape chan<- prometheus.Metric
-
-func (s scrape) add(f family, value float64, labels ...string) {
-	m, err := prometheus.NewConstMetric(f.desc, f.kind, value, labels...)
-	if err != nil {
-		m = prometheus.NewInvalidMetric(f.desc, err)
+func collectTopics(out *exposition, topics []*broker.Topic) {
+	each := func(f *family, value func(*broker.Partition) int64) {
+		for _, t := range topics {
+			for _, p := range t.Partitions() {
+				out.add(f, float64(value(p)), partitionLabel(p.Index), label{"topic", t.Name})
+			}
+		}
 	}
-	s <- m
+	each(recordsIn, func(p *broker.Partition) int64 { return p.RecordsIn.Load() })
+	each(recordsOut, func(p *broker.Partition) int64 { return p.RecordsOut.Load() })
+	each(bytesIn, func(p *broker.Partition) int64 { return p.BytesIn.Load() })
+	each(bytesOut, func(p *broker.Partition) int64 { return p.BytesOut.Load() })
+	each(logBytes, func(p *broker.Partition) int64 { return p.Bytes() })
+	each(logStart, func(p *broker.Partition) int64 {
+		start, _ := p.Range()
+		return start
+	})
+	each(logEnd, func(p *broker.Partition) int64 {
+		_, end := p.Range()
+		return end
+	})
 }
 
-func (s scrape) topics(b *broker.Broker) {
-	harmed := min(1, len(b.CommitDamage()))
-	for _, t := range b.Topics() {
+// collectGroups looks at each group once for each family, since a family's series
+// must stand together, and to keep every group's view would take too much memory.
+func collectGroups(out *exposition, b *broker.Broker) {
+	names := b.Groups()
+	eachGroup := func(write func(broker.GroupView)) {
+		for _, name := range names {
+			if out.failed() {
+				return
+			}
+			if g, err := b.Group(name); err == nil { // or else deleted just now
+				write(g)
+			}
+		}
+	}
+	eachPartition := func(f *family, value func(broker.PartitionView) float64) {
+		eachGroup(func(g broker.GroupView) {
+			for _, v := range g.Partitions {
+				out.add(f, value(v), label{"group", g.Name}, partitionLabel(v.Partition.Index), label{"topic", v.Partition.Topic.Name})
+			}
+		})
+	}
+	eachGroup(func(g broker.GroupView) { out.add(members, float64(len(g.Members)), label{"group", g.Name}) })
+	eachGroup(func(g broker.GroupView) { out.add(rebalances, float64(g.Rebalances), label{"group", g.Name}) })
+	eachPartition(lagRecords, func(v broker.PartitionView) float64 { return float64(v.Lag) })
+	eachPartition(lagSeconds, func(v broker.PartitionView) float64 { return b.LagTime(v).Seconds() })
+	eachPartition(missed, func(v broker.PartitionView) float64 { return float64(v.Missed) })
+}
+
+func countDamaged(b *broker.Broker, topics []*broker.Topic) int {
+	count := min(1, len(b.CommitDamage()))
+	for _, t := range topics {
 		if t.Damage != nil {
-			harmed++
+			count++
 		}
 		for _, p := range t.Partitions() {
-			labels := []string{t.Name, strconv.Itoa(int(p.Index))}
-			start, end := p.Range()
-			s.add(recordsIn, float64(p.RecordsIn.Load()), labels...)
-			s.add(recordsOut, float64(p.RecordsOut.Load()), labels...)
-			s.add(bytesIn, float64(p.BytesIn.Load()), labels...)
-			s.add(bytesOut, float64(p.BytesOut.Load()), labels...)
-			s.add(logBytes, float64(p.Bytes()), labels...)
-			s.add(logStart, float64(start), labels...)
-			s.add(logEnd, float64(end), labels...)
-			harmed += min(1, len(p.Damage()))
+			count += min(1, len(p.Damage()))
 		}
 	}
-	s.add(damaged, float64(harmed))
-}
-
-func (s scrape) groups(b *broker.Broker) {
-	for _, name := range b.Groups() {
-		g, err := b.Group(name)
-		if err != nil { // deleted just now
-			continue
-		}
-		s.add(members, float64(len(g.Members)), name)
-		s.add(rebalances, float64(g.Rebalances), name)
-		for _, v := range g.Partitions {
-			labels := []string{name, v.Partition.Topic.Name, strconv.Itoa(int(v.Partition.Index))}
-			s.add(lagRecords, float64(v.Lag), labels...)
-			s.add(lagSeconds, b.LagTime(v).Seconds(), labels...)
-			s.add(missed, float64(v.Missed), labels...)
-		}
-	}
+	return count
 }

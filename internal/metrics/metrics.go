@@ -18,7 +18,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
@@ -66,6 +65,7 @@ func (m *Metrics) OnError(request string, code errcode.Code) {
 // Server is what only the broker's listeners know.
 type Server interface {
 	Connections() int
+	BufferBytes() int
 	Problems() []string
 }
 
@@ -80,13 +80,10 @@ func (m *Metrics) Serve(addr string, b *broker.Broker, s Server, log *slog.Logge
 	}
 	l, errorLog := b.Limits(), slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.syncs, m.produces, m.errors, collector{b, s},
+	registry.MustRegister(m.syncs, m.produces, m.errors,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	// No compression: a gzip writer alone would add a megabyte to an idle broker.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-		ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: limits.Scrapes, DisableCompression: true,
-	}))
+	mux.Handle("GET /metrics", &scraper{registry, b, s, log, make(chan struct{}, limits.Scrapes)})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { health(w, s.Problems()) })
 
 	web := &http.Server{

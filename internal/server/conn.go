@@ -12,6 +12,9 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
+// keptBatches is the longest list of batches that a connection keeps for its next produce.
+const keptBatches = 256
+
 // conn speaks Weir's protocol to one peer. Its reader starts each request in
 // the order sent and never waits for the answer: a produce or commit is answered
 // by a callback, and anything else that can wait has a goroutine. Answers
@@ -30,13 +33,14 @@ type conn struct {
 	// The reader's own.
 	produce   wire.Produce // reused
 	member    *broker.Member
-	lastFetch *fetch
+	lastFetch lastFetch
 }
 
 // request is what is needed to answer one.
 type request struct {
 	kind        wire.Type
 	correlation uint32
+	charge      *listener.Charge // released once the reply has been sent
 }
 
 func serveConn(p *listener.Peer, backup BackupFunc) {
@@ -60,6 +64,7 @@ func serveConn(p *listener.Peer, backup BackupFunc) {
 	}
 	close(stop)
 	writer.Wait()
+	c.abandonReplies()
 	c.sayWhy(err)
 }
 
@@ -80,22 +85,37 @@ func (c *conn) read() error {
 		if !c.takeSlot() {
 			return nil
 		}
-		frame, err := c.Frame(wire.HeaderSize + int(h.Length))
-		if err == nil {
-			c.cork()
-			r, body := request{h.Type, h.Correlation}, frame[wire.HeaderSize:]
-			if greeted {
-				c.route(r, body)
-			} else {
-				err = c.hello(r, body)
-			}
-			c.uncork()
-		}
-		if err != nil {
+		r := request{h.Type, h.Correlation, c.NewCharge()}
+		if err := c.start(r, int(h.Length), greeted); err != nil {
+			r.charge.ReleaseBuffer()
+			r.charge.Release()
 			<-c.slots
 			return err
 		}
 	}
+}
+
+// start reads a request's body and starts the request. After an error there will be no reply.
+func (c *conn) start(r request, length int, greeted bool) error {
+	frame, err := c.Frame(r.charge, wire.HeaderSize+length)
+	if err != nil {
+		return err
+	}
+	body := frame[wire.HeaderSize:]
+	if err := r.charge.Grow(c.ctx, c.cost(r.kind, body)); err != nil {
+		return err
+	}
+	c.cork()
+	defer c.uncork()
+	defer r.charge.ReleaseBuffer() // first, since uncork may wait for this client and others must not
+	if !greeted {
+		return c.hello(r, body)
+	}
+	c.route(r, body)
+	if cap(c.produce.Batches) > keptBatches {
+		c.produce.Batches = nil
+	}
+	return nil
 }
 
 // storing is the context of a change that is on its way to the disk. It does not

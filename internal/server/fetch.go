@@ -25,6 +25,12 @@ type fetch struct {
 	done    chan struct{}
 }
 
+// lastFetch is what a connection keeps of its newest fetch, to end it when the next one comes.
+type lastFetch struct {
+	endWait context.CancelFunc
+	done    chan struct{}
+}
+
 func (c *conn) startFetch(r request, body []byte) error {
 	f := &fetch{c: c, r: r, done: make(chan struct{})}
 	if err := wire.Decode(body, &f.Fetch); err != nil {
@@ -32,12 +38,13 @@ func (c *conn) startFetch(r request, body []byte) error {
 	}
 	var ctx context.Context
 	ctx, f.endWait = context.WithTimeout(c.ctx, waitFor(f.WaitMs))
+	r.charge.Polling(f.endWait)
 	previous := c.lastFetch
-	c.lastFetch = f
+	c.lastFetch = lastFetch{f.endWait, f.done}
 	c.workers.Go(func() {
 		defer close(f.done)
 		defer f.endWait()
-		if previous != nil {
+		if previous.done != nil {
 			previous.endWait()
 			<-previous.done
 		}

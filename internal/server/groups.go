@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -19,7 +20,7 @@ func topicsOf(view broker.GroupView) (topics []string) {
 	return slices.Compact(topics)
 }
 
-func (c *conn) listGroups(request, *wire.Empty) (wire.Message, error) {
+func (c *conn) listGroups(r request, _ *wire.Empty) (wire.Message, error) {
 	var answer wire.Groups
 	for _, name := range c.b.Groups() {
 		view, err := c.Group(name)
@@ -30,12 +31,15 @@ func (c *conn) listGroups(request, *wire.Empty) (wire.Message, error) {
 		for _, v := range view.Partitions {
 			g.Lag += v.Lag
 		}
+		if err := c.reserve(r, namesCost(name)+nameBytes+namesCost(g.Topics...)); err != nil {
+			return nil, err
+		}
 		answer.Groups = append(answer.Groups, g)
 	}
 	return &answer, nil
 }
 
-func (c *conn) describeGroup(_ request, m *wire.Name) (wire.Message, error) {
+func (c *conn) describeGroup(r request, m *wire.Name) (wire.Message, error) {
 	view, err := c.Group(m.Name)
 	for _, v := range view.Partitions {
 		if err == nil {
@@ -44,6 +48,9 @@ func (c *conn) describeGroup(_ request, m *wire.Name) (wire.Message, error) {
 	}
 	if err == nil { // again, now that the ends take in all that has been acknowledged
 		view, err = c.Group(m.Name)
+	}
+	if err == nil {
+		err = c.reserve(r, listener.DescriptionBytes(view))
 	}
 	if err != nil {
 		return nil, err
@@ -61,12 +68,15 @@ func (c *conn) describeGroup(_ request, m *wire.Name) (wire.Message, error) {
 	return &answer, nil
 }
 
-func (c *conn) seek(_ request, m *wire.Seek) (wire.Message, error) {
+func (c *conn) seek(r request, m *wire.Seek) (wire.Message, error) {
 	if err := c.Allow(access.Admin, m.Topic); err != nil {
 		return nil, err
 	}
 	t, err := c.b.Topic(m.Topic)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.reserve(r, len(t.Partitions())*(partitionBytes+namesCost(m.Group))); err != nil {
 		return nil, err
 	}
 	moves, err := c.b.PlanSeek(c.ctx, m.Group, t, m.Partitions, m.To)

@@ -44,8 +44,10 @@ func (c *conn) join(r request, body []byte) error {
 		return err
 	}
 	c.member = member
+	r.charge.Release() // the request stays open for long, and the broker has what it needs of it
+	from := m.From
 	c.workers.Go(func() {
-		err := c.pushAssignments(r, member, m.From)
+		err := c.pushAssignments(r, member, from)
 		member.Leave()
 		c.reply(r, nil, err)
 	})
@@ -59,19 +61,40 @@ func (c *conn) pushAssignments(r request, member *broker.Member, from settings.P
 		case <-c.ctx.Done():
 			return c.ctx.Err()
 		}
-		grants, err := member.Assignment(c.ctx, from)
-		if err != nil {
-			return err
-		}
-		a := wire.Assignment{Member: member.Name, Grants: make([]wire.Grant, len(grants))}
-		for i, g := range grants {
-			p := g.Partition
-			a.Grants[i] = wire.Grant{TopicName: p.Topic.Name, Topic: p.Topic.ID, Partition: p.Index, ID: g.ID, Offset: g.Offset, Revoked: g.Revoked}
-		}
-		if err := c.part(r, &a); err != nil {
+		if err := c.pushAssignment(r, member, from); err != nil {
 			return err
 		}
 	}
+}
+
+func (c *conn) pushAssignment(r request, member *broker.Member, from settings.Position) error {
+	cost, err := assignmentCost(member)
+	if err != nil {
+		return err
+	}
+	charge := c.NewCharge()
+	defer charge.Release()
+	if err := charge.Grow(c.ctx, cost); err != nil {
+		return err
+	}
+	grants, err := member.Assignment(c.ctx, from)
+	if err != nil {
+		return err
+	}
+	a := wire.Assignment{Member: member.Name, Grants: make([]wire.Grant, len(grants))}
+	for i, g := range grants {
+		p := g.Partition
+		a.Grants[i] = wire.Grant{TopicName: p.Topic.Name, Topic: p.Topic.ID, Partition: p.Index, ID: g.ID, Offset: g.Offset, Revoked: g.Revoked}
+	}
+	return c.part(r, &a)
+}
+
+func assignmentCost(member *broker.Member) (bytes int, err error) {
+	grants, err := member.Grants(false)
+	for _, g := range grants {
+		bytes += partitionBytes + namesCost(g.Partition.Topic.Name)
+	}
+	return bytes, err
 }
 
 // heartbeat keeps a member's session alive. From anyone else it is a ping.

@@ -22,6 +22,14 @@ type produce struct {
 	r       request
 	answer  wire.Produced
 	pending atomic.Int32 // batches with no result yet, and one more until all have been started
+	refused []refusedBatch
+}
+
+// refusedBatch is a batch for which its topic had no room.
+type refusedBatch struct {
+	result    *wire.ProduceResult
+	partition *broker.Partition
+	count     int64
 }
 
 // startProduce appends each batch, on the reader's goroutine and so in the order
@@ -46,21 +54,25 @@ func (c *conn) startProduce(r request, body []byte) error {
 		c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
 			result.Offset = offset
 			if errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
-				req.awaitRoom(result, p, record.Batch(b.Batch).Count())
+				req.refused = append(req.refused, refusedBatch{result, p, record.Batch(b.Batch).Count()})
 			} else {
 				req.finish(result, err)
 			}
 		})
 	}
+	if len(req.refused) > 0 {
+		c.workers.Go(req.awaitRoom)
+	}
 	return nil
 }
 
-func (req *produce) awaitRoom(result *wire.ProduceResult, p *broker.Partition, count int64) {
-	req.c.workers.Go(func() {
-		ctx, cancel := context.WithTimeout(req.c.ctx, roomWait)
-		defer cancel()
-		req.finish(result, req.c.b.AwaitRoom(ctx, p, count))
-	})
+// awaitRoom holds back the news of every refused batch, for roomWait at most in all.
+func (req *produce) awaitRoom() {
+	ctx, cancel := context.WithTimeout(req.c.ctx, roomWait)
+	defer cancel()
+	for _, b := range req.refused {
+		req.finish(b.result, req.c.b.AwaitRoom(ctx, b.partition, b.count))
+	}
 }
 
 func (req *produce) finish(result *wire.ProduceResult, err error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -18,14 +19,16 @@ const replyQueueBytes = 256 << 10
 // are ready together leave in one write. It is bounded by the requests in flight,
 // and past replyQueueBytes no more are read.
 type replyQueue struct {
-	writeMu sync.Mutex // held to write to the peer; guards spare
-	spare   []byte
+	writeMu      sync.Mutex // held to write to the peer; guards the spares
+	spare        []byte
+	spareAnswers []*listener.Charge
 
-	mu      sync.Mutex // guards the rest
-	out     []byte
-	answers int  // requests that out finishes
-	corked  bool // the reader is about to flush, so the writer need not wake
-	wake    chan struct{}
+	mu        sync.Mutex // guards the rest
+	out       []byte
+	answers   []*listener.Charge // of the requests that out finishes
+	corked    bool               // the reader is about to flush, so the writer need not wake
+	abandoned bool               // nothing more will be sent
+	wake      chan struct{}
 }
 
 // reply finishes a request, with m or else with err. It does not block.
@@ -36,8 +39,14 @@ func (c *conn) reply(r request, m wire.Message, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.abandoned {
+		r.charge.Release()
+		return
+	}
+	queued := len(c.out)
 	c.out = wire.AppendFrame(c.out, kind, r.correlation, m)
-	c.answers++
+	r.charge.Resize(len(c.out) - queued) // only the frame is left of the request
+	c.answers = append(c.answers, r.charge)
 	if !c.corked {
 		c.wakeWriter()
 	}
@@ -93,10 +102,9 @@ func (c *conn) cork() {
 // uncork sends what the request just read has answered. If the client has no
 // other request waiting, the reader does so itself, which saves a hand-off.
 func (c *conn) uncork() {
-	c.ReleaseFrame() // sending may wait for this client, and others must not
 	c.mu.Lock()
 	c.corked = false
-	waiting, full := c.answers > 0, len(c.out) > replyQueueBytes
+	waiting, full := len(c.answers) > 0, len(c.out) > replyQueueBytes
 	c.mu.Unlock()
 	switch {
 	case !waiting:
@@ -129,7 +137,7 @@ func (c *conn) writer(stop <-chan struct{}) {
 func (c *conn) flush(last []byte) (err error) {
 	c.mu.Lock()
 	out, answers := append(c.out, last...), c.answers
-	c.out, c.answers = c.spare[:0], 0
+	c.out, c.answers = c.spare[:0], c.spareAnswers[:0]
 	c.mu.Unlock()
 	if len(out) > 0 {
 		_, err = c.Write(out)
@@ -138,8 +146,21 @@ func (c *conn) flush(last []byte) (err error) {
 	if cap(out) > 2*limits.SmallFrame {
 		c.spare = nil
 	}
-	for range answers {
+	for _, charge := range answers {
+		charge.Release()
 		<-c.slots
 	}
+	c.spareAnswers = answers
 	return err
+}
+
+// abandonReplies gives back the memory of the replies that a closed connection
+// has not sent, and of those that are still to come.
+func (c *conn) abandonReplies() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, charge := range c.answers {
+		charge.Release()
+	}
+	c.out, c.answers, c.abandoned = nil, nil, true
 }

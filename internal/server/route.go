@@ -11,34 +11,37 @@ import (
 // A handler starts a request. If it returns nil it has replied, or will.
 type handler func(c *conn, r request, body []byte) error
 
-// routes has each request's handler, and the rights of which a client needs
-// one. The handler then checks that right for each topic that it touches.
+// routes has each request's handler, its cost in memory, and the rights of which a
+// client needs one. The handler then checks that right for each topic that it touches.
 var routes = [wire.EndOfRequests]struct {
 	right  access.Right
 	handle handler
+	cost   cost
 }{
-	wire.TypeMetadata:      {listener.AnyRight, waiting((*conn).metadata)},
-	wire.TypeProduce:       {access.Produce, (*conn).startProduce},
-	wire.TypeFetch:         {access.Consume, (*conn).startFetch},
-	wire.TypeOffsets:       {listener.AnyRight, waiting((*conn).offsets)},
-	wire.TypeJoin:          {access.Consume, (*conn).join},
-	wire.TypeHeartbeat:     {listener.AnyRight, (*conn).heartbeat},
-	wire.TypeCommit:        {access.Consume, (*conn).commit},
-	wire.TypeRelease:       {access.Consume, (*conn).release},
-	wire.TypeCreateTopic:   {access.Admin, waiting((*conn).changeTopic)},
-	wire.TypeAlterTopic:    {access.Admin, waiting((*conn).changeTopic)},
-	wire.TypeDeleteTopic:   {access.Admin, waiting((*conn).deleteTopic)},
-	wire.TypeListGroups:    {access.Consume, waiting((*conn).listGroups)},
-	wire.TypeDescribeGroup: {access.Consume, waiting((*conn).describeGroup)},
-	wire.TypeSeek:          {access.Admin, waiting((*conn).seek)},
-	wire.TypeDeleteGroup:   {access.Admin, waiting((*conn).deleteGroup)},
-	wire.TypeHealth:        {listener.AnyRight, waiting((*conn).health)},
-	wire.TypeBackup:        {access.Admin, waiting((*conn).backup)},
+	wire.TypeMetadata:      {listener.AnyRight, waiting((*conn).metadata), metadataCost},
+	wire.TypeProduce:       {access.Produce, (*conn).startProduce, produceCost},
+	wire.TypeFetch:         {access.Consume, (*conn).startFetch, perByte(16)},
+	wire.TypeOffsets:       {listener.AnyRight, waiting((*conn).offsets), plain},
+	wire.TypeJoin:          {access.Consume, (*conn).join, perByte(64)},
+	wire.TypeHeartbeat:     {listener.AnyRight, (*conn).heartbeat, plain},
+	wire.TypeCommit:        {access.Consume, (*conn).commit, perByte(48)},
+	wire.TypeRelease:       {access.Consume, (*conn).release, perByte(24)},
+	wire.TypeCreateTopic:   {access.Admin, waiting((*conn).changeTopic), perByte(24)},
+	wire.TypeAlterTopic:    {access.Admin, waiting((*conn).changeTopic), perByte(24)},
+	wire.TypeDeleteTopic:   {access.Admin, waiting((*conn).deleteTopic), plain},
+	wire.TypeListGroups:    {access.Consume, waiting((*conn).listGroups), groupViewCost},
+	wire.TypeDescribeGroup: {access.Consume, waiting((*conn).describeGroup), groupViewCost},
+	wire.TypeSeek:          {access.Admin, waiting((*conn).seek), perByte(16)},
+	wire.TypeDeleteGroup:   {access.Admin, waiting((*conn).deleteGroup), plain},
+	wire.TypeHealth:        {listener.AnyRight, waiting((*conn).health), plain},
+	wire.TypeBackup:        {access.Admin, waiting((*conn).backup), backupCost},
 }
+
+func routed(kind wire.Type) bool { return kind < wire.EndOfRequests && routes[kind].handle != nil }
 
 // route starts a request, or answers it with the reason why it cannot start.
 func (c *conn) route(r request, body []byte) {
-	if r.kind >= wire.EndOfRequests || routes[r.kind].handle == nil {
+	if !routed(r.kind) {
 		err := errcode.New(errcode.Unsupported, "this broker takes no request of type %d here", r.kind)
 		r.kind = 0 // so that a client cannot invent labels for the count of errors
 		c.reply(r, nil, err)

@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/wire"
 )
@@ -20,7 +22,11 @@ func describeTopic(t *broker.Topic) *wire.Topic {
 func (c *conn) metadata(r request, m *wire.Metadata) (wire.Message, error) {
 	var answer wire.Topics
 	if len(m.Names) == 0 {
-		for _, t := range c.b.Topics() {
+		topics := c.b.Topics()
+		if err := c.reserve(r, len(topics)*(topicBytes+limits.NameBytes)); err != nil {
+			return nil, err
+		}
+		for _, t := range topics {
 			if c.Pass.Allows(listener.AnyRight, t.Name) {
 				answer.Topics = append(answer.Topics, *describeTopic(t))
 			}
@@ -28,6 +34,8 @@ func (c *conn) metadata(r request, m *wire.Metadata) (wire.Message, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, waitFor(m.WaitMs))
 	defer cancel()
+	r.charge.Polling(cancel)
+	answer.Topics = slices.Grow(answer.Topics, len(m.Names))
 	for _, name := range m.Names {
 		if t, err := c.findTopic(ctx, name, m.Create); err != nil {
 			answer.Topics = append(answer.Topics, wire.Topic{Name: name, Err: c.failure(r, err)})
@@ -64,6 +72,9 @@ func (c *conn) findTopic(ctx context.Context, name string, create bool) (*broker
 func (c *conn) offsets(r request, m *wire.Offsets) (wire.Message, error) {
 	t, err := c.topic(listener.AnyRight, m.Topic)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.reserve(r, len(t.Partitions())*partitionBytes); err != nil {
 		return nil, err
 	}
 	var answer wire.Ranges

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -130,21 +131,25 @@ func TestTricklesAreCutOff(t *testing.T) {
 	}
 }
 
-func TestFullBuffersHoldUpOnlyLargeFrames(t *testing.T) {
-	l := limits.Limits{FrameTimeout: time.Hour}
-	l.BufferBytes = l.FrameBytes()
-	s := start(t, broker.Config{Limits: l})
-	hog := s.greet()
-	s.write(hog, claim(wire.TypeProduce, 1<<20))
-	large, sent := s.dial(), make(chan error, 1)
-	go func() {
-		_, err := large.Produce(s.ctx, "large", numbered(0, 1, 500_000)...)
-		sent <- err
-	}()
-	s.produce("small", 0, 500, 10)
-	s.holds("small", 0, 500)
-	s.must(errors.Join(hog.Close(), <-sent))
-	s.holds("large", 0, 1)
+func TestClientsStalledInLargeFramesHoldUpNobody(t *testing.T) {
+	for name, sent := range map[string]int{"after the header": 0, "before the last byte": 1<<20 - 1} {
+		t.Run(name, func(t *testing.T) {
+			l := limits.Limits{FrameTimeout: time.Hour}
+			l.BufferBytes = 2 * l.FrameBytes()
+			s := start(t, broker.Config{Limits: l})
+			var senders sync.WaitGroup
+			t.Cleanup(senders.Wait)
+			for range 3 {
+				hog := s.greet()
+				s.write(hog, claim(wire.TypeProduce, 1<<20))
+				senders.Go(func() { _, _ = hog.Write(make([]byte, sent)) }) // the broker may hang up
+			}
+			s.produce("small", 0, 500, 10)
+			s.holds("small", 0, 500)
+			s.produce("large", 0, 1, 500_000)
+			s.holds("large", 0, 1)
+		})
+	}
 }
 
 func TestBadTopicNamesAreRefusedWithTheRule(t *testing.T) {
