@@ -40,6 +40,9 @@ type Config struct {
 	MinFree int64
 	// The limits of the same names.
 	MaxRecordBytes, MaxPartitions, MaxGroups, MaxConnections, MaxBufferBytes int
+	// MaxScheduled bounds how many scheduled records wait, and MaxScheduledBytes their size.
+	MaxScheduled      int
+	MaxScheduledBytes int64
 
 	// Logger gets the broker's log. The default is slog.Default().
 	Logger *slog.Logger

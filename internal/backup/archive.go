@@ -5,6 +5,8 @@
 //
 //	weir-backup                           an empty envelope: the format's version
 //	commits                               batches of __offsets entries; may repeat
+//	scheduled/next                        an envelope: an id above all that were given out
+//	scheduled/records                     a batch of __scheduled entries; may repeat
 //	topics/ID-NAME.topic/settings         as in the data directory
 //	topics/ID-NAME.topic/P/start          an envelope: the oldest retained offset
 //	topics/ID-NAME.topic/P/OFFSET.batches batches as stored; may repeat
@@ -12,7 +14,8 @@
 //	end                                   an envelope: the CRC-32C of all before it
 //
 // Commits are captured before any log, so no commit is past the end of its log,
-// and whatever a group wrote before it committed is in the backup too.
+// and whatever a group wrote before it committed is in the backup too. Scheduled
+// records come before the topics for the same reason.
 //
 // Copying the files themselves was rejected: it would copy damage unnoticed,
 // and a restore would have to trust the paths in the archive. As it is, a name

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -26,17 +25,20 @@ type Summary struct {
 	Taken          time.Time
 	Topics, Groups int
 	Records        int64
+	Scheduled      int64 // records that were not yet due
 	Gaps           int64 // offsets with no record: lost to damage, or expired during the backup
 }
 
 type restorer struct {
-	ctx     context.Context
-	fsys    vfs.FS
-	dir     string
-	archive *archiveReader
-	ledger  ledger.Ledger     // under the archive's identities
-	topics  map[uint64]*topic // those that are whole, by the archive's identities
-	names   map[string]bool
+	ctx       context.Context
+	fsys      vfs.FS
+	dir       string
+	archive   *archiveReader
+	ledger    ledger.Ledger     // under the archive's identities
+	topics    map[uint64]*topic // those that are whole, by the archive's identities
+	names     map[string]bool
+	newIDs    map[uint64]uint64 // by the archive's identities
+	scheduled map[uint64]int64  // how many records wait, by the archive's identities
 }
 
 type topic struct {
@@ -56,12 +58,16 @@ func Restore(ctx context.Context, fsys vfs.FS, dir string, archive io.Reader) (S
 	if err != nil {
 		return Summary{}, err
 	}
-	r := &restorer{ctx: ctx, fsys: fsys, dir: dir, archive: a, topics: map[uint64]*topic{}, names: map[string]bool{}}
+	r := &restorer{
+		ctx: ctx, fsys: fsys, dir: dir, archive: a, topics: map[uint64]*topic{}, names: map[string]bool{},
+		newIDs: map[uint64]uint64{}, scheduled: map[uint64]int64{},
+	}
 	if err := datadir.Populate(fsys, dir, r.run); err != nil {
 		return Summary{}, err
 	}
 	s := Summary{Taken: a.taken, Topics: len(r.topics), Groups: len(r.ledger.Groups)}
-	for _, t := range r.topics {
+	for oldID, t := range r.topics {
+		s.Scheduled += r.scheduled[oldID]
 		s.Records, s.Gaps = s.Records+t.records, s.Gaps+t.gaps
 	}
 	return s, nil
@@ -74,6 +80,9 @@ func (r *restorer) run() error {
 	err := r.next()
 	for err == nil && a.name == commitsName {
 		err = r.advance(a.batches(r.readCommits))
+	}
+	if err == nil {
+		err = r.restoreScheduled()
 	}
 	for err == nil && a.name != endName {
 		err = r.restoreTopic()
@@ -126,7 +135,7 @@ func (r *restorer) restoreTopic() error {
 		return r.unexpected()
 	}
 	prefix += "/"
-	t := &topic{id: rand.Uint64()}
+	t := &topic{id: r.newID(oldID)}
 	dir := datadir.TopicPath(r.dir, t.id, name)
 	s, err := r.restoreSettings(dir)
 	if err := r.advance(err); err != nil {

@@ -81,7 +81,7 @@ func TestEveryCutAndEveryFlipIsRefused(t *testing.T) {
 
 func TestAlteredArchivesAreRefused(t *testing.T) {
 	// first, commits, settings, 0/start, two runs of batches, 1/start
-	good := unpack(t, write(t, small(t)))
+	good := slices.DeleteFunc(unpack(t, write(t, small(t))), func(e entry) bool { return e.name == nextIDName })
 	renamed := func(i int, name string) []entry {
 		return slices.Replace(slices.Clone(good), i, i+1, entry{name, good[i].data})
 	}
@@ -99,6 +99,8 @@ func TestAlteredArchivesAreRefused(t *testing.T) {
 		"partition missing": {without(6, 7), "out of place"},
 		"batches missing":   {without(4, 5), "offset 0 is due"},
 		"batches twice":     {slices.Insert(slices.Clone(good), 4, good[4]), "offset 30 is due"},
+		"scheduled, no ids": {slices.Insert(slices.Clone(good), 2, entry{scheduledName, good[1].data}), "out of place"},
+		"scheduled commits": {slices.Insert(slices.Clone(good), 2, entry{nextIDName, good[3].data}, entry{scheduledName, good[1].data}), "does not know"},
 		"commit past end":   {without(4, 6), "does not hold"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -36,6 +36,11 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 			return err
 		}
 	}
+	damage, err := writeScheduled(ctx, a, b)
+	if err != nil {
+		return err
+	}
+	lost = append(lost, damage...)
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			lost = append(lost, *t.Damage)

@@ -29,7 +29,7 @@ func TestRoundTrip(t *testing.T) {
 	if got, want := describe(t, restored), describe(t, b); got != want {
 		t.Errorf("restored:\n%s\nwant:\n%s", got, want)
 	}
-	if want := (Summary{summary.Taken, 5, 2, 50 + 25 + 60 + 20, 0}); summary != want {
+	if want := (Summary{Taken: summary.Taken, Topics: 5, Groups: 2, Records: 50 + 25 + 60 + 20}); summary != want {
 		t.Errorf("summary %+v, want %+v", summary, want)
 	}
 	for _, topic := range restored.Topics() {

@@ -135,6 +135,9 @@ func restoreArchive(cmd *cobra.Command, dir string, archive io.Reader, size int6
 	}
 	notef(cmd, "restored %s, %s and %s, as of %s, into %s",
 		plural(s.Topics, "topic"), plural(s.Records, "record"), plural(s.Groups, "group"), s.Taken.UTC().Format(time.RFC3339), dir)
+	if s.Scheduled > 0 {
+		notef(cmd, "also restored %s, to be appended when due", plural(s.Scheduled, "scheduled record"))
+	}
 	if s.Gaps > 0 {
 		notef(cmd, "gaps stand for %s that the backup lacks (damaged, or expired meanwhile); consumers will be told", plural(s.Gaps, "record"))
 	}

@@ -26,7 +26,7 @@ type serveFlags struct {
 	topics              topicFlags
 	logLevel, logFormat string
 
-	recordBytes, bufferBytes, partitions, groups, connections int64
+	recordBytes, bufferBytes, partitions, groups, connections, scheduled int64
 }
 
 func newServeCommand() *cobra.Command {
@@ -74,10 +74,13 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	cobra.CheckErr(err)
 	s.config.MinFree, s.recordBytes = d.MinFree, int64(d.RecordBytes)
 	s.partitions, s.groups, s.connections = int64(d.Partitions), int64(d.Groups), int64(d.Connections)
+	s.scheduled, s.config.MaxScheduledBytes = int64(d.Scheduled), d.ScheduledBytes
 	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
 	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+formatExactSize(limits.RecordCeiling))
 	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
 	f.Var(countValue(&s.groups), "max-groups", "most groups")
+	f.Var(countValue(&s.scheduled), "max-scheduled", "most scheduled records that wait, of all topics together")
+	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "most that the scheduled records may hold together")
 	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
 	f.Var(sizeValue(&s.bufferBytes), "max-buffer-bytes",
 		"memory for requests being read (default "+formatExactSize(int64(d.BufferBytes))+", or two of the largest)")
@@ -107,6 +110,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 		{"max-record-bytes", s.recordBytes, &c.MaxRecordBytes},
 		{"max-partitions", s.partitions, &c.MaxPartitions},
 		{"max-groups", s.groups, &c.MaxGroups},
+		{"max-scheduled", s.scheduled, &c.MaxScheduled},
 		{"max-connections", s.connections, &c.MaxConnections},
 		{"max-buffer-bytes", s.bufferBytes, &c.MaxBufferBytes},
 	} {
@@ -115,8 +119,12 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 		}
 		*limit.field = int(limit.value)
 	}
+	if c.MaxScheduledBytes == 0 {
+		return c, usagef("--max-scheduled-bytes cannot be 0")
+	}
 	if _, err := (limits.Limits{
 		RecordBytes: c.MaxRecordBytes, BufferBytes: c.MaxBufferBytes, Partitions: c.MaxPartitions, Groups: c.MaxGroups,
+		Scheduled: c.MaxScheduled, ScheduledBytes: c.MaxScheduledBytes,
 	}).WithDefaults(); err != nil {
 		return c, usageError{err}
 	}

@@ -52,7 +52,7 @@ func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.report, d.withoutTopics(filepath.Join(path, datadir.TopicsName))
 	}
-	err = errors.Join(err, d.format(), d.offsets())
+	err = errors.Join(err, d.format(), d.offsets(), d.scheduled())
 	for _, t := range topics {
 		err = errors.Join(err, d.topic(t.Path, t.ID, t.Name))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/schedule"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -40,7 +41,13 @@ func TestStorageDoc(t *testing.T) {
 	segment := commitlog.SegmentPath(filepath.Join(topic, "0"), 0)
 	checkpoint := file(topic, "0", commitlog.CheckpointName)
 	commit := ledger.EncodeEntries([]ledger.Entry{{Kind: ledger.EntryCommit, Group: "billing", Topic: 0x0123456789abcdef, Commit: ledger.Commit{Offset: 2}}})
+	var scheduled schedule.Builder
+	scheduled.Add(schedule.Entry{
+		Kind: schedule.EntryScheduled, Delayed: true, Topic: 0x0123456789abcdef, Time: newYear, Partition: schedule.AnyPartition,
+		Record: record.Encode(nil, &record.Record{Value: []byte("hello")}),
+	})
 	want := map[string][]byte{
+		"scheduled":  scheduled.Seal()[record.HeaderSize:],
 		"format":     file(dataDir, datadir.FormatName),
 		"settings":   file(topic, datadir.SettingsName),
 		"segment":    file(segment),

@@ -209,8 +209,11 @@ func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
 	if err := d.item("batch", fields...); err != nil || !d.records {
 		return err
 	}
-	if filepath.Base(filepath.Dir(d.path)) == datadir.OffsetsName {
+	switch filepath.Base(filepath.Dir(d.path)) {
+	case datadir.OffsetsName:
 		return d.entries(b)
+	case datadir.ScheduledName:
+		return d.scheduledEntries(b)
 	}
 	var r record.Record
 	records := b.Records()
