@@ -18,16 +18,20 @@ import (
 //   - A batch is sealed with its sequence number when it is first sent, and never
 //     changes again, so that the broker can recognize a repeat.
 //   - Only an answer, or the loss of the connection, resolves a batch in flight.
+//
+// A keyed call makes a small batch for each of many partitions, and cache misses
+// are most of what those cost. So the fields that an answer needs come first.
 type batch struct {
-	queue   *partitionQueue
-	data    record.Batch
-	count   int
-	spans   []span // which calls the records came from, in order
-	created time.Time
+	queue    *partitionQueue
+	state    batchState
+	sealed   bool    // it has its sequence number
+	unknown  bool    // an attempt may have stored it
+	spans    []span  // which calls the records came from, in order
+	spanRoom [3]span // the first memory of spans
 
-	state     batchState
-	sealed    bool  // it has its sequence number
-	unknown   bool  // an attempt may have stored it
+	data      record.Batch
+	count     int
+	created   time.Time
 	rejection error // it fails with this error, unless the topic turns out to have changed
 }
 
@@ -47,11 +51,15 @@ type span struct {
 	pinned       bool  // the caller chose the partition
 }
 
-var batchPool = sync.Pool{New: func() any { return new(batch) }}
+var batchPool = sync.Pool{New: func() any {
+	b := new(batch)
+	b.spans = b.spanRoom[:0]
+	return b
+}}
 
-func newBatch(pq *partitionQueue) *batch {
+func newBatch(pq *partitionQueue, now time.Time) *batch {
 	b := batchPool.Get().(*batch)
-	*b = batch{queue: pq, data: record.Begin(b.data), spans: b.spans[:0], created: time.Now()}
+	*b = batch{queue: pq, data: record.Begin(b.data), spans: b.spans[:0], created: now}
 	return b
 }
 

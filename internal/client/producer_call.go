@@ -25,10 +25,11 @@ const (
 // all its records are resolved.
 type call struct {
 	receipt    receipt
-	bytes      int   // its part of producer.bufferedBytes
-	unresolved int   // records
-	err        error // of the first record that failed
-	unknown    bool  // a record that failed may be stored even so
+	bytes      int       // its part of producer.bufferedBytes
+	unresolved int       // records
+	err        error     // of the first record that failed
+	unknown    bool      // a record that failed may be stored even so
+	queued     time.Time // when the call first started a batch, so that it reads the clock once
 
 	// Of Produce only.
 	resolved  chan struct{} // gets a token when unresolved reaches 0

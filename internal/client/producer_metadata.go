@@ -5,6 +5,7 @@ package client
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -118,6 +119,7 @@ func (p *producer) repartition(tq *topicQueue, b *batch) {
 	var rec record.Record
 	for _, s := range b.spans {
 		s.call.unknown = s.call.unknown || b.unknown
+		s.call.queued = time.Time{} // the new batches have all of RetryFor
 		for i := int(s.first); i < int(s.first+s.count) && records.Next(&rec); i++ {
 			switch {
 			case !s.pinned:

@@ -16,7 +16,8 @@ import (
 type partitionQueue struct {
 	topic        *topicQueue
 	partition    int
-	batches      []*batch // from the oldest unresolved
+	batches      []*batch  // from the oldest unresolved
+	batchRoom    [2]*batch // the first memory of batches, which saves a cache miss
 	nextSequence uint32
 	inFlight     int       // batches
 	ready        bool      // the queue is in producer.ready
@@ -41,11 +42,15 @@ func (pq *partitionQueue) openBatch(size int) *batch {
 	return b
 }
 
-// batchFor returns the batch for a record of size bytes, and starts one if need be.
-func (p *producer) batchFor(pq *partitionQueue, size int) *batch {
+// batchFor returns the batch for a record of call k that has size bytes, and
+// starts one if need be.
+func (p *producer) batchFor(pq *partitionQueue, k *call, size int) *batch {
 	b := pq.openBatch(size)
 	if b == nil {
-		b = newBatch(pq)
+		if k.queued.IsZero() {
+			k.queued = time.Now()
+		}
+		b = newBatch(pq, k.queued)
 		pq.batches = append(pq.batches, b)
 		p.markReady(pq)
 	}

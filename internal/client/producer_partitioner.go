@@ -13,14 +13,14 @@ func (p *producer) appendRecord(tq *topicQueue, k *call, i int, r *record.Record
 	var b *batch
 	switch {
 	case pinned != nil:
-		b = p.batchFor(tq.partitions[*pinned], size)
+		b = p.batchFor(tq.partitions[*pinned], k, size)
 	case r.Key != nil:
-		b = p.batchFor(tq.partitions[keyPartition(r.Key, len(tq.partitions))], size)
+		b = p.batchFor(tq.partitions[keyPartition(r.Key, len(tq.partitions))], k, size)
 	default:
 		b = tq.partitions[tq.sticky].openBatch(size)
 		if b == nil {
 			// If openBatch closed a full batch, tq.sticky is the next partition now.
-			b = p.batchFor(tq.partitions[tq.sticky], size)
+			b = p.batchFor(tq.partitions[tq.sticky], k, size)
 		}
 	}
 	b.add(k, i, r, pinned != nil)

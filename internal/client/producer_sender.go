@@ -192,13 +192,15 @@ func (p *producer) handleAnswer(r *produceRequest, err error) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if err == nil {
+		r.growTopics()
+	}
 	for i, b := range r.batches {
 		if err != nil {
 			p.handleResult(b, 0, err, now)
 		} else if result := r.answer.Results[i]; result.Err != nil {
 			p.handleResult(b, 0, result.Err, now)
 		} else {
-			b.queue.topic.grow(int(result.Partitions))
 			p.handleResult(b, result.Offset, nil, now)
 		}
 	}
@@ -212,4 +214,15 @@ func (p *producer) handleAnswer(r *produceRequest, err error) {
 		p.broadcastChange()
 	}
 	p.wakeSenderIfNeeded()
+}
+
+// growTopics follows the numbers of partitions in the answer. It is a loop of its
+// own for speed: the batches and their queues have left the cache while the broker
+// worked, and a loop this short lets the processor fetch many of them at once.
+func (r *produceRequest) growTopics() {
+	for i, b := range r.batches {
+		if result := &r.answer.Results[i]; result.Err == nil {
+			b.queue.topic.grow(int(result.Partitions))
+		}
+	}
 }

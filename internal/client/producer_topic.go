@@ -53,7 +53,9 @@ func newTopicQueue(topic Topic) *topicQueue {
 // grow adds queues until there is one for each partition.
 func (tq *topicQueue) grow(partitions int) {
 	for len(tq.partitions) < min(partitions, limits.ListLength) {
-		tq.partitions = append(tq.partitions, &partitionQueue{topic: tq, partition: len(tq.partitions)})
+		pq := &partitionQueue{topic: tq, partition: len(tq.partitions)}
+		pq.batches = pq.batchRoom[:0]
+		tq.partitions = append(tq.partitions, pq)
 	}
 }
 
