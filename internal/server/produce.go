@@ -43,26 +43,41 @@ func (c *conn) startProduce(r request, body []byte) error {
 	req := &produce{c: c, r: r, answer: wire.Produced{Results: make([]wire.ProduceResult, len(batches))}}
 	req.pending.Store(int32(len(batches)) + 1)
 	defer req.countDown()
-	for i, b := range batches {
-		result := &req.answer.Results[i]
-		p, err := c.partition(access.Produce, b.Topic, b.Partition)
+	var topic *broker.Topic // of the last batch, which a keyed request has for them all
+	for i := range batches {
+		b, result := &batches[i], &req.answer.Results[i]
+		var err error
+		if topic == nil || topic.ID != b.Topic {
+			topic, err = c.topic(access.Produce, b.Topic)
+		}
+		if err == nil {
+			err = req.startBatch(topic, b, result)
+		}
 		if err != nil {
 			req.finish(result, err)
-			continue
 		}
-		result.Partitions = int32(len(p.Topic.Partitions()))
-		c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
-			result.Offset = offset
-			if errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
-				req.refused = append(req.refused, refusedBatch{result, p, record.Batch(b.Batch).Count()})
-			} else {
-				req.finish(result, err)
-			}
-		})
 	}
 	if len(req.refused) > 0 {
 		c.workers.Go(req.awaitRoom)
 	}
+	return nil
+}
+
+// startBatch appends a batch. If it returns nil, the batch will get its result.
+func (req *produce) startBatch(topic *broker.Topic, b *wire.ProduceBatch, result *wire.ProduceResult) error {
+	p, err := topic.Partition(b.Partition)
+	if err != nil {
+		return err
+	}
+	result.Partitions = int32(len(topic.Partitions()))
+	req.c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
+		result.Offset = offset
+		if errcode.Is(err, errcode.TopicFull) { // told at once, on the reader's goroutine
+			req.refused = append(req.refused, refusedBatch{result, p, record.Batch(b.Batch).Count()})
+		} else {
+			req.finish(result, err)
+		}
+	})
 	return nil
 }
 
@@ -76,7 +91,9 @@ func (req *produce) awaitRoom() {
 }
 
 func (req *produce) finish(result *wire.ProduceResult, err error) {
-	result.Err = req.c.failure(req.r, err)
+	if err != nil {
+		result.Err = req.c.failure(req.r, err)
+	}
 	req.countDown()
 }
 
