@@ -42,7 +42,7 @@ type Config struct {
 type Broker struct {
 	cfg       Config
 	defaults  settings.Topic
-	env       *commitlog.Env
+	logs      *commitlog.Scheduler
 	lock      io.Closer
 	damage    []commitlog.Damage // found on opening, outside any topic
 	space     space
@@ -85,19 +85,16 @@ func Open(cfg Config) (_ *Broker, err error) {
 	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
 		return nil, err
 	}
-	b.env = &commitlog.Env{
-		FS: cfg.FS, Logger: cfg.Logger, Clock: cfg.Clock,
-		UnsyncedBytes: cfg.Limits.UnsyncedBytes, OnSync: cfg.OnSync, OnFail: b.stop,
-	}
 	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{b.prepareDir, b.openTopics, b.openOffsets, b.openScheduled, b.makeReserve, b.Err} {
+	for _, step := range []func() error{b.prepareDir, b.openJournal, b.openTopics, b.openOffsets, b.openScheduled, b.makeReserve, b.Err} {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())
 		}
 	}
 	b.janitor.Go(b.sweep)
+	b.janitor.Go(b.keepUp)
 	b.scheduled.Start()
 	return b, nil
 }
@@ -186,15 +183,20 @@ func (b *Broker) Close() (err error) {
 	if b.scheduled != nil {
 		err = errors.Join(err, b.scheduled.Close())
 	}
+	var partitions []*Partition
 	for _, t := range b.Topics() {
-		err = errors.Join(err, closeAll(t.Partitions()))
+		partitions = append(partitions, t.Partitions()...)
+	}
+	err = errors.Join(err, closeAll(partitions))
+	if b.logs != nil {
+		err = errors.Join(err, b.logs.Close())
 	}
 	return errors.Join(err, b.lock.Close())
 }
 
 // Damage lists all the damage found so far, the internal logs' included.
 func (b *Broker) Damage() []commitlog.Damage {
-	damage := slices.Concat(b.offsets.Damage(), b.scheduled.Damage(), b.damage)
+	damage := slices.Concat(b.offsets.Damage(), b.scheduled.Damage(), b.logs.Damage(), b.damage)
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			damage = append(damage, *t.Damage)

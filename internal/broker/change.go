@@ -71,6 +71,9 @@ func (c topicAltered) applyTo(b *Broker) error {
 	if err != nil {
 		return err
 	}
+	if err := b.keepStarts(t, c.settings); err != nil {
+		return err
+	}
 	fsys, old := b.cfg.FS, t.Partitions()
 	err = b.withReserve(func() error { return datadir.CreatePartitions(fsys, t.dir, len(old), int(c.settings.Partitions)) })
 	if err != nil {
@@ -117,6 +120,7 @@ func (c topicDeleted) applyTo(b *Broker) error {
 	if err != nil {
 		return errors.Join(err, vfs.Unsure(b.reopenTopic(t)))
 	}
+	b.forgetInJournal(c.id)
 	b.offsets.DropTopics(func(id uint64) bool { return id == c.id })
 	b.scheduled.DropTopic(c.id)
 	b.forgetEmptyGroups()

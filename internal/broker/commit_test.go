@@ -183,7 +183,7 @@ func TestFromTheEndIsNotGrantedUnlessThatPlaceIsStored(t *testing.T) {
 	b := newBench(t, simfs.New())
 	b.topic("t", 1)
 	b.disk.Intercept(func(op simfs.Op) error {
-		if op.Kind == simfs.Write && strings.Contains(op.Path, datadir.OffsetsName) {
+		if op.Kind == simfs.Write && (strings.Contains(op.Path, datadir.OffsetsName) || strings.Contains(op.Path, datadir.JournalName)) {
 			return syscall.ENOSPC
 		}
 		return nil

@@ -12,6 +12,12 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
+// A closedTopic is a topic that is about to be opened, with its durable settings.
+type closedTopic struct {
+	*Topic
+	settings settings.Topic
+}
+
 // openTopics opens every topic, and finishes any making or deleting that a crash interrupted.
 func (b *Broker) openTopics() error {
 	if err := datadir.TidyTopics(b.cfg.FS, b.cfg.Dir); err != nil {
@@ -21,39 +27,57 @@ func (b *Broker) openTopics() error {
 	if err != nil {
 		return err
 	}
-	for _, t := range found {
-		if err := b.loadTopic(&Topic{ID: t.ID, Name: t.Name, dir: t.Path}); err != nil {
-			return err
-		}
+	topics := make([]closedTopic, len(found))
+	err = commitlog.InParallel(len(found), func(i int) (err error) {
+		topics[i], err = b.loadSettings(&Topic{ID: found[i].ID, Name: found[i].Name, dir: found[i].Path})
+		return err
+	})
+	if err != nil {
+		return err
 	}
+	if err := b.openAndAnnounce(topics...); err != nil {
+		return err
+	}
+	b.settleJournal()
 	return nil
 }
 
-// loadTopic opens a topic that was found on the disk, or announces it as damaged.
-func (b *Broker) loadTopic(t *Topic) error {
+// loadSettings reads the settings of a topic that was found on the disk, or marks it as damaged.
+func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 	s, err := datadir.ReadSettings(b.cfg.FS, t.dir)
 	switch {
 	case errors.Is(err, envelope.ErrNewer):
-		return fmt.Errorf("topic %q was %w", t.Name, err)
+		return closedTopic{}, fmt.Errorf("topic %q was %w", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
 		b.cfg.Logger.Error(t.Damage.Error())
-		return b.openTopic(t, settings.Topic{})
+		return closedTopic{Topic: t}, nil
 	}
-	if err := vfs.Unsure(b.cfg.FS.SyncDir(t.dir)); err != nil {
-		return err
-	}
-	return b.openTopic(t, s)
+	return closedTopic{t, s}, vfs.Unsure(b.cfg.FS.SyncDir(t.dir))
 }
 
 // openTopic opens and announces a topic whose settings, s, are durable.
 func (b *Broker) openTopic(t *Topic, s settings.Topic) error {
-	partitions, err := b.openPartitions(t, s, 0)
-	if err == nil {
-		t.state.Store(&topicState{s, partitions})
-		b.announce(t)
+	return b.openAndAnnounce(closedTopic{t, s})
+}
+
+// openAndAnnounce opens all the topics, or none. They share one replay of the journal.
+func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
+	var places []logPlace
+	for _, t := range topics {
+		places = append(places, t.places(0)...)
 	}
-	return err
+	logs, err := b.openLogs(places)
+	if err != nil {
+		return err
+	}
+	for _, t := range topics {
+		n := t.settings.Partitions
+		t.state.Store(&topicState{t.settings, t.asPartitions(logs[:n], 0)})
+		b.announce(t.Topic)
+		logs = logs[n:]
+	}
+	return nil
 }
 
 // reopenTopic puts back a topic that was closed to be deleted.
@@ -67,29 +91,27 @@ func (b *Broker) reopenTopic(closed *Topic) error {
 }
 
 // openPartitions opens a topic's partitions from first on: all, or none.
-func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) (opened []*Partition, err error) {
-	for i := first; i < int(s.Partitions); i++ {
-		log, err := b.openLog(datadir.PartitionPath(t.dir, i), s)
-		if err != nil {
-			return nil, errors.Join(err, closeAll(opened))
-		}
-		opened = append(opened, &Partition{Log: log, Topic: t, Index: int32(i)})
-	}
-	return opened, nil
+func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) ([]*Partition, error) {
+	logs, err := b.openLogs(closedTopic{t, s}.places(first))
+	return t.asPartitions(logs, first), err
 }
 
-// openLog may need room: to replace a lost segment, or where overwriting takes new blocks.
-func (b *Broker) openLog(dir string, s settings.Topic) (log *commitlog.Log, err error) {
-	err = b.withReserve(func() (err error) {
-		log, err = commitlog.Open(b.env, dir, s)
-		return err
-	})
-	return log, err
+// places are where the topic's partitions are, from first on.
+func (t closedTopic) places(first int) (places []logPlace) {
+	for i := first; i < int(t.settings.Partitions); i++ {
+		id := commitlog.LogID{Topic: t.ID, Partition: int32(i)}
+		places = append(places, logPlace{id, datadir.PartitionPath(t.dir, i), t.settings})
+	}
+	return places
 }
 
-func closeAll(partitions []*Partition) (err error) {
-	for _, p := range partitions {
-		err = errors.Join(err, p.Close())
+func (t *Topic) asPartitions(logs []*commitlog.Log, first int) (partitions []*Partition) {
+	for i, log := range logs {
+		partitions = append(partitions, &Partition{Log: log, Topic: t, Index: int32(first + i)})
 	}
-	return err
+	return partitions
+}
+
+func closeAll(partitions []*Partition) error {
+	return commitlog.InParallel(len(partitions), func(i int) error { return partitions[i].Close() })
 }

@@ -101,13 +101,23 @@ func TestRetentionBytesCapsTheWholeTopic(t *testing.T) {
 	}
 	_, err := b.AlterTopic("t", setting(settings.RetentionBytes, limit))
 	succeeds(t, err)
+	outsideJournal := func() int64 { // the journal has a bound of its own
+		used := b.disk.Used()
+		for _, name := range b.disk.Files(datadir.JournalPath("/data")) {
+			size, err := b.disk.Size(name)
+			succeeds(t, err)
+			used -= size
+		}
+		return used
+	}
 	for i := range 1000 {
 		succeeds(t, b.send(partitions[i%3], 20))
-		if used := b.disk.Used(); used > limit*5/4 {
+		succeeds(t, partitions[i%3].Flush())
+		if used := outsideJournal(); used > limit*5/4 {
 			t.Fatalf("%d bytes on disk", used)
 		}
 	}
-	if used := b.disk.Used(); used < limit*3/4 {
+	if used := outsideJournal(); used < limit*3/4 {
 		t.Fatalf("only %d bytes were kept", used)
 	}
 }

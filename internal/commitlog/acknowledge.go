@@ -15,7 +15,7 @@ type waiter struct {
 
 // acknowledge tells each waiter whose batch has come far enough.
 func (l *Log) acknowledge() {
-	var room [32]waiter
+	var room [16]waiter
 	l.mu.Lock()
 	due := l.takeWaiters(room[:0], func(w waiter) bool {
 		return w.end <= l.synced.Offset || w.onWrite && w.end <= l.written.Offset
@@ -56,7 +56,7 @@ func (l *Log) WhenSynced(done Done) {
 		done(0, refusal)
 	default:
 		l.waiters = append(l.waiters, waiter{offset: acked, end: acked, done: done})
-		signal(l.urgent)
+		l.requestSync()
 		l.mu.Unlock()
 	}
 }

@@ -16,11 +16,6 @@ import (
 //
 // It owns all that is known about its file. A roll replaces the whole value, so
 // nothing about one file can be carried over to the next.
-//
-// A sync that grows a file must store the new size as well as the data, which
-// costs a second trip to the disk. So the file is kept ahead of its batches with
-// zeros, and most syncs only overwrite. (fallocate is no substitute: the first
-// write to each of its blocks still changes metadata.)
 type activeSegment struct {
 	*segment
 	cache *cache
@@ -30,20 +25,18 @@ type activeSegment struct {
 	syncMu sync.Mutex
 
 	// Guarded by the log's writeMu.
-	end       Mark  // after the last batch in the file
-	allocated int64 // size of the file
+	padded paddedFile
+	end    Mark // after the last batch in the file
 
 	// Guarded by the log's mu.
 	first moment // when its first batch was appended; zero while it has none
 }
 
-var zeros [256 << 10]byte
-
 // activate takes over a segment's open file, whose last batch ends the file at end.
 func activate(c *cache, s *segment, file vfs.File, index []Mark, end Mark) *activeSegment {
 	s.file, s.index = file, index
 	s.users = 1 // the writer, until the segment is sealed or the log closed
-	return &activeSegment{segment: s, cache: c, end: end, allocated: end.Pos}
+	return &activeSegment{segment: s, cache: c, padded: paddedFile{file, end.Pos}, end: end}
 }
 
 // createSegment makes an empty segment that begins at the mark. Its header is on
@@ -56,10 +49,12 @@ func createSegment(env *Env, dir string, at Mark) (*activeSegment, error) {
 		return nil, err
 	}
 	if _, err = f.WriteAt(SegmentHeader(at), 0); err == nil {
-		err = vfs.Unsure(f.Sync())
-	}
-	if err == nil {
-		err = vfs.Publish(env.FS, temp, path)
+		err = env.inSlot(func() error {
+			if err := f.Sync(); err != nil {
+				return vfs.Unsure(err)
+			}
+			return vfs.Publish(env.FS, temp, path)
+		})
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close(), env.FS.RemoveAll(temp))
@@ -67,9 +62,7 @@ func createSegment(env *Env, dir string, at Mark) (*activeSegment, error) {
 	return activate(&env.cache, &segment{base: at.Offset, path: path}, f, []Mark{at}, at), nil
 }
 
-func (a *activeSegment) isEmpty() bool { return a.end.Pos == SegmentHeaderSize }
-
-func (a *activeSegment) hasZerosAhead() bool { return a.allocated > a.end.Pos }
+func (a *activeSegment) hasZerosAhead() bool { return a.padded.allocated > a.end.Pos }
 
 // fit is the length of the batches at the front of data that belong in this
 // segment. An empty segment takes any one batch.
@@ -84,13 +77,11 @@ func (a *activeSegment) fit(data []byte, s settings.Topic) (n int64) {
 	return n
 }
 
-// write adds whole batches to the file and to the index. After an error the end
-// has not moved, but the file may hold some of the bytes: see truncate.
-func (a *activeSegment) write(data []byte, s settings.Topic) error {
-	if _, err := a.file.WriteAt(data, a.end.Pos); err != nil {
-		return err
-	}
-	if err := a.layZeros(int64(len(data)), s); err != nil {
+// write adds whole batches to the file and to the index, and may lay zeros up to
+// zerosLimit. After an error the end has not moved, but the file may hold some of
+// the bytes: see truncate.
+func (a *activeSegment) write(data []byte, zerosLimit int64) error {
+	if err := a.padded.writeAt(data, a.end.Pos, zerosLimit); err != nil {
 		return err
 	}
 	for len(data) > 0 {
@@ -105,30 +96,5 @@ func (a *activeSegment) write(data []byte, s settings.Topic) error {
 	return nil
 }
 
-// layZeros follows a write of n bytes at the end. If that write used up the zeros, it lays more.
-func (a *activeSegment) layZeros(n int64, s settings.Topic) error {
-	size := a.end.Pos + n
-	if size <= a.allocated {
-		return nil
-	}
-	a.allocated = size
-	// A small log stays small, and a large write gains less than its zeros would cost.
-	ahead := min(int64(len(zeros)), size/2, segmentBytes(s)-size)
-	if s.Durability != settings.Sync || ahead <= 4*n {
-		return nil
-	}
-	if _, err := a.file.WriteAt(zeros[:ahead], size); err != nil {
-		return err
-	}
-	a.allocated += ahead
-	return nil
-}
-
 // truncate cuts off all that follows the last batch: zeros, or a part of a failed write.
-func (a *activeSegment) truncate() error {
-	if err := a.file.Truncate(a.end.Pos); err != nil {
-		return err
-	}
-	a.allocated = a.end.Pos
-	return nil
-}
+func (a *activeSegment) truncate() error { return a.padded.cutTo(a.end.Pos) }

@@ -1,7 +1,7 @@
 package commitlog
 
 import (
-	"sync"
+	"cmp"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
@@ -12,18 +12,6 @@ import (
 // reads the clock, and changes nothing. apply changes the log, and consults no
 // clock or limit. So the same batches and decisions give the same log, wherever
 // and whenever they are applied.
-
-// queueBytes is how much may wait in memory for the syncer to write it. Small
-// batches share one write that way; past this, the appender writes.
-const queueBytes = 64 << 10
-
-// A queue is stamped batches, back to back, that wait to be written.
-type queue struct {
-	batches []byte
-	latest  moment // when the last of them was appended
-}
-
-var queues = sync.Pool{New: func() any { return new(queue) }}
 
 // A decision is a batch's place in the log.
 type decision struct {
@@ -37,8 +25,13 @@ type decision struct {
 // sequence, or NoOldest.
 func (l *Log) Append(b record.Batch, oldest int64, done Done) {
 	l.mu.Lock()
-	for l.unsynced >= int64(l.env.UnsyncedBytes) && l.refusal == nil {
-		signal(l.urgent)
+	if l.unwritable != nil { // the disk may have room again
+		l.mu.Unlock()
+		l.write()
+		l.mu.Lock()
+	}
+	for l.unsynced() >= int64(l.env.UnsyncedBytes) && l.refusal == nil {
+		l.requestSync()
 		l.drained.Wait()
 	}
 	d, err := l.decide(b, oldest)
@@ -47,17 +40,20 @@ func (l *Log) Append(b record.Batch, oldest int64, done Done) {
 		done(0, err)
 		return
 	}
+	var writeTo int64
 	if !d.repeat {
-		l.apply(b, d)
+		writeTo = l.apply(b, d)
 	}
 	fast := l.settings.Durability == settings.Fast
 	l.waiters = append(l.waiters, waiter{offset: d.offset, end: d.offset + b.Count(), onWrite: fast, done: done})
-	writeNow := fast || l.queue != nil && len(l.queue.batches) >= queueBytes
+	l.scheduleSync()
 	l.mu.Unlock()
 
-	signal(l.work)
-	if writeNow {
-		l.write()
+	if fast {
+		writeTo = d.offset + b.Count()
+	}
+	if writeTo > 0 {
+		l.writeTo(writeTo)
 	}
 	if d.repeat { // its original may be safe already, and if not it waits with it
 		l.acknowledge()
@@ -73,6 +69,9 @@ func (l *Log) decide(b record.Batch, oldest int64) (decision, error) {
 	if offset, repeat, err := l.producers.check(b, oldest); repeat || err != nil {
 		return decision{offset: offset, repeat: repeat}, err
 	}
+	if err := cmp.Or(l.unwritable, l.misplaced); err != nil {
+		return decision{}, err
+	}
 	if l.settings.Rejects() && b.Count() > l.settings.Capacity {
 		return decision{}, errcode.New(errcode.Limit, "a batch of %d records can never fit the topic's capacity of %d", b.Count(), l.settings.Capacity)
 	}
@@ -83,19 +82,22 @@ func (l *Log) decide(b record.Batch, oldest int64) (decision, error) {
 	return decision{offset: l.next.Offset, at: now}, nil
 }
 
-// apply stamps a copy of the batch as decided, and queues it to be written. The caller holds mu.
-func (l *Log) apply(b record.Batch, d decision) {
-	if l.queue == nil {
-		l.queue, _ = queues.Get().(*queue)
-	}
-	q := l.queue
-	q.batches = append(q.batches, b...)
-	q.latest = d.at
-	stamped := record.Batch(q.batches[len(q.batches)-len(b):])
+// apply adds a copy of the batch to the tail, stamped as decided. If that fills a
+// chunk, it returns the offset up to which the log should be written. The caller holds mu.
+func (l *Log) apply(b record.Batch, d decision) (writeTo int64) {
+	stamped, writeTo := l.addToTail(b, d.at, smallestChunk)
 	stamped.Stamp(d.offset, d.at.wall)
+	l.advance(stamped, d.at, false)
+	return writeTo
+}
 
-	l.producers.add(stamped, false)
-	l.next = Mark{Offset: stamped.End(), Time: stamped.Time()}
-	l.unsynced += stamped.Size()
+// advance moves next past a batch that has been added to the tail. The caller holds mu.
+func (l *Log) advance(b record.Batch, at moment, recovered bool) {
+	if l.next.Pos == SegmentHeaderSize {
+		l.active.first = at
+	}
+	l.latest = at
+	l.producers.add(b, recovered)
+	l.next = l.next.after(b)
 	l.checkOrder()
 }

@@ -21,7 +21,7 @@ func TestDecidingChangesNothing(t *testing.T) {
 			t.Fatalf("decided %+v, %v", d, err)
 		}
 	}
-	if r.marks != before || r.queue != nil || len(r.producers) > 0 {
+	if r.marks != before || r.tail.size > 0 || len(r.producers) > 0 {
 		t.Fatalf("the marks are %+v, with %d producers", r.marks, len(r.producers))
 	}
 }

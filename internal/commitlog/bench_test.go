@@ -16,12 +16,13 @@ func onDisk(b *testing.B, durability int64) *Log {
 	dir, s := filepath.Join(b.TempDir(), "0"), settings.Default()
 	s.Durability = durability
 	check(b, Create(vfs.OS, dir))
-	l, err := Open(&Env{
+	check(b, CreateJournal(vfs.OS, dir+".journal"))
+	l, err := openAlone(&Env{
 		FS: vfs.OS, Logger: slog.Default(), Clock: SystemClock, UnsyncedBytes: 16 << 20,
 		OnSync: func(time.Duration) {}, OnFail: func(err error) { b.Error(err) },
 	}, dir, s)
 	check(b, err)
-	b.Cleanup(func() { check(b, l.Close()) })
+	b.Cleanup(func() { check(b, closeAlone(l)) })
 	return l
 }
 

@@ -2,17 +2,18 @@ package commitlog
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
 // The checkpoint is how recovery tells damage from a torn tail: it names a point
-// up to which the log is known to have been synced.
+// up to which the log's own segments are known to have been synced.
 //
 // Its file holds two copies, which are overwritten and synced one after the
 // other, so a crash harms at most one and so does a flipped bit. Writing a new
@@ -22,7 +23,6 @@ const (
 	CheckpointName  = "checkpoint"
 	checkpointMagic = "WCKP"
 	secondCopy      = 512 // its position: in a sector of its own
-	checkpointEvery = time.Second
 )
 
 // Checkpoint is what the file holds.
@@ -121,49 +121,99 @@ func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err err
 	return put(secondCopy, c)
 }
 
-// Checkpoint records the start and the synced end now, as a timer does within a
-// second of each change.
+// Checkpoint records the start and the stored end now, as Upkeep does within a
+// second of each change. The journal then needs no batch before that end.
 func (l *Log) Checkpoint() error {
 	l.checkpoint.mu.Lock()
 	defer l.checkpoint.mu.Unlock()
-	if l.position() == l.checkpoint.last && !l.checkpoint.lost {
+	if !l.checkpointIsStale() {
+		l.scheduler.journal.release(l.id, l.checkpoint.last.Synced.Offset)
 		return nil
 	}
 	return l.saveCheckpoint()
 }
 
-func (l *Log) position() Checkpoint {
+// Flush moves the log's journalled batches into its segment, syncs that, and saves a checkpoint.
+func (l *Log) Flush() error { return errors.Join(l.store(), l.Checkpoint()) }
+
+var errUnwritable = errors.New("the segment cannot take its journalled batches")
+
+// store makes the segment itself hold, durably, all that has been journalled.
+func (l *Log) store() error {
+	l.mu.Lock()
+	behind := l.stored != l.journalled
+	l.mu.Unlock()
+	if !behind {
+		return nil
+	}
+	l.write()
+	if err := l.sync(false); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Checkpoint{l.start, l.active.base, l.synced}
+	if l.unwritable != nil {
+		return fmt.Errorf("%w: %w", errUnwritable, l.unwritable)
+	}
+	return nil
+}
+
+// position is what a checkpoint would record now, and the segment that it names. Its
+// start is never past its end, since a crash could leave the segment ending there.
+func (l *Log) position() (Checkpoint, *segment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Checkpoint{min(l.start, l.stored.Offset), l.active.base, l.stored}, l.active.segment
+}
+
+func (l *Log) checkpointIsDue() bool {
+	l.checkpoint.mu.Lock()
+	defer l.checkpoint.mu.Unlock()
+	return l.checkpointIsStale()
+}
+
+// checkpointIsStale needs the checkpoint's mu.
+func (l *Log) checkpointIsStale() bool {
+	now, _ := l.position()
+	return now != l.checkpoint.last || l.checkpoint.lost
 }
 
 // saveCheckpoint needs the checkpoint's mu.
 func (l *Log) saveCheckpoint() error {
-	l.mu.Lock()
-	failed := l.failed
-	l.mu.Unlock()
-	if failed || l.checkpoint.closed {
+	if l.failure() != nil || l.checkpoint.closed {
 		return errClosed
 	}
-	return l.failIfUnsure(l.checkpoint.save(l.env.FS, l.dir, l.position()))
+	c, active := l.position()
+	if err := l.checkInPlace(active); err != nil {
+		return err
+	}
+	if err := l.env.inSlot(func() error { return l.checkpoint.save(l.env.FS, l.dir, c) }); err != nil {
+		return l.failIfUnsure(err)
+	}
+	l.scheduler.journal.release(l.id, c.Synced.Offset)
+	return nil
 }
 
-// scheduleCheckpoint needs mu.
-func (l *Log) scheduleCheckpoint() {
-	if l.timer != nil {
-		return
+var errMisplaced = errors.New("the segment was removed or replaced while in use")
+
+// checkInPlace confirms that a segment's path still names the file that was synced.
+// An fsync of a removed file succeeds, and the journal may hold the only other copy.
+func (l *Log) checkInPlace(s *segment) error {
+	if err := l.env.cache.acquire(l.env.FS, s); err != nil {
+		return err
 	}
-	l.timer = time.AfterFunc(checkpointEvery, func() {
-		l.mu.Lock()
-		l.timer = nil
-		l.mu.Unlock()
-		err := l.Checkpoint()
-		l.warn("save a checkpoint", err)
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if err != nil && l.refusal == nil { // or in a quiet log, later damage would pass for a torn tail
-			l.scheduleCheckpoint()
-		}
-	})
+	inPlace, err := s.file.IsAt(s.path)
+	if err = errors.Join(err, l.env.cache.release(s)); err != nil {
+		return err
+	}
+	var refusal error
+	if !inPlace {
+		l.report(Damage{File: s.path, What: "it was removed or replaced while in use"})
+		refusal = errcode.New(errcode.WriteFailed, "nothing was written: %s was removed or replaced while in use", s.path)
+		err = fmt.Errorf("%s: %w", s.path, errMisplaced)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.misplaced = refusal
+	return err
 }

@@ -4,24 +4,22 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
 func TestCheckpointThatFailedIsTriedAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		r.fill(1, 10)
-		r.disk.Intercept(func(simfs.Op) error { return syscall.EMFILE })
-		time.Sleep(checkpointEvery * 3 / 2)
-		r.disk.Intercept(nil)
-		time.Sleep(checkpointEvery)
-		if c, err := ReadCheckpoint(r.disk, dir); err != nil || c.Synced.Offset != 10 {
-			t.Fatalf("got %+v, %v", c, err)
+	r := newRig(t)
+	r.fill(1, 10)
+	r.disk.Intercept(func(simfs.Op) error { return syscall.EMFILE })
+	r.scheduler.Upkeep()
+	r.disk.Intercept(nil)
+	for _, want := range []int64{0, 10} {
+		if c, err := ReadCheckpoint(r.disk, dir); err != nil || c.Synced.Offset != want {
+			t.Fatalf("got %+v, %v; want offset %d", c, err, want)
 		}
-	})
+		r.scheduler.Upkeep()
+	}
 }
 
 func TestLostPartitionIsNotCalledHarmless(t *testing.T) {

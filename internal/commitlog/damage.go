@@ -69,6 +69,11 @@ func CommittedPastEnd(dir string, end, committed int64) Damage {
 	return Damage{dir, end, committed, "a group has committed past its end"}
 }
 
+// JournalHole is the damage of a partition that ends before its next batch in the journal.
+func JournalHole(dir string, end, next int64) Damage {
+	return Damage{dir, end, next, "records that were synced are in neither its segments nor the journal"}
+}
+
 // header reads an open segment's header. A bad one is damage, but hides no batch.
 func (l *Log) header(s *segment) (Mark, error) {
 	at, err := ReadSegmentHeader(s.file, s.base)

@@ -107,7 +107,7 @@ func (e *export) copySegment(s exportSegment) error {
 	if err != nil {
 		return err
 	}
-	sc := NewScanner(s.file, begin, s.limit)
+	sc := NewScanner(contents{e.log, s.segment}, begin, s.limit)
 	defer sc.Close()
 	for !sc.Done() {
 		from, intact := sc.At, true

@@ -11,7 +11,7 @@ import (
 // the kernel may have dropped the pages, and would then report success.
 func (l *Log) fail(cause error) {
 	l.mu.Lock()
-	l.failed, l.queue = true, nil
+	l.failed = true
 	l.refusal = errcode.New(errcode.Unavailable, "the broker is stopping because its disk failed: %v", cause)
 	unsure := l.takeWaiters(nil, func(waiter) bool { return true })
 	l.drained.Broadcast()
@@ -19,7 +19,17 @@ func (l *Log) fail(cause error) {
 	for _, w := range unsure {
 		w.done(0, WriteError(cause))
 	}
-	l.env.OnFail(cause)
+	l.scheduler.fail(cause)
+}
+
+// failure is vfs.ErrUnsure if the log has failed.
+func (l *Log) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failed {
+		return vfs.ErrUnsure
+	}
+	return nil
 }
 
 // failIfUnsure fails the log if err leaves the disk in doubt. It returns err.
@@ -30,9 +40,10 @@ func (l *Log) failIfUnsure(err error) error {
 	return err
 }
 
-// warn reports a failure that costs no data and that nobody is waiting to hear of.
+// warn reports a failure that costs no data and that nobody is waiting to hear of,
+// unless the log has told of it already.
 func (l *Log) warn(what string, err error) {
-	if err != nil && !errors.Is(err, errClosed) {
+	if err != nil && !errors.Is(err, errClosed) && !errors.Is(err, errMisplaced) && !errors.Is(err, errUnwritable) {
 		l.env.Logger.Warn("could not "+what, "dir", l.dir, "error", err)
 	}
 }

@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -50,6 +51,7 @@ func newRig(t testing.TB, changes ...settings.Value) *rig {
 	disk, clock := simfs.New(), &fakeClock{}
 	clock.wall.Store(today)
 	check(t, Create(disk, dir))
+	check(t, CreateJournal(disk, dir+".journal"))
 	check(t, disk.SyncDir("/"))
 	return openRig(t, disk, clock, s)
 }
@@ -58,7 +60,7 @@ func openRig(t testing.TB, disk *simfs.FS, clock *fakeClock, s settings.Topic) *
 	t.Helper()
 	r := &rig{t: t, disk: disk, clock: clock}
 	var err error
-	r.Log, err = Open(&Env{
+	r.Log, err = openAlone(&Env{
 		FS: disk, Logger: slog.New(slog.DiscardHandler), Clock: clock, UnsyncedBytes: 1 << 20,
 		OnSync: func(time.Duration) { r.syncs.Add(1) }, OnFail: func(err error) { r.failure.Store(&err) },
 	}, dir, s)
@@ -67,11 +69,32 @@ func openRig(t testing.TB, disk *simfs.FS, clock *fakeClock, s settings.Topic) *
 	return r
 }
 
+// openAlone opens the one log of a broker. Its journal is in a directory beside it, and stays empty.
+func openAlone(env *Env, dir string, s settings.Topic) (*Log, error) {
+	scheduler, err := NewScheduler(env, dir+".journal")
+	if err != nil {
+		return nil, err
+	}
+	return scheduler.Open(LogID{}, dir, s)
+}
+
+// closeAlone undoes openAlone.
+func closeAlone(l *Log) error { return errors.Join(l.Close(), l.scheduler.Close()) }
+
+// awaitTurn waits until the log's turn with the scheduler has ended.
+func (l *Log) awaitTurn() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.scheduled {
+		l.drained.Wait()
+	}
+}
+
 // stop closes the log cleanly, and returns its disk.
 func (r *rig) stop() *simfs.FS {
 	if !r.closed {
 		r.closed = true
-		if err := r.Close(); err != nil && r.failure.Load() == nil {
+		if err := closeAlone(r.Log); err != nil && r.failure.Load() == nil {
 			r.t.Errorf("close: %v", err)
 		}
 		if n := r.disk.OpenFiles(); n != 0 {

@@ -1,52 +1,38 @@
-// Package commitlog is one partition: a directory of segment files, and the
-// rules that make an acknowledgement true.
+// Package commitlog is the logs of one broker: each a directory of segment files,
+// the journal that they share, and the rules that make an acknowledgement true.
 //
-// Every batch takes the same path, and these offsets say how far each has come:
+// A batch is given an offset, and waits in memory (append.go, tail.go). It is then
+// made durable in one of two ways, which the scheduler chooses (scheduler.go):
 //
-//	start <= synced <= written <= next
-//	         |         |          `- queued in memory, with an offset    append.go
-//	         |         `- handed to the kernel: survives a kill          write.go
-//	         `- on the disk: survives a power cut, and can be read       sync.go
+//	              ,-- synced in the journal --.                    journal.go
+//	next -- tail -+                           v
+//	              `----------------------- written -- stored       write.go, sync.go
 //
-// A topic's durability mode chooses only when the sync starts, and at which of
-// the last two steps the producer is told. marks.go checks the order.
+// written is handed to the kernel for the segment, and survives a kill. stored is
+// synced there. The mark synced ends what survives a power cut in either place, and
+// consumers read up to it. A topic's durability mode chooses only when the sync starts,
+// and whether the producer is told at written or at synced. marks.go checks the order.
 //
-// The log writes through its active segment (active.go), and seals that when it is
-// full (roll.go). After a crash, survey.go finds what the files hold, and
-// recover.go acts on it.
+// A log writes through its active segment (active.go), and seals that when it is
+// full (roll.go). recover.go tells what happens after a crash.
 package commitlog
 
 import (
 	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/vfs"
 )
-
-// Env is what the logs of one broker share. All its fields are required.
-type Env struct {
-	FS            vfs.FS
-	Logger        *slog.Logger
-	Clock         Clock
-	UnsyncedBytes int
-	OnSync        func(took time.Duration)
-	OnFail        func(error) // a log has met vfs.ErrUnsure, and the broker must stop
-
-	cache cache
-	once  sync.Once
-	syncs chan struct{} // one slot for each fsync under way
-}
 
 // Log is one partition. Its methods may be called concurrently.
 type Log struct {
-	env    *Env
-	dir    string
-	opened time.Duration // monotonic
+	env       *Env
+	scheduler *Scheduler
+	id        LogID
+	dir       string
+	opened    time.Duration // monotonic
 
 	// The locks nest in this order: writeMu, then the active segment's syncMu or
 	// the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
@@ -58,31 +44,30 @@ type Log struct {
 	active     *activeSegment // changes under both locks, so either is enough to read it
 
 	marks
+	turns
 	settings  settings.Topic
 	segments  []*segment // by offset, never empty; the last is the active one
 	floor     Floor
-	queue     *queue    // nil while nothing waits to be written
-	drained   sync.Cond // signalled when unsynced falls or refusal is set
+	tail      tail
+	latest    moment    // when the last batch was appended
+	drained   sync.Cond // signalled when synced moves, a turn ends or refusal is set
 	waiters   []waiter
 	producers producers
 	watchers  map[chan<- struct{}]struct{}
 	damage    []Damage
-	timer     *time.Timer // set while a checkpoint is due
-	refusal   error       // why appends are refused: closed, or failed
-	failed    bool        // a sync has failed, and nothing more may touch the files
+	rolling   bool // a roll is under way, so the tail's positions are about to change
 
-	work, urgent chan struct{} // wake the syncer, and cut its interval short
-	closing      chan struct{}
-	stopped      chan struct{}
+	refusal    error // why appends and reads are refused for good: closed, or failed
+	unwritable error // why appends are refused until the journalled batches can be written
+	misplaced  error // why appends are refused until the active segment has its name again
+	failed     bool  // a sync has failed, and nothing more may touch the files
+	closed     bool  // nor may anything once Close has finished
 }
 
-func newLog(env *Env, dir string, s settings.Topic) *Log {
-	env.once.Do(func() { env.syncs = make(chan struct{}, limits.Syncs) })
+func newLog(s *Scheduler, id LogID, dir string, topic settings.Topic) *Log {
 	l := &Log{
-		env: env, dir: dir, opened: env.Clock.Mono(), settings: s,
+		env: s.env, scheduler: s, id: id, dir: dir, opened: s.env.Clock.Mono(), settings: topic,
 		producers: producers{}, watchers: map[chan<- struct{}]struct{}{},
-		work: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-		closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	l.drained.L = &l.mu
 	return l
@@ -99,7 +84,7 @@ func (l *Log) Range() (start, end int64) {
 func (l *Log) Bytes() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	total := l.synced.Pos + l.unsynced
+	total := l.next.Pos
 	for _, s := range l.segments[:len(l.segments)-1] {
 		total += s.size
 	}
@@ -109,12 +94,12 @@ func (l *Log) Bytes() int64 {
 // Configure applies a topic's changed settings.
 func (l *Log) Configure(s settings.Topic) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.settings = s
 	l.advanceRing()
 	l.checkOrder()
 	l.notify()
-	l.mu.Unlock()
-	l.Hurry() // the syncer may be waiting out the old interval
+	l.requestSync() // the log may be waiting out the old interval
 }
 
 // Watch has c signalled, without blocking, whenever there may be more to read
@@ -133,6 +118,9 @@ func (l *Log) Unwatch(c chan<- struct{}) {
 }
 
 func (l *Log) notify() {
+	if len(l.watchers) == 0 { // starting to range over a map costs more than a small append
+		return
+	}
 	for c := range l.watchers {
 		signal(c)
 	}
@@ -148,32 +136,43 @@ func signal(c chan<- struct{}) {
 var errClosed = errcode.New(errcode.Unavailable, "the partition is closed: its topic is being deleted, or the broker is stopping")
 
 // Close syncs all that was appended and records that it did. It is called once.
+// Journalled batches that the segment cannot take stay in the journal, which is no error.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	l.refusal = errClosed
+	l.tick = 0
 	l.drained.Broadcast()
+	for l.scheduled {
+		l.drained.Wait()
+	}
+	l.scheduled = true // for good, so that it is never given another turn
 	l.mu.Unlock()
-	close(l.closing)
-	<-l.stopped
 	l.write()
 
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
+	l.mu.Lock()
+	unfinished := l.active.hasZerosAhead() || l.stored != l.written || l.failed && l.stored != l.next
+	l.mu.Unlock()
 	var err error
-	if l.active.hasZerosAhead() || l.synced != l.written {
+	if unfinished {
 		err = l.cutAndSync()
 	}
-	err = errors.Join(err, l.Checkpoint())
+	if saveErr := l.Checkpoint(); !errors.Is(saveErr, errMisplaced) { // which has been reported as damage
+		err = errors.Join(err, saveErr)
+	}
 
 	l.checkpoint.mu.Lock()
 	defer l.checkpoint.mu.Unlock()
 	l.checkpoint.closed = true
 	l.mu.Lock()
-	if l.timer != nil {
-		l.timer.Stop()
+	l.closed = true
+	if l.tail.size > 0 { // which stays, for those who are still reading it
+		l.scheduler.tails.Add(-1)
 	}
 	l.notify()
 	l.mu.Unlock()
+	l.scheduler.remove(l)
 	return errors.Join(err, l.closeSegments())
 }
 

@@ -16,23 +16,48 @@ type Mark struct {
 // after is the mark at the end of a batch that begins at m.
 func (m Mark) after(b record.Batch) Mark { return Mark{b.End(), m.Pos + b.Size(), b.Time()} }
 
+// later is the further of two marks.
+func later(a, b Mark) Mark {
+	if b.Offset > a.Offset {
+		return b
+	}
+	return a
+}
+
 // marks say how far a log's batches have come. The package comment draws them.
 // Whoever moves one holds the log's mu, and calls checkOrder before releasing it.
+//
+// Every Pos is in the active segment. Past written, it is where the batch will be
+// if no roll comes first, and a roll never comes before a journalled batch.
 type marks struct {
 	// start is the oldest retained offset. It never falls.
 	start int64
-	// synced ends what an fsync has covered. Consumers read up to it. It never falls.
+	// stored ends what an fsync of the segment has covered. A checkpoint records it.
+	stored Mark
+	// synced ends what is on the disk, in the segment or in the journal. Consumers
+	// read up to it. It never falls.
 	synced Mark
-	// written ends what the kernel has been given. It is in the active segment, as synced is.
+	// journalled ends what can no longer be undone. It equals synced, except while a
+	// round is taking more to the journal.
+	journalled Mark
+	// written ends what the kernel has been given for the segment.
 	written Mark
-	// next ends what has been given an offset. It falls back to written when a
-	// write fails. Its Pos is unused, since a roll may come before the write.
+	// next ends what has been given an offset. It falls back when a write fails.
 	next Mark
 	// acked ends what producers have been told is stored. Only in fast mode does it pass synced.
 	acked int64
-	// unsynced counts the bytes from synced to next, both the written and the queued.
-	unsynced int64
 }
+
+// marksAt are the marks of a log whose segment is synced up to its end.
+func marksAt(start int64, end Mark) marks {
+	return marks{start: start, stored: end, synced: end, journalled: end, written: end, next: end}
+}
+
+// unsynced counts the bytes that a power cut could take.
+func (m *marks) unsynced() int64 { return m.next.Pos - m.synced.Pos }
+
+// placed ends the batches that are certain to be in the active segment.
+func (m *marks) placed() Mark { return later(m.written, m.journalled) }
 
 // checkOrder panics if the marks are out of order. Only a bug can cause that, and a
 // log that went on might acknowledge or serve records that the disk does not hold.
@@ -41,16 +66,22 @@ func (m *marks) checkOrder() {
 	switch {
 	case m.start > m.synced.Offset:
 		broken = "start <= synced"
-	case m.synced.Offset > m.written.Offset || m.synced.Pos > m.written.Pos:
-		broken = "synced <= written"
-	case m.written.Offset > m.next.Offset:
+	case m.stored.isPast(m.synced):
+		broken = "stored <= synced"
+	case m.stored.isPast(m.written):
+		broken = "stored <= written"
+	case m.synced.isPast(m.journalled):
+		broken = "synced <= journalled"
+	case m.journalled.isPast(m.next):
+		broken = "journalled <= next"
+	case m.written.isPast(m.next):
 		broken = "written <= next"
-	case m.acked > m.written.Offset:
-		broken = "acked <= written"
-	case m.unsynced < m.written.Pos-m.synced.Pos:
-		broken = "unsynced covers synced to written"
+	case m.acked > max(m.written.Offset, m.synced.Offset):
+		broken = "acked is written or synced"
 	default:
 		return
 	}
 	panic(fmt.Sprintf("commitlog: the invariant %q is broken: %+v", broken, *m))
 }
+
+func (m Mark) isPast(other Mark) bool { return m.Offset > other.Offset || m.Pos > other.Pos }

@@ -10,14 +10,17 @@ import (
 )
 
 func TestMarksOutOfOrderPanic(t *testing.T) {
-	sound := marks{start: 1, synced: Mark{Offset: 2, Pos: 100}, written: Mark{Offset: 3, Pos: 150}, next: Mark{Offset: 4}, acked: 3, unsynced: 50}
+	at := func(n int64) Mark { return Mark{Offset: n, Pos: 50 * n} }
+	sound := marks{start: 1, stored: at(2), written: at(3), synced: at(4), journalled: at(5), next: at(6), acked: 4}
 	sound.checkOrder()
 	for invariant, breach := range map[string]func(*marks){
-		"start <= synced":   func(m *marks) { m.start = 3 },
-		"synced <= written": func(m *marks) { m.synced.Offset = 4 },
-		"written <= next":   func(m *marks) { m.next.Offset = 2 },
-		"acked <= written":  func(m *marks) { m.acked = 4 },
-		"unsynced covers":   func(m *marks) { m.unsynced = 49 },
+		"start <= synced":            func(m *marks) { m.start = 5 },
+		"stored <= synced":           func(m *marks) { m.synced = at(1) },
+		"stored <= written":          func(m *marks) { m.stored = at(4) },
+		"synced <= journalled":       func(m *marks) { m.synced.Pos = 251 },
+		"journalled <= next":         func(m *marks) { m.next.Offset = 4 },
+		"written <= next":            func(m *marks) { m.written = at(7) },
+		"acked is written or synced": func(m *marks) { m.acked = 5 },
 	} {
 		t.Run(invariant, func(t *testing.T) {
 			defer func() {

@@ -157,7 +157,7 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 	pick := func(index []Mark) Mark {
 		return index[max(0, sort.Search(len(index), func(i int) bool { return !before(index[i]) })-1)]
 	}
-	s.scanner = NewScanner(seg.file, Mark{}, limit)
+	s.scanner = NewScanner(contents{l, seg}, Mark{}, limit)
 	index := l.env.cache.index(seg)
 	if index == nil { // sealed, since the active segment's is always in memory
 		if _, err := l.header(seg); err != nil {
@@ -173,7 +173,17 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 		l.env.cache.setIndex(seg, index)
 	}
 	s.scanner.At = pick(index)
+	if written, ok := l.writtenIn(seg); ok && written.Pos < limit.Pos && before(written) {
+		s.scanner.At = written // so a consumer that keeps up is served from the tail alone
+	}
 	return nil
+}
+
+// writtenIn returns the mark written, and whether that is in this segment.
+func (l *Log) writtenIn(s *segment) (Mark, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.written, l.active.segment == s
 }
 
 // agrees reports whether a loaded index describes this segment, by its last entry.

@@ -13,14 +13,17 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Recovery. Opening is one path, after a crash or not. It takes a survey of the
-// newest segment (survey.go), and acts on what that found:
+// Recovery is one path, after a crash or not:
 //
-//   - Damage is reported, and left where it is.
-//   - A torn tail is cut off.
-//   - The batches after the checkpoint are written again and synced, before anyone
-//     may read them. After a kill they may be in the page cache alone, and after a
-//     failed fsync their pages may even be marked clean.
+//  1. NewScheduler takes a survey of the journal (journal_survey.go).
+//  2. Open takes a survey of a log's newest segment (survey.go). Damage is reported,
+//     and left where it is. A torn tail is cut off.
+//  3. Replay gives each log the journal's batches that follow its end (replay.go).
+//  4. Only then does the broker read a log, or compare a commit with its end.
+//
+// In the first two steps, what was not known to be synced is written again and synced
+// before anyone may read it. After a kill it may be in the page cache alone, and after a
+// failed fsync its pages may even be marked clean.
 
 // Create makes an empty partition, in a directory that nothing refers to yet.
 // The caller syncs the parent.
@@ -38,16 +41,16 @@ func Create(fsys vfs.FS, dir string) error {
 	return vfs.Unsure(fsys.SyncDir(dir))
 }
 
-// Open recovers a partition. Damage does not fail it: see Damage.
-func Open(env *Env, dir string, s settings.Topic) (*Log, error) {
-	l := newLog(env, dir, s)
+// Open recovers a partition's own files, and Replay must follow. Damage does not fail it: see Damage.
+func (s *Scheduler) Open(id LogID, dir string, topic settings.Topic) (*Log, error) {
+	l := newLog(s, id, dir, topic)
 	if err := l.recover(); err != nil {
 		if l.active != nil {
 			err = errors.Join(err, l.closeSegments())
 		}
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
-	go l.syncer()
+	s.add(l)
 	return l, nil
 }
 
@@ -65,12 +68,12 @@ func (l *Log) recover() error {
 	end := survey.End
 	l.checkpoint = survey.checkpointFile
 	// Only another partition's checkpoint could put the start past the end.
-	l.marks = marks{start: min(survey.Checkpoint.Start, end.Offset), synced: end, written: end, next: end}
+	l.marks = marksAt(min(survey.Checkpoint.Start, end.Offset), end)
 	l.advanceRing()
 	l.checkOrder()
 	l.reportFindings(survey.Findings)
 
-	if err := l.tidyDir(); err != nil {
+	if err := tidyDir(l.env.FS, l.dir, l.checkpoint.lost); err != nil {
 		return err
 	}
 	if err := l.openSegments(survey); err != nil {
@@ -88,14 +91,13 @@ func (l *Log) recover() error {
 }
 
 // tidyDir clears away what a crash left half made, and makes the other names durable.
-func (l *Log) tidyDir() error {
-	fsys := l.env.FS
-	if l.checkpoint.lost { // perhaps with the whole directory
-		if err := vfs.MkdirAll(fsys, l.dir); err != nil {
+func tidyDir(fsys vfs.FS, dir string, checkpointLost bool) error {
+	if checkpointLost { // perhaps with the whole directory
+		if err := vfs.MkdirAll(fsys, dir); err != nil {
 			return err
 		}
 	}
-	names, err := fsys.List(l.dir)
+	names, err := fsys.List(dir)
 	if err != nil {
 		return err
 	}
@@ -103,11 +105,11 @@ func (l *Log) tidyDir() error {
 		if !strings.HasSuffix(name, vfs.TempSuffix) {
 			continue
 		}
-		if err := fsys.RemoveAll(filepath.Join(l.dir, name)); err != nil {
+		if err := fsys.RemoveAll(filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}
-	return vfs.Unsure(fsys.SyncDir(l.dir))
+	return vfs.Unsure(fsys.SyncDir(dir))
 }
 
 // openSegments takes up the surveyed segments, and makes the newest the active
@@ -188,18 +190,4 @@ func (l *Log) reportFindings(findings []Finding) {
 		}
 		l.report(f.Damage)
 	}
-}
-
-// ResumeAt is for a commit found past the end when the broker starts. The
-// records before it were once synced and read, so they are damage, and their
-// offsets must not be used again.
-func (l *Log) ResumeAt(offset int64) error {
-	l.writeMu.Lock()
-	defer l.writeMu.Unlock()
-	end := l.active.end.Offset
-	if offset <= end {
-		return nil
-	}
-	l.report(CommittedPastEnd(l.dir, end, offset))
-	return l.roll(offset)
 }

@@ -73,7 +73,7 @@ func TestRecoveryRewritesWhatAFailedSyncMarkedClean(t *testing.T) {
 	if r.wait(r.start(batch(0, 0, 0, 5), NoOldest)).err == nil {
 		t.Fatal("acknowledged")
 	}
-	<-r.stopped
+	r.awaitTurn()
 	r = r.reopen(r.disk.Kill())
 	r.holds(0, 5)
 	r.reopen(r.disk.PowerCut(0)).holds(0, 5)
@@ -226,12 +226,12 @@ func (f *flakyFile) ReadAt(p []byte, pos int64) (int, error) {
 // tryOpen recovers the log on another disk, closes it, and returns what it logged.
 func (r *rig) tryOpen(disk vfs.FS) (string, error) {
 	var logged bytes.Buffer
-	l, err := Open(&Env{
+	l, err := openAlone(&Env{
 		FS: disk, Logger: slog.New(slog.NewTextHandler(&logged, nil)), Clock: r.clock, UnsyncedBytes: 1 << 20,
 		OnSync: func(time.Duration) {}, OnFail: func(error) {},
 	}, dir, r.settings)
 	if err == nil {
-		err = l.Close()
+		err = closeAlone(l)
 	}
 	return logged.String(), err
 }

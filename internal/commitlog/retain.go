@@ -13,6 +13,17 @@ import (
 // before the start. The start is on the disk before any file goes, so that a
 // missing file is never taken for damage.
 func (l *Log) TrimTo(offset int64) error {
+	l.mu.Lock()
+	pastStored := offset > l.stored.Offset
+	l.mu.Unlock()
+	var err error
+	if pastStored { // which a checkpoint's start cannot be
+		err = l.store()
+	}
+	return errors.Join(err, l.trimTo(offset))
+}
+
+func (l *Log) trimTo(offset int64) error {
 	l.checkpoint.mu.Lock()
 	defer l.checkpoint.mu.Unlock()
 	l.mu.Lock()
@@ -90,7 +101,7 @@ func (l *Log) Expired() (end int64, expired bool) {
 func (l *Log) RollIfOld() error {
 	l.mu.Lock()
 	retention, first := l.settings.Retention(), l.active.first
-	empty := l.written.Pos == SegmentHeaderSize
+	empty := l.placed().Pos == SegmentHeaderSize
 	l.mu.Unlock()
 	if retention == 0 || empty || l.age(first) < retention/4 {
 		return nil
@@ -101,7 +112,7 @@ func (l *Log) RollIfOld() error {
 // RollIfOversized seals an active segment that has outgrown its settings.
 func (l *Log) RollIfOversized() (bool, error) {
 	l.mu.Lock()
-	oversized := l.written.Pos > segmentBytes(l.settings)
+	oversized := l.placed().Pos > segmentBytes(l.settings)
 	l.mu.Unlock()
 	if !oversized {
 		return false, nil

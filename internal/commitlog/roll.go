@@ -5,22 +5,28 @@ func (l *Log) Roll() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.mu.Lock()
-	refusal := l.refusal
+	refusal, empty := l.refusal, l.placed().Pos == SegmentHeaderSize
 	l.mu.Unlock()
-	if refusal != nil || l.active.isEmpty() {
+	if refusal != nil || empty {
 		return refusal
 	}
-	return l.failIfUnsure(l.roll(l.active.end.Offset))
+	return l.failIfUnsure(l.roll(0))
 }
 
-// roll seals the active segment and starts another at base. The old one is whole
-// on the disk before the new one has a name. The caller holds writeMu.
-func (l *Log) roll(base int64) error {
+// roll seals the active segment and starts another where it ends, or at the offset
+// skipTo if that is later. The old one is whole on the disk before the new one has
+// a name. The caller holds writeMu.
+func (l *Log) roll(skipTo int64) error {
+	l.setRolling(true)
+	defer l.setRolling(false)
+	if err := l.writeJournalled(); err != nil {
+		return err
+	}
 	if err := l.cutAndSync(); err != nil {
 		return err
 	}
 	sealed := l.active
-	at := Mark{Offset: base, Pos: SegmentHeaderSize, Time: sealed.end.Time}
+	at := Mark{Offset: max(sealed.end.Offset, skipTo), Pos: SegmentHeaderSize, Time: sealed.end.Time}
 	successor, err := createSegment(l.env, l.dir, at)
 	if err != nil {
 		return err
@@ -30,17 +36,24 @@ func (l *Log) roll(base int64) error {
 	sealed.size = sealed.end.Pos
 	l.segments = append(l.segments, successor.segment)
 	l.active = successor
-	l.written, l.synced = at, at
-	if base > l.next.Offset { // ResumeAt is passing over lost offsets
-		l.next = at
+	l.stored, l.synced, l.journalled, l.written = at, at, at, at
+	l.next.Pos += at.Pos - sealed.end.Pos
+	l.next = later(l.next, at)
+	if l.next != at {
+		successor.first = l.latest
 	}
 	l.advanceRing()
 	l.checkOrder()
-	l.scheduleCheckpoint()
 	l.mu.Unlock()
 
 	l.saveIndex(sealed.segment, l.env.cache.index(sealed.segment))
 	l.warn("close a sealed segment", l.env.cache.release(sealed.segment))
 	l.warn("remove old segments", l.Prune())
 	return nil
+}
+
+func (l *Log) setRolling(rolling bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rolling = rolling
 }

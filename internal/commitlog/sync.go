@@ -1,7 +1,6 @@
 package commitlog
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/weirmq/weir/internal/settings"
@@ -13,51 +12,90 @@ import (
 // a lone producer gets an fsync to itself at once, and groups grow by
 // themselves as the load rises or the disk slows.
 //
+// A log asks for a sync, and the scheduler (scheduler.go) gives it a turn. In its
+// turn the log either syncs its own segment, or gives its batches to the journal.
+//
 // The invariant: synced moves only to a point that was written before the
 // fsync began. What is written while it runs may or may not be covered by it.
 
-// syncer is the log's one goroutine. Close stops it.
-func (l *Log) syncer() {
-	defer close(l.stopped)
-	for {
-		select {
-		case <-l.work:
-		case <-l.closing:
-			return
-		}
-		l.awaitInterval()
-		l.env.syncs <- struct{}{}
-		// The fsync will hold this thread. First let the goroutines that are ready
-		// send the last group's replies, and add what they have read to this one.
-		runtime.Gosched()
-		l.write()
-		err := l.sync(false)
-		<-l.env.syncs
-		if err != nil {
-			return
-		}
-	}
+// heavyBytes is how much a log must have unsynced to deserve an fsync of its own.
+// Writing that much twice would cost about as much as the fsync.
+const heavyBytes = 64 << 10
+
+// turns is a log's standing with the scheduler. The log's mu guards it.
+type turns struct {
+	wanted    bool          // a sync has been asked for since the last turn began
+	scheduled bool          // the log is waiting for a turn, or having one
+	tick      time.Duration // the interval whose next tick the log awaits, or 0
+	// syncsOften says that its last turn synced the segment, so zeros ahead are worth laying.
+	syncsOften bool
 }
 
-// awaitInterval waits for the next tick, in the modes that have one.
-func (l *Log) awaitInterval() {
-	l.mu.Lock()
-	s, idle := l.settings, l.unsynced == 0
-	l.mu.Unlock()
-	if s.Durability == settings.Sync || idle {
+// scheduleSync asks for a sync when the log's mode says. The caller holds mu.
+func (l *Log) scheduleSync() {
+	if l.settings.Durability == settings.Sync {
+		l.requestSync()
 		return
 	}
-	tick := time.NewTimer(s.SyncInterval() - (l.env.Clock.Mono()-l.opened)%s.SyncInterval())
-	defer tick.Stop()
-	select {
-	case <-tick.C:
-	case <-l.urgent:
-	case <-l.closing:
+	if interval := l.settings.SyncInterval(); l.tick != interval {
+		l.tick = interval
+		l.scheduler.awaitTick(l, interval)
 	}
 }
 
-// sync makes what has been written durable, shows it to consumers and tells
-// its producers. With force it syncs even if nothing was written, to make a cut durable.
+// requestSync asks for a sync as soon as can be. The caller holds mu.
+func (l *Log) requestSync() {
+	if l.unsynced() == 0 || l.failed {
+		return
+	}
+	l.wanted = true
+	if !l.scheduled {
+		l.scheduled = true
+		l.scheduler.enqueue(l)
+	}
+}
+
+// Hurry starts the next sync now, whatever the interval.
+func (l *Log) Hurry() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requestSync()
+}
+
+// onTick is called when an interval that the log awaits has passed.
+func (l *Log) onTick(interval time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.tick == interval {
+		l.tick = 0
+		l.requestSync()
+	}
+}
+
+// endTurn asks for another turn if a sync was wanted during this one.
+func (l *Log) endTurn() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.scheduled = false
+	if l.wanted {
+		l.requestSync()
+	}
+	l.drained.Broadcast()
+}
+
+// takeOwnTurn writes and syncs the log's own segment.
+func (l *Log) takeOwnTurn() {
+	l.mu.Lock()
+	l.wanted = false
+	l.syncsOften = l.settings.Durability == settings.Sync
+	l.mu.Unlock()
+	l.write()
+	_ = l.sync(false) // after an error the log has failed, and has told everyone
+	l.endTurn()
+}
+
+// sync makes what has been written durable in the segment, shows it to consumers
+// and tells its producers. With force it syncs even if nothing was written, to make a cut durable.
 func (l *Log) sync(force bool) error {
 	l.mu.Lock()
 	active := l.active
@@ -65,43 +103,72 @@ func (l *Log) sync(force bool) error {
 	active.syncMu.Lock()
 	defer active.syncMu.Unlock()
 	l.mu.Lock()
-	target, synced, failed := l.written, l.synced, l.failed
-	sealed := l.active != active
+	target, stored, failed := l.written, l.stored, l.failed
+	sealed, closed := l.active != active, l.closed
 	l.mu.Unlock()
 	switch {
 	case failed:
 		return vfs.ErrUnsure
-	case sealed: // just now, by a roll, which synced it
+	case sealed || closed: // just now, and that synced it
 		return nil
-	case target == synced && !force:
+	case target == stored && !force:
 		return nil
 	}
 
-	began := time.Now()
-	if err := vfs.Unsure(active.file.Sync()); err != nil {
+	if err := l.env.syncFile(active.file); err != nil {
 		l.fail(err)
 		return err
 	}
-	l.env.OnSync(time.Since(began))
-
 	l.mu.Lock()
-	l.unsynced -= target.Pos - synced.Pos
-	l.synced = target
-	l.advanceRing()
-	l.checkOrder()
-	l.scheduleCheckpoint()
-	l.drained.Broadcast()
-	l.notify()
+	l.stored = target
+	l.markSynced(target)
 	l.mu.Unlock()
 	l.acknowledge()
 	return nil
 }
 
-// Hurry starts the next sync now, whatever the interval.
-func (l *Log) Hurry() {
+// markSynced shows consumers all up to a mark that is on the disk. The caller holds mu.
+func (l *Log) markSynced(to Mark) {
+	l.synced = later(l.synced, to)
+	l.journalled = later(l.journalled, to)
+	l.advanceRing()
+	l.checkOrder()
+	l.trimTail()
+	l.drained.Broadcast()
+	l.notify()
+}
+
+// giveToJournal begins the log's turn in a journal round, by adding its unsynced
+// batches to the frame. It reports false if the log must sync its own segment instead.
+func (l *Log) giveToJournal(f *frameBuilder) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.unsynced > 0 {
-		signal(l.urgent)
+	size := l.unsynced()
+	needsRoll := l.rolling || segmentIsFull(l.settings, l.next.Pos, l.next.Offset-l.active.base)
+	if size == 0 || size >= heavyBytes || size > l.tail.size || needsRoll || l.failed {
+		return false
+	}
+	l.tail.read(f.add(l.id, l.next.Offset, int(size)), size)
+	l.journalled = l.next
+	l.wanted, l.syncsOften = false, false
+	return true
+}
+
+// journalSynced ends the log's turn in a journal round that has reached the disk.
+func (l *Log) journalSynced() {
+	l.mu.Lock()
+	l.markSynced(l.journalled)
+	l.mu.Unlock()
+	l.acknowledge()
+	l.endTurn()
+}
+
+// takeBackFromJournal follows a write to the journal that failed, and was cut off.
+func (l *Log) takeBackFromJournal() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.journalled = l.synced
+	if l.placed() == l.written {
+		l.unwritable = nil
 	}
 }

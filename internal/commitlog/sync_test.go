@@ -114,7 +114,7 @@ func TestSyncThatFailsIsNeverTriedAgain(t *testing.T) {
 	if a := r.wait(r.start(batch(0, 0, 2, 1), NoOldest)); a.err == nil {
 		t.Fatal("a later batch was acknowledged")
 	}
-	<-r.stopped
+	r.awaitTurn()
 	if failure := r.failure.Load(); failure == nil || !errors.Is(*failure, syscall.EIO) {
 		t.Fatalf("the broker was told %v", failure)
 	}

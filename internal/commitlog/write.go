@@ -3,68 +3,95 @@ package commitlog
 import (
 	"errors"
 
-	"github.com/weirmq/weir/internal/record"
-	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// write hands the queue to the kernel, in as few writes as the segments allow.
-func (l *Log) write() {
+// write hands the kernel all that has been appended.
+func (l *Log) write() { l.writeTo(NoLimit) }
+
+// writeTo hands the kernel at least the batches before the offset end, and rolls whenever
+// the next one does not fit. A failure is undone, and producers hear of it that way.
+func (l *Log) writeTo(end int64) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.mu.Lock()
-	q, s := l.queue, l.settings
-	l.queue = nil
+	end = min(end, l.next.Offset)
+	idle := l.failed || l.closed || l.written.Offset >= end
 	l.mu.Unlock()
-	if q == nil {
+	if idle {
 		return
 	}
-	if err := l.writeQueue(q, s); err != nil {
+	if err := l.writeAndRoll(end); err != nil {
 		l.undo(err)
-	}
-	if cap(q.batches) <= 4*queueBytes {
-		q.batches = q.batches[:0]
-		queues.Put(q)
 	}
 	l.acknowledge()
 }
 
-// writeQueue fills the active segment, and rolls whenever the next batch does not fit.
-func (l *Log) writeQueue(q *queue, s settings.Topic) error {
-	for data := q.batches; len(data) > 0; {
+// writeAndRoll writes at least up to the offset end. The caller holds writeMu.
+func (l *Log) writeAndRoll(end int64) (err error) {
+	for err == nil && l.active.end.Offset < end {
+		l.mu.Lock()
+		data, from := l.tail.from(l.next.Pos - l.written.Pos)
+		latest, s, zerosAhead := from.latest, l.settings, l.syncsOften
+		l.mu.Unlock()
 		n := l.active.fit(data, s)
-		if n == 0 {
-			if err := l.roll(l.active.end.Offset); err != nil {
-				return err
-			}
-			continue
+		switch {
+		case n == 0:
+			err = l.roll(0)
+		case zerosAhead:
+			err = l.writeBatches(data[:n], latest, segmentBytes(s))
+		default:
+			err = l.writeBatches(data[:n], latest, 0)
 		}
-		if err := l.active.write(data[:n], s); err != nil {
-			return err
-		}
-		l.markWritten(record.Batch(data).Time(), q.latest)
-		data = data[n:]
 	}
-	return nil
+	return err
 }
 
-// markWritten moves written up to the active segment's end. firstTime is the
-// append time of the first batch just written, and none was appended after latest.
-func (l *Log) markWritten(firstTime int64, latest moment) {
+// writeJournalled writes the batches that are journalled and not yet written. They
+// belong in the active segment whether they fit or not, since consumers may have
+// found them there. The caller holds writeMu, and has set rolling.
+func (l *Log) writeJournalled() error {
+	for {
+		l.mu.Lock()
+		missing := l.journalled.Pos - l.written.Pos
+		if missing <= 0 {
+			l.mu.Unlock()
+			return nil
+		}
+		data, from := l.tail.from(l.next.Pos - l.written.Pos)
+		latest := from.latest
+		l.mu.Unlock()
+		if err := l.writeBatches(data[:min(missing, int64(len(data)))], latest, 0); err != nil {
+			return err
+		}
+	}
+}
+
+// writeBatches writes the batches that follow written, and moves that mark. None
+// of them was appended after latest. Zeros may be laid ahead, up to zerosLimit.
+func (l *Log) writeBatches(data []byte, latest moment, zerosLimit int64) error {
+	active := l.active
+	if err := active.write(data, zerosLimit); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	active := l.active
-	if l.written.Pos == SegmentHeaderSize {
-		active.first = latest.stamped(firstTime)
-	}
 	active.last = latest.stamped(active.end.Time)
 	l.written = active.end
+	if l.written.Offset >= l.journalled.Offset {
+		l.unwritable = nil
+	}
 	l.checkOrder()
+	l.trimTail()
+	return nil
 }
 
 // undo survives a failed write. Part of it may be in the file, so producers are
 // told that nothing was written only once its removal is on the disk. All that
-// was queued behind it goes too, since its offsets followed on.
+// was appended behind it goes too, since its offsets followed on.
+//
+// A journalled batch is never undone. It stays in the tail, where consumers can
+// read it, and the log refuses produces until a write succeeds.
 func (l *Log) undo(cause error) {
 	if errors.Is(cause, vfs.ErrUnsure) {
 		l.fail(cause)
@@ -74,28 +101,34 @@ func (l *Log) undo(cause error) {
 		return
 	}
 	l.mu.Lock()
-	l.queue = nil
-	l.next, l.unsynced = l.written, 0
+	kept := l.placed()
+	undone := l.next.Pos - kept.Pos
+	l.cutTail(undone)
+	l.next = kept
 	l.checkOrder()
-	l.producers.truncate(l.written.Offset)
-	refused := l.takeWaiters(nil, func(w waiter) bool { return w.end > l.written.Offset })
+	l.producers.truncate(kept.Offset)
+	refused := l.takeWaiters(nil, func(w waiter) bool { return w.end > kept.Offset })
+	known := l.unwritable != nil
+	l.unwritable = nil
+	if kept != l.written {
+		l.unwritable = WriteError(cause)
+	}
 	l.drained.Broadcast()
 	l.mu.Unlock()
 
-	l.env.Logger.Warn("write failed and was undone", "dir", l.dir, "error", cause)
+	if !known {
+		l.env.Logger.Warn("write failed and was undone", "dir", l.dir, "error", cause)
+	}
 	for _, w := range refused {
 		w.done(0, WriteError(cause))
 	}
 }
 
-// cutAndSync makes the active segment's file end, durably, where its log does.
+// cutAndSync makes the active segment's file end, durably, at the mark written.
 // The caller holds writeMu. After an error the log has failed.
 func (l *Log) cutAndSync() error {
-	l.mu.Lock()
-	failed := l.failed
-	l.mu.Unlock()
-	if failed {
-		return vfs.ErrUnsure
+	if err := l.failure(); err != nil {
+		return err
 	}
 	if err := vfs.Unsure(l.active.truncate()); err != nil {
 		l.fail(err)

@@ -8,6 +8,7 @@
 //	__offsets/                 a partition: ordered groups' commits
 //	__queues/                  a partition: shared groups' attempts and outcomes
 //	__scheduled/               a partition: records that are not yet due
+//	journal/                   recent batches of any partition, until their segments are synced
 //	topics/ID-NAME.topic/      ID is 16 hex digits, so no two topics can share
 //	    settings               files, even where case is folded
 //	    0/ 1/ ...              its partitions
@@ -34,6 +35,7 @@ const (
 	OffsetsName   = "__offsets"
 	QueuesName    = "__queues"
 	ScheduledName = "__scheduled"
+	JournalName   = "journal"
 	TopicsName    = "topics"
 	SettingsName  = "settings"
 
@@ -42,6 +44,7 @@ const (
 )
 
 // InternalLogs names the broker's own partitions. Format 1 has only the first.
+// The journal knows each by its place in this list, so a new one goes at the end.
 var InternalLogs = []string{OffsetsName, QueuesName, ScheduledName}
 
 // TopicDirName names a topic's directory, but for its suffix.

@@ -32,7 +32,7 @@ func checkOurs(fsys vfs.FS, dir string) error {
 		return nil
 	}
 	names, _ := fsys.List(dir) // it may not exist yet, and the lock meets any other error
-	for _, name := range []string{FormatName, TopicsName, ReserveName} {
+	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName} {
 		if slices.Contains(names, name) && !slices.Contains(names, RestoringName) {
 			return fmt.Errorf("%s is not Weir's, and Weir needs that name: give it a data directory of its own", filepath.Join(dir, name))
 		}
@@ -90,6 +90,9 @@ func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 		err = createMissingLogs(fsys, dir, InternalLogs)
 	}
 	if err == nil && fresh {
+		err = createMissingJournal(fsys, dir)
+	}
+	if err == nil && fresh {
 		err = createTopicsDir(fsys, dir)
 	}
 	return damage, err
@@ -118,9 +121,9 @@ func createMissingLogs(fsys vfs.FS, dir string, logs []string) error {
 
 func createTopicsDir(fsys vfs.FS, dir string) error {
 	topics := filepath.Join(dir, TopicsName)
-	// Entries in an internal log prove that there were topics. To start without them
+	// Entries in an internal log or the journal prove that there were topics. To start without them
 	// would discard those entries, when perhaps the topics are only not mounted.
-	for _, name := range InternalLogs {
+	for _, name := range slices.Concat(InternalLogs, []string{JournalName}) {
 		if c, err := commitlog.ReadCheckpoint(fsys, filepath.Join(dir, name)); err == nil && c.Synced.Offset > 0 {
 			return fmt.Errorf("damaged: %s is gone: put it back, or make it again, empty, to start with no topics", topics)
 		}

@@ -53,6 +53,7 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 		func() error { return fsys.Mkdir(topics) },
 		fill,
 		func() error { return createMissingLogs(fsys, dir, InternalLogs) },
+		func() error { return createMissingJournal(fsys, dir) },
 		func() error { return fsys.SyncDir(topics) },
 		syncDir,
 	)
@@ -64,9 +65,9 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 	return inTurn(unmark, syncDir)
 }
 
-// restoredLogs are the names that the internal logs may have while a restore makes them.
+// restoredLogs are the names that the internal logs and the journal may have while a restore makes them.
 func restoredLogs() (names []string) {
-	for _, name := range InternalLogs {
+	for _, name := range slices.Concat(InternalLogs, []string{JournalName}) {
 		names = append(names, name, name+vfs.TempSuffix)
 	}
 	return names

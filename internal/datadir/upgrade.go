@@ -11,14 +11,17 @@ import (
 // before any other write: an older release looks only at the format file before
 // it changes a directory, and would harm one that holds what it does not know.
 //
-// The new logs are made first, empty, which an older release does not notice. So
-// once the format has risen, a missing log is always damage.
+// The new logs and the journal are made first, empty, which an older release does not
+// notice. So once the format has risen, a missing one is always damage.
 func Upgrade(fsys vfs.FS, dir string) error {
 	version, err := ReadFormat(fsys, dir)
 	if err != nil || version == envelope.Version {
 		return err
 	}
 	if err := createMissingLogs(fsys, dir, InternalLogs[1:]); err != nil {
+		return err
+	}
+	if err := createMissingJournal(fsys, dir); err != nil {
 		return err
 	}
 	return vfs.Replace(fsys, filepath.Join(dir, FormatName), FormatFile())

@@ -24,6 +24,7 @@ const (
 	FetchBytes    = 16 << 20                   // per fetch, beyond its first batch
 	UnsentBytes   = 256 << 10                  // queued in the kernel for one client, on Linux
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
+	TailBytes     = 2 << 20                    // shared among the partitions that gather batches in memory; each takes 2 to 64 KiB
 	Syncs         = 16                         // fsyncs under way at once; groups grow while the others wait their turn
 
 	PendingGroups    = 4       // the whole broker takes up this many times max-pending records
@@ -56,6 +57,7 @@ type Limits struct {
 	Connections    int           // max-connections: of all listeners together
 	BufferBytes    int           // max-buffer-bytes: requests and replies held in memory, of all connections together
 	UnsyncedBytes  int           // per partition; beyond it producers wait for the disk
+	JournalBytes   int           // of one file of the journal, which has two at most
 	SnapshotBytes  int           // how far an internal log may outgrow twice its contents before it is rewritten
 	ReserveBytes   int           // size of the file that is given up for commits on a full disk
 	MinFree        int64         // min-free: produces are refused when the disk has less room
@@ -74,6 +76,7 @@ func (l Limits) WithDefaults() (Limits, error) {
 	l.Connections = cmp.Or(l.Connections, 4096)
 	l.BufferBytes = cmp.Or(l.BufferBytes, max(64<<20, 2*l.FrameBytes()))
 	l.UnsyncedBytes = cmp.Or(l.UnsyncedBytes, 16<<20)
+	l.JournalBytes = cmp.Or(l.JournalBytes, 64<<20)
 	l.SnapshotBytes = cmp.Or(l.SnapshotBytes, 256<<10) // so that a whole cycle fits in the reserve
 	l.ReserveBytes = cmp.Or(l.ReserveBytes, 1<<20)
 	l.MinFree = cmp.Or(l.MinFree, 64<<20)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/ledger"
@@ -38,21 +39,24 @@ func checkIsDataDir(fsys vfs.FS, dir string) error {
 
 // A directory is a check of a data directory, under way.
 type directory struct {
-	fsys   vfs.FS
-	path   string
-	report *Report
-	ledger ledger.Ledger
-	used   bool // something has been stored in __offsets
+	fsys    vfs.FS
+	path    string
+	report  *Report
+	ledger  ledger.Ledger
+	journal *journal
+	used    bool // something has been stored in __offsets or the journal
 }
 
 // checkDirectory goes on past a file that cannot be read, and joins the errors.
 func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	d := &directory{fsys: fsys, path: path, report: &Report{Findings: []Finding{}}}
 	topics, err := datadir.ListTopics(fsys, path)
+	journalErr := d.readJournal(errors.Is(err, fs.ErrNotExist))
+	defer d.judgeJournal()
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.report, d.withoutTopics(filepath.Join(path, datadir.TopicsName))
+		return d.report, errors.Join(journalErr, d.withoutTopics(filepath.Join(path, datadir.TopicsName)))
 	}
-	err = errors.Join(err, d.format(), d.offsets(), d.scheduled())
+	err = errors.Join(err, journalErr, d.format(), d.offsets(), d.scheduled())
 	for _, t := range topics {
 		err = errors.Join(err, d.topic(t.Path, t.ID, t.Name))
 	}
@@ -105,8 +109,8 @@ func (d *directory) format() error {
 // offsets checks the internal topic, and adds up its commits as the broker would.
 func (d *directory) offsets() error {
 	p := &partition{fsys: d.fsys, dir: filepath.Join(d.path, datadir.OffsetsName), visit: d.ledger.ApplyBatch}
-	err := p.check()
-	d.used = p.survey.End.Offset > 0
+	err := d.checkInternal(p)
+	d.used = d.used || p.end > 0
 	for i, f := range p.findings {
 		if f.From < f.To {
 			p.findings[i].Remedy += "; groups resume from their last readable commit"
@@ -119,6 +123,7 @@ func (d *directory) offsets() error {
 func (d *directory) include(p *partition) {
 	d.report.Findings = append(d.report.Findings, p.findings...)
 	if slices.ContainsFunc(p.findings, func(f Finding) bool { return f.Damage }) {
+		d.journal.damaged = append(d.journal.damaged, p)
 		d.report.remedies = append(d.report.remedies, p.mend)
 	}
 }
@@ -134,7 +139,7 @@ func (d *directory) topic(dir string, id uint64, name string) error {
 	d.report.Topics++
 	for i := range int32(s.Partitions) {
 		p := &partition{fsys: d.fsys, dir: datadir.PartitionPath(dir, int(i)), committed: d.ledger.Furthest(id, i)}
-		err = errors.Join(err, p.check())
+		err = errors.Join(err, d.check(p, commitlog.LogID{Topic: id, Partition: i}, name))
 		d.include(p)
 		d.report.Partitions++
 		d.report.Records += p.records

@@ -64,6 +64,8 @@ func Dump(fsys vfs.FS, path string, records bool, show func(Item) error) (err er
 		err = d.checkpoint()
 	case strings.HasSuffix(name, commitlog.IndexSuffix):
 		err = d.index()
+	case strings.HasSuffix(name, commitlog.JournalSuffix), strings.HasSuffix(name, commitlog.KeptSuffix):
+		err = commitlog.ReadFrames(fsys, path, d.frame)
 	default:
 		err = d.segment()
 	}
@@ -155,7 +157,7 @@ func (d dumper) segment() (err error) {
 	base, ok := commitlog.SegmentBase(filepath.Base(d.path))
 	if !ok {
 		if base, err = commitlog.BaseFromHeader(f); errors.Is(err, envelope.ErrDamaged) {
-			return errors.New("this is not a segment, an index, or a checkpoint, settings or format file")
+			return errors.New("this is not a segment, an index, a file of the journal, or a checkpoint, settings or format file")
 		} else if err != nil {
 			return err
 		}
@@ -198,7 +200,11 @@ func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
 	if err != nil {
 		return err
 	}
-	pos := sc.At.Pos - b.Size()
+	return d.wholeBatch(b, sc.At.Pos-b.Size(), filepath.Base(filepath.Dir(d.path)))
+}
+
+// wholeBatch shows a batch. log is the name of its log, if that is an internal one.
+func (d dumper) wholeBatch(b record.Batch, pos int64, log string) error {
 	fields := []Field{{"position", pos}, {"bytes", b.Size()}, {"offset", b.Offset()}, {"count", b.Count()}, timeField(b.Time())}
 	if b.IsGap() {
 		return d.item("gap", fields...)
@@ -209,7 +215,7 @@ func (d dumper) batch(header record.Batch, sc *commitlog.Scanner) error {
 	if err := d.item("batch", fields...); err != nil || !d.records {
 		return err
 	}
-	switch filepath.Base(filepath.Dir(d.path)) {
+	switch log {
 	case datadir.OffsetsName:
 		return d.entries(b)
 	case datadir.ScheduledName:

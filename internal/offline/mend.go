@@ -15,10 +15,8 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"log/slog"
 	"math"
 	"path/filepath"
-	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/record"
@@ -28,9 +26,9 @@ import (
 
 const asideSuffix = ".damaged"
 
-func (p *partition) mend() error {
-	// Opening destroys these two. The tail may matter: with no checkpoint, it
-	// cannot be told from a damaged last batch.
+// setAsideDoubts comes before the log is opened, which destroys these two. The tail
+// may matter: with no checkpoint, it cannot be told from a damaged last batch.
+func (p *partition) setAsideDoubts() error {
 	found := p.survey
 	if found.CheckpointLost {
 		if err := setAside(p.fsys, filepath.Join(p.dir, commitlog.CheckpointName), 0, math.MaxInt64); err != nil {
@@ -38,10 +36,13 @@ func (p *partition) mend() error {
 		}
 	}
 	if found.Torn > 0 {
-		if err := setAside(p.fsys, found.Newest.Path, found.End.Pos, found.End.Pos+found.Torn); err != nil {
-			return err
-		}
+		return setAside(p.fsys, found.Newest.Path, found.End.Pos, found.End.Pos+found.Torn)
 	}
+	return nil
+}
+
+// mend follows the mending of the journal, which leaves every record in a segment.
+func (p *partition) mend() error {
 	if err := p.seal(); err != nil {
 		return err
 	}
@@ -77,17 +78,16 @@ func (p *partition) damagedSegments(survey *commitlog.Survey) (damaged []*commit
 // that is known to have been used. What is lost is then all in sealed segments,
 // or before the first.
 func (p *partition) seal() error {
-	log, err := commitlog.Open(&commitlog.Env{
-		FS: p.fsys, Logger: slog.New(slog.DiscardHandler), Clock: commitlog.SystemClock,
-		OnSync: func(time.Duration) {}, OnFail: func(error) {}, // each failure is returned as well
-	}, p.dir, settings.Default())
-	if err != nil {
-		return err
-	}
-	if err = log.ResumeAt(p.committed); err == nil {
-		err = log.Roll()
-	}
-	return errors.Join(err, log.Close())
+	return p.journal.withScheduler(func(s *commitlog.Scheduler) error {
+		log, err := s.Open(p.id, p.dir, settings.Default())
+		if err != nil {
+			return err
+		}
+		if err = log.ResumeAt(p.committed); err == nil {
+			err = log.Roll()
+		}
+		return errors.Join(err, log.Close())
+	})
 }
 
 // rewrite replaces a segment by its intact batches, with gaps between them.

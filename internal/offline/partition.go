@@ -17,7 +17,13 @@ type partition struct {
 	committed int64                    // the furthest commit of any group
 	visit     func(record.Batch) error // if set, sees each retained, intact batch
 
+	// Set by directory.check.
+	id      commitlog.LogID
+	topic   string // or the name of an internal log
+	journal *journal
+
 	survey   *commitlog.Survey
+	end      int64 // where the log ends, once the journal is replayed
 	records  int64 // retained and intact
 	findings []Finding
 }
@@ -34,6 +40,7 @@ var remedies = map[commitlog.FindingKind]string{
 func (p *partition) check() (err error) {
 	p.survey, err = commitlog.TakeSurvey(p.fsys, p.dir, commitlog.AllSegments, p.counter())
 	s := p.survey
+	p.end = s.End.Offset
 	if err == nil && s.CheckpointLost && len(s.Segments) == 0 {
 		p.lost(commitlog.Damage{File: p.dir, What: "its segments and its checkpoint are gone"}, "start it again, empty")
 	} else {
@@ -48,10 +55,31 @@ func (p *partition) check() (err error) {
 		p.findings = append(p.findings, Finding{File: s.Newest.Path, What: fmt.Sprintf(
 			"a torn tail at bytes %d to %d, never known to be synced; the broker cuts it when it starts", s.End.Pos, s.End.Pos+s.Torn-1)})
 	}
-	if p.committed > s.End.Offset {
-		p.lost(commitlog.CommittedPastEnd(p.dir, s.End.Offset, p.committed), "")
+	if err := p.addJournalled(); err != nil {
+		return err
+	}
+	if p.committed > p.end {
+		p.lost(commitlog.CommittedPastEnd(p.dir, p.end, p.committed), "")
 	}
 	return nil
+}
+
+// addJournalled counts the records that only the journal holds, and finds the holes that a replay would.
+func (p *partition) addJournalled() error {
+	for _, s := range p.journal.stretches[p.id] {
+		if s.to <= p.end {
+			continue
+		}
+		if s.from > p.end {
+			p.lost(commitlog.JournalHole(p.dir, p.end, s.from), "")
+		}
+		p.records += s.to - max(s.from, p.end)
+		p.end = s.to
+	}
+	if p.visit == nil || p.end == p.survey.End.Offset {
+		return nil
+	}
+	return p.journal.eachBatch(p.id, p.survey.End.Offset, p.visit)
 }
 
 // counter counts the retained records, and shows their batches to p.visit.

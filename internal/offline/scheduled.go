@@ -29,7 +29,7 @@ func (d *directory) scheduled() error {
 			return record.Decode(e.Record, new(record.Record))
 		})
 	}}
-	err := p.check()
+	err := d.checkInternal(p)
 	for i, f := range p.findings {
 		if f.From < f.To {
 			p.findings[i].Remedy += "; records scheduled there are lost, and any cancelled or appended there may be appended"

@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"errors"
 	"io"
 	"os"
 
@@ -27,6 +28,18 @@ func (osFS) Open(path string) (File, error)   { return open(path, os.O_RDONLY) }
 func (osFS) Edit(path string) (File, error)   { return open(path, os.O_RDWR) }
 func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
 func (osFS) RemoveAll(path string) error      { return os.RemoveAll(path) }
+
+func (f osFile) IsAt(path string) (bool, error) {
+	named, err := os.Stat(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	opened, err := f.Stat()
+	return err == nil && os.SameFile(named, opened), err
+}
 
 func (osFS) Size(path string) (int64, error) {
 	info, err := os.Stat(path)

@@ -45,6 +45,8 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the contents and the size durable.
 	Sync() error
+	// IsAt reports whether path names this file, which it does not once that is removed, moved or replaced.
+	IsAt(path string) (bool, error)
 }
 
 // ErrLocked means that another process holds a lock.

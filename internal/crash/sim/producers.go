@@ -137,6 +137,24 @@ func (w *world) produceTo(ctx context.Context, p place) error {
 	return w.collect(ctx, p, answers, n)
 }
 
+// produceEverywhere sends a batch to each partition of each topic at once, as keyed
+// load does, so that they share frames of the journal.
+func (w *world) produceEverywhere(ctx context.Context, _ int) (err error) {
+	var places []place
+	var answers []chan error
+	for topic := range topicNames {
+		for _, p := range w.places(topic) {
+			answer, oldest := make(chan error, 1), p.sequence
+			w.send(p, w.newBatch(p, false), oldest, answer)
+			places, answers = append(places, p), append(answers, answer)
+		}
+	}
+	for i, p := range places {
+		err = cmp.Or(err, w.collect(ctx, p, answers[i], 1))
+	}
+	return err
+}
+
 // produceDuringSync writes while an fsync is under way, which that fsync need not
 // cover, and then reads. Only in fast mode does so small a write not wait its turn.
 func (w *world) produceDuringSync(ctx context.Context, topic int) error {

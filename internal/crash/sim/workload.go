@@ -40,6 +40,7 @@ func (w *world) step() {
 func (w *world) choose() (chosen action) {
 	actions := []action{
 		{"producing", 24, (*world).produce},
+		{"producing to every partition", 10, (*world).produceEverywhere},
 		{"producing during a sync", 8, (*world).produceDuringSync},
 		{"producing amid upkeep", 8, (*world).produceAmidUpkeep},
 		{"retrying", 5, (*world).retry},
@@ -50,6 +51,7 @@ func (w *world) choose() (chosen action) {
 		{"altering a topic", 4, (*world).alter},
 		{"deleting a topic", 2, (*world).deleteTopic},
 		{"checkpointing", 8, (*world).checkpoint},
+		{"doing upkeep", 4, (*world).upkeep},
 		{"expiring", 6, (*world).expire},
 		{"filling the disk", 3, (*world).fill},
 		{"backing up", 1, (*world).backUp},
@@ -154,12 +156,17 @@ func (w *world) deleteTopic(_ context.Context, topic int) error {
 	return err
 }
 
-// checkpoint and expire do now what the broker's timers would within a second.
+// checkpoint, upkeep and expire do now what the broker's timers would within a second.
 func (w *world) checkpoint(_ context.Context, topic int) (err error) {
 	for _, p := range w.places(topic) {
 		err = errors.Join(err, p.log.Checkpoint())
 	}
 	return err
+}
+
+func (w *world) upkeep(context.Context, int) error {
+	w.broker.Upkeep()
+	return nil
 }
 
 func (w *world) expire(context.Context, int) error {
@@ -173,6 +180,7 @@ func (w *world) produceAmidUpkeep(ctx context.Context, topic int) error {
 	upkeep := make(chan error)
 	go func() {
 		w.broker.Retain()
+		w.broker.Upkeep()
 		upkeep <- w.checkpoint(ctx, topic)
 	}()
 	return cmp.Or(w.produce(ctx, topic), <-upkeep)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/vfs"
@@ -129,11 +131,12 @@ func (w *world) live(steps int) {
 	}
 }
 
-// config makes everything small, so that a short workload rolls, snapshots and expires.
+// config makes everything small, so that a short workload rolls, snapshots, expires
+// and turns the journal over.
 func config(fsys vfs.FS, c *clock) broker.Config {
 	return broker.Config{
 		Dir: dataDir, FS: fsys, Clock: c, Logger: slog.New(slog.DiscardHandler),
-		Limits: limits.Limits{SnapshotBytes: 400, ReserveBytes: 2048, MinFree: 1},
+		Limits: limits.Limits{JournalBytes: 1500, SnapshotBytes: 400, ReserveBytes: 2048, MinFree: 1},
 	}
 }
 
@@ -171,7 +174,7 @@ func (w *world) start() {
 func (w *world) intercept(op simfs.Op) error {
 	g := w.gate.Load()
 	switch {
-	case g != nil && op.Kind == simfs.Sync && strings.Contains(op.Path, commitlog.SegmentSuffix):
+	case g != nil && op.Kind == simfs.Sync && holdsBatches(op.Path):
 		g.hold()
 	case g != nil && op.Kind == simfs.Truncate: // a roll or an undo, which will wait for that sync
 		g.open()
@@ -184,7 +187,13 @@ func (w *world) intercept(op simfs.Op) error {
 	return nil
 }
 
-// A gate holds up the syncs of segments until it is opened.
+// holdsBatches reports whether a file was opened as a segment, or as the journal's next file.
+func holdsBatches(path string) bool {
+	inJournal := filepath.Dir(path) == datadir.JournalPath(dataDir)
+	return strings.Contains(path, commitlog.SegmentSuffix) || inJournal && strings.HasSuffix(path, vfs.TempSuffix)
+}
+
+// A gate holds up the syncs of batches until it is opened.
 type gate struct {
 	held       chan struct{} // closed once one is waiting
 	hold, open func()

@@ -146,6 +146,16 @@ func (h *file) Sync() error {
 	})
 }
 
+// IsAt counts as an operation of the kind Size.
+func (h *file) IsAt(name string) (same bool, err error) {
+	err = h.fs.try(Size, name, func(Op) error {
+		id, lookupErr := h.fs.lookup(name)
+		same = lookupErr == nil && id == h.id
+		return h.check(false, 0)
+	})
+	return same, err
+}
+
 func (h *file) Close() error {
 	return h.fs.do(Close, h.name, func(_ Op, failure error) error {
 		err := h.check(false, 0)

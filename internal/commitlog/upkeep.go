@@ -1,0 +1,126 @@
+package commitlog
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Upkeep is the work that no producer waits for: saving checkpoints, and moving
+// batches out of the journal so that its files can go.
+
+const (
+	// UpkeepEvery is how often the scheduler's owner must call Upkeep.
+	UpkeepEvery = time.Second
+	// quietAfter is how long a log must go without an append before its journalled
+	// batches are flushed. A busy log is flushed only when the journal turns over.
+	quietAfter = 5 * time.Second
+)
+
+// NeedsUpkeep is signalled when Upkeep should not wait for its time, since a file of the journal is full.
+func (s *Scheduler) NeedsUpkeep() <-chan struct{} { return s.journal.full }
+
+// Upkeep does all that is due. It logs what fails, and tries that again the next time.
+func (s *Scheduler) Upkeep() {
+	s.upkeepMu.Lock()
+	defer s.upkeepMu.Unlock()
+	if s.failed.Load() {
+		return
+	}
+	s.tendLogs()
+	err := s.tendJournal()
+	if errors.Is(err, vfs.ErrUnsure) {
+		s.fail(err)
+	} else if err != nil {
+		s.env.Logger.Warn("could not empty the journal", "dir", s.journal.dir, "error", err)
+	}
+}
+
+// tendLogs flushes the logs that have gone quiet, and checkpoints any other whose segment has been synced.
+func (s *Scheduler) tendLogs() {
+	now := s.env.Clock.Mono()
+	logs := slices.DeleteFunc(s.openLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
+	_ = InParallel(len(logs), func(i int) error { // each failure is logged
+		l := logs[i]
+		if l.isQuiet(now) {
+			l.warn("write a segment", l.Flush())
+		} else {
+			l.warn("save a checkpoint", l.Checkpoint())
+		}
+		return nil
+	})
+}
+
+// isQuiet reports whether the log has batches to flush, and no reason to wait for more.
+func (l *Log) isQuiet(now time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stored != l.synced && (now-l.latest.mono >= quietAfter || l.unwritable != nil)
+}
+
+// tendJournal drops each sealed file, once the logs that it covers are flushed. The
+// batches of a log that is not open, or cannot be flushed, are first copied to a kept file.
+func (s *Scheduler) tendJournal() error {
+	j := s.journal
+	err := errors.Join(j.sealIfIdleOrLost(), j.saveCheckpoint())
+	for _, f := range j.sealedFiles() {
+		s.flush(j.logsIn(f))
+		if err == nil && !s.failed.Load() {
+			err = j.keepWhatIsNeeded(f)
+		}
+	}
+	if errors.Is(err, vfs.ErrUnsure) || s.failed.Load() {
+		return err
+	}
+	return errors.Join(err, j.dropUnneeded())
+}
+
+// flush flushes those of the logs that are open.
+func (s *Scheduler) flush(ids []LogID) {
+	_ = InParallel(len(ids), func(i int) error { // the journal keeps what a log could not take
+		s.mu.Lock()
+		l := s.logs[ids[i]]
+		s.mu.Unlock()
+		if l != nil {
+			l.warn("write a segment", l.Flush())
+		}
+		return nil
+	})
+}
+
+func (s *Scheduler) openLogs() []*Log {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.logs))
+}
+
+// Forget lets the journal drop the batches of logs that have been deleted for good.
+func (s *Scheduler) Forget(deleted func(LogID) bool) { s.journal.forget(deleted) }
+
+// InParallel calls do with each number below n. It runs a few at a time, since a disk
+// serves several fsyncs in about the time of one. Of many errors it returns the first,
+// or the first that is vfs.ErrUnsure.
+func InParallel(n int, do func(i int) error) error {
+	errs := make([]error, n)
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, limits.Syncs/2) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				errs[i] = do(i)
+			}
+		})
+	}
+	workers.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, vfs.ErrUnsure) }); i >= 0 {
+		return errs[i]
+	}
+	return cmp.Or(errs...)
+}
