@@ -101,6 +101,24 @@ linters:
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/record$
+        dispatch:
+          list-mode: strict
+          files: ["${config-path}/internal/dispatch/*.go", "!$test"]
+          allow:
+            - $gostd
+        queuelog:
+          list-mode: strict
+          files: ["${config-path}/internal/queuelog/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/dispatch$
+            - github.com/weirmq/weir/internal/record$
         schedule:
           list-mode: strict
           files: ["${config-path}/internal/schedule/*.go", "!$test"]
@@ -122,6 +140,8 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/dispatch$
+            - github.com/weirmq/weir/internal/queuelog$
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/group$
@@ -163,6 +183,7 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/dispatch$
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/broker$
             - github.com/weirmq/weir/internal/ledger$
@@ -195,6 +216,8 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/dispatch$
+            - github.com/weirmq/weir/internal/queuelog$
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$
             - github.com/weirmq/weir/internal/ledger$
@@ -210,6 +233,8 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/dispatch$
+            - github.com/weirmq/weir/internal/queuelog$
             - github.com/weirmq/weir/internal/broker$
             - github.com/weirmq/weir/internal/commitlog$
             - github.com/weirmq/weir/internal/datadir$

@@ -5,6 +5,7 @@
 //
 //	weir-backup                           an empty envelope: the format's version
 //	commits                               batches of __offsets entries; may repeat
+//	queues                                a batch of __queues entries; may repeat
 //	scheduled/next                        an envelope: an id above all that were given out
 //	scheduled/records                     a batch of __scheduled entries; may repeat
 //	topics/ID-NAME.topic/settings         as in the data directory
@@ -14,8 +15,8 @@
 //	end                                   an envelope: the CRC-32C of all before it
 //
 // Commits are captured before any log, so no commit is past the end of its log,
-// and whatever a group wrote before it committed is in the backup too. Scheduled
-// records come before the topics for the same reason.
+// and whatever a group wrote before it committed is in the backup too. Queues and
+// scheduled records come before the topics for the same reason.
 //
 // Copying the files themselves was rejected: it would copy damage unnoticed,
 // and a restore would have to trust the paths in the archive. As it is, a name

@@ -15,6 +15,7 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/ledger"
+	"github.com/weirmq/weir/internal/queuelog"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -35,6 +36,7 @@ type restorer struct {
 	dir       string
 	archive   *archiveReader
 	ledger    ledger.Ledger     // under the archive's identities
+	queues    queuelog.Groups   // the same
 	topics    map[uint64]*topic // those that are whole, by the archive's identities
 	names     map[string]bool
 	newIDs    map[uint64]uint64 // by the archive's identities
@@ -60,12 +62,12 @@ func Restore(ctx context.Context, fsys vfs.FS, dir string, archive io.Reader) (S
 	}
 	r := &restorer{
 		ctx: ctx, fsys: fsys, dir: dir, archive: a, topics: map[uint64]*topic{}, names: map[string]bool{},
-		newIDs: map[uint64]uint64{}, scheduled: map[uint64]int64{},
+		newIDs: map[uint64]uint64{}, scheduled: map[uint64]int64{}, queues: queuelog.Groups{},
 	}
 	if err := datadir.Populate(fsys, dir, r.run); err != nil {
 		return Summary{}, err
 	}
-	s := Summary{Taken: a.taken, Topics: len(r.topics), Groups: len(r.ledger.Groups)}
+	s := Summary{Taken: a.taken, Topics: len(r.topics), Groups: len(r.ledger.Groups) + len(r.queues)}
 	for oldID, t := range r.topics {
 		s.Scheduled += r.scheduled[oldID]
 		s.Records, s.Gaps = s.Records+t.records, s.Gaps+t.gaps
@@ -81,6 +83,9 @@ func (r *restorer) run() error {
 	for err == nil && a.name == commitsName {
 		err = r.advance(a.batches(r.readCommits))
 	}
+	for err == nil && a.name == queuesName {
+		err = r.advance(a.batches(r.readQueues))
+	}
 	if err == nil {
 		err = r.restoreScheduled()
 	}
@@ -89,6 +94,9 @@ func (r *restorer) run() error {
 	}
 	if err == nil {
 		err = a.finish()
+	}
+	if err == nil {
+		err = r.storeQueues()
 	}
 	if err != nil {
 		return err

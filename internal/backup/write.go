@@ -30,11 +30,16 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 	if err := a.add(firstName, envelope.Seal(firstMagic, nil)); err != nil {
 		return err
 	}
+	queues, done := b.SnapshotQueues()
+	defer done()
 	commits, lost := b.Snapshot(), b.CommitDamage()
 	for chunk := range slices.Chunk(commits, commitsPerBatch) {
 		if err := a.add(commitsName, ledger.EncodeEntries(chunk)); err != nil {
 			return err
 		}
+	}
+	if err := writeQueues(a, queues); err != nil {
+		return err
 	}
 	damage, err := writeScheduled(ctx, a, b)
 	if err != nil {

@@ -1,16 +1,33 @@
 package broker
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/ledger"
+	"github.com/weirmq/weir/internal/queuelog"
 )
 
 // What only a backup needs of the broker.
 
 // Snapshot restates every durable commit.
 func (b *Broker) Snapshot() []ledger.Entry { return b.offsets.Snapshot() }
+
+// SnapshotQueues restates every shared group, with its leases given back. Until
+// done is called, topics keep their finished records: the snapshot may need them.
+func (b *Broker) SnapshotQueues() (groups queuelog.Groups, done func()) {
+	b.queues.backups.Add(1)
+	groups = queuelog.Groups{}
+	b.restateQueues(func(name string, entries iter.Seq[dispatch.Entry]) {
+		for e := range entries {
+			groups.Apply(name, e)
+		}
+		groups[name].GiveBackLeases()
+	})
+	return groups, func() { b.queues.backups.Add(-1) }
+}
 
 // Deleted reports whether t has been deleted, waiting for a deletion under way.
 func (b *Broker) Deleted(t *Topic) bool {
@@ -21,7 +38,7 @@ func (b *Broker) Deleted(t *Topic) bool {
 	return b.running() == nil && b.byID[t.ID] == nil
 }
 
-// CommitDamage lists the damage that may have cost groups their latest commits.
+// CommitDamage lists the damage that may have cost groups their latest commits or outcomes.
 func (b *Broker) CommitDamage() []commitlog.Damage {
-	return slices.DeleteFunc(b.offsets.Damage(), func(d commitlog.Damage) bool { return d.From >= d.To })
+	return slices.DeleteFunc(append(b.offsets.Damage(), b.queues.store.Damage()...), func(d commitlog.Damage) bool { return d.From >= d.To })
 }

@@ -48,6 +48,7 @@ type Broker struct {
 	space     space
 	offsets   *ledger.Store
 	scheduled *schedule.Store
+	queues    queues
 	groups    groupTable
 
 	// The locks nest in this order: adminMu, then one group's mu, then floorMu or
@@ -88,7 +89,8 @@ func Open(cfg Config) (_ *Broker, err error) {
 	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{b.prepareDir, b.openJournal, b.openTopics, b.openOffsets, b.openScheduled, b.makeReserve, b.Err} {
+	steps := []func() error{b.prepareDir, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.makeReserve, b.Err}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())
 		}
@@ -170,6 +172,7 @@ func (b *Broker) Hurry() {
 func (b *Broker) Close() (err error) {
 	b.stop(nil)
 	b.janitor.Wait()
+	b.stopQueues() // first, since a dead letter may need adminMu to make its topic
 	b.adminMu.Lock()
 	defer b.adminMu.Unlock()
 	if b.closed {
@@ -179,6 +182,9 @@ func (b *Broker) Close() (err error) {
 	b.endMembers()
 	if b.offsets != nil {
 		err = b.offsets.Close()
+	}
+	if b.queues.store != nil {
+		err = errors.Join(err, b.queues.store.Close())
 	}
 	if b.scheduled != nil {
 		err = errors.Join(err, b.scheduled.Close())
@@ -196,7 +202,7 @@ func (b *Broker) Close() (err error) {
 
 // Damage lists all the damage found so far, the internal logs' included.
 func (b *Broker) Damage() []commitlog.Damage {
-	damage := slices.Concat(b.offsets.Damage(), b.scheduled.Damage(), b.logs.Damage(), b.damage)
+	damage := slices.Concat(b.offsets.Damage(), b.queues.store.Damage(), b.scheduled.Damage(), b.logs.Damage(), b.damage)
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			damage = append(damage, *t.Damage)
@@ -210,7 +216,7 @@ func (b *Broker) Damage() []commitlog.Damage {
 
 // Problems lists what makes the broker unhealthy.
 func (b *Broker) Problems() (problems []string) {
-	for _, err := range []error{b.Err(), b.spaceProblem()} {
+	for _, err := range []error{b.Err(), b.spaceProblem(), b.queuesProblem()} {
 		if err != nil {
 			problems = append(problems, err.Error())
 		}

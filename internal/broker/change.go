@@ -23,6 +23,7 @@ import (
 //	starts      retention.go           here
 //	records     produce.go, and then commitlog's append.go, which also applies them
 //	commits     grants.go, seek.go     package ledger
+//	queues      package dispatch       package queuelog
 //	scheduled   package schedule       package schedule
 //
 // The start of a topic with a capacity needs no decision. It follows from what has
@@ -122,6 +123,7 @@ func (c topicDeleted) applyTo(b *Broker) error {
 	}
 	b.forgetInJournal(c.id)
 	b.offsets.DropTopics(func(id uint64) bool { return id == c.id })
+	b.dropTopicFromQueues(t)
 	b.scheduled.DropTopic(c.id)
 	b.forgetEmptyGroups()
 	if err := b.cfg.FS.RemoveAll(gone); err != nil {

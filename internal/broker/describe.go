@@ -12,6 +12,8 @@ type GroupView struct {
 	Members    []MemberView
 	Partitions []PartitionView // of every topic that it has a member or a commit for
 	Rebalances int64
+	Shared     bool
+	Queues     []QueueView // of a shared group, by topic
 }
 
 // MemberView is one member.
@@ -25,16 +27,22 @@ type PartitionView struct {
 	Partition *Partition
 	Committed int64 // -1: nothing
 	End       int64
-	Lag       int64 // retained records from the commit on
+	Lag       int64 // retained records that it has not finished
+	Oldest    int64 // the offset of the first of those
 	Missed    int64 // those that have expired ahead of the commit included
 	Owner     string
 }
 
-// Group describes a group. It does not touch the disk.
+// Group describes a group. It does not wait for the disk.
 func (b *Broker) Group(name string) (GroupView, error) {
 	view := GroupView{Name: name}
 	reads, owners := map[string]bool{}, map[group.Partition]string{}
 	g := b.lockGroup(name)
+	if g.shared != nil {
+		defer g.unlock()
+		g.shared.describe(&view)
+		return view, nil
+	}
 	exists := g.exists()
 	view.Rebalances = g.rebalances
 	for _, id := range g.state.Members() {
@@ -58,7 +66,8 @@ func (b *Broker) Group(name string) (GroupView, error) {
 		for _, p := range t.Partitions() {
 			c, ok := b.Committed(name, p)
 			start, end := p.Range()
-			v := PartitionView{p, -1, end, end - max(start, c.Offset), 0, owners[p.key()]}
+			oldest := max(start, c.Offset)
+			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest, Owner: owners[p.key()]}
 			if ok {
 				v.Committed, v.Missed = c.Offset, c.Missed+max(0, start-c.Offset)
 			}
@@ -74,7 +83,7 @@ func (b *Broker) LagTime(v PartitionView) time.Duration {
 	if v.Lag == 0 {
 		return 0
 	}
-	appended, err := v.Partition.TimeAt(v.End - v.Lag)
+	appended, err := v.Partition.TimeAt(v.Oldest)
 	if err != nil {
 		return 0
 	}

@@ -28,8 +28,11 @@ type liveGroup struct {
 	topics     map[string]subscription // the coordinator hears of no other topics
 	timer      *time.Timer             // nil until the coordinator first has a deadline
 	rebalances int64
-	disbanded  bool // it is to be forgotten, whether or not it has commits
-	forgotten  bool // it has left the table, and whoever finds it must look again
+	shared     *sharedGroup // nil while it is ordered; a shared group uses none of the five fields above
+	// changingKind keeps all out while the group moves between __offsets and __queues, or leaves the latter.
+	changingKind bool
+	disbanded    bool // it is to be forgotten, whether or not it has commits
+	forgotten    bool // it has left the table, and whoever finds it must look again
 }
 
 // A subscription is a group's own view of a topic that a member reads. It changes
@@ -52,7 +55,9 @@ func now() group.Time { return commitlog.SystemClock.Mono() }
 
 func (g *liveGroup) hasMembers() bool { return len(g.members) > 0 }
 
-func (g *liveGroup) exists() bool { return g.hasMembers() || g.b.offsets.HasCommits(g.name) }
+func (g *liveGroup) exists() bool {
+	return g.hasMembers() || g.shared != nil || g.b.offsets.HasCommits(g.name)
+}
 
 // carryOut acts on the coordinator's decisions.
 func (g *liveGroup) carryOut(d group.Decisions) {
@@ -116,6 +121,9 @@ func (g *liveGroup) forgetUnreadTopics() {
 
 // topicsRead names the topics, damaged ones too, that the group has a member or a commit for.
 func (g *liveGroup) topicsRead() (topics []string) {
+	if g.shared != nil {
+		return g.shared.topicsRead()
+	}
 	for _, m := range g.members {
 		topics = append(topics, m.spec.Topics...)
 	}
@@ -137,7 +145,7 @@ func (g *liveGroup) disband(why error) {
 	g.disbanded = true
 }
 
-// DeleteGroup ends a group's members and forgets its commits.
+// DeleteGroup ends a group's members, and forgets its commits or its queues.
 func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
 	return b.DeleteGroupIf(ctx, name, func([]string, bool) error { return nil })
 }
@@ -146,21 +154,40 @@ func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
 // group's topics. No member can join before it returns, so it must neither block
 // nor call the broker.
 func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topics []string, hasMembers bool) error) error {
-	return await(ctx, func(done func(error)) {
+	wasShared := false
+	err := await(ctx, func(done func(error)) {
 		g := b.lockGroup(name)
 		defer g.unlock()
-		if !g.exists() {
-			done(unknownGroup(name))
-			return
-		}
-		if err := allow(g.topicsRead(), g.hasMembers()); err != nil {
+		if err := g.checkDeletion(allow); err != nil {
 			done(err)
 			return
 		}
-		g.disband(errcode.New(errcode.GroupDeleted, "group %q has been deleted", name))
 		b.cfg.Logger.Info("deleting a group", "group", name)
+		deleted := errcode.New(errcode.GroupDeleted, "group %q has been deleted", name)
+		g.disband(deleted)
+		if wasShared = g.shared != nil; wasShared {
+			g.shared.erase(deleted)
+		}
+		if wasShared && !b.offsets.HasCommits(name) {
+			done(nil)
+			return
+		}
 		b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: name}}, done)
 	})
+	if err != nil || !wasShared {
+		return err
+	}
+	return b.SyncQueues(ctx)
+}
+
+func (g *liveGroup) checkDeletion(allow func(topics []string, hasMembers bool) error) error {
+	switch {
+	case !g.exists():
+		return unknownGroup(g.name)
+	case g.changingKind:
+		return g.changingKindError()
+	}
+	return allow(g.topicsRead(), g.hasMembers() || g.shared != nil && g.shared.state.HasWorkers())
 }
 
 func unknownGroup(name string) error {

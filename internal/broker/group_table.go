@@ -18,7 +18,7 @@ type groupTable struct {
 
 	mu       sync.Mutex
 	live     map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock
-	occupied map[string]bool       // the groups that have members
+	occupied map[string]bool       // the groups that have members, or are shared
 }
 
 // lockGroup returns a group with its lock held. A group that does not exist is
@@ -45,7 +45,10 @@ func (b *Broker) lockGroup(name string) *liveGroup {
 // left. A group with commits stays in the table if it has rebalanced, to keep that count.
 func (g *liveGroup) unlock() {
 	defer g.mu.Unlock()
-	if g.hasMembers() || g.forgotten {
+	if g.shared != nil && g.shared.isEmpty() {
+		g.shared.dissolve(errStopping) // it has no workers to tell
+	}
+	if g.hasMembers() || g.shared != nil || g.changingKind || g.forgotten {
 		return
 	}
 	g.forgotten = g.disbanded || g.rebalances == 0 || !g.exists()
@@ -75,7 +78,12 @@ func (b *Broker) eachGroup(f func(*liveGroup)) {
 // tellGroups follows a change to a topic. A group that subscribes meanwhile finds
 // the change by itself, and is none the worse for being told as well.
 func (b *Broker) tellGroups(topic string, partitions []*Partition) {
-	b.eachGroup(func(g *liveGroup) { g.setTopic(topic, partitions) })
+	b.eachGroup(func(g *liveGroup) {
+		g.setTopic(topic, partitions)
+		if g.shared != nil && len(partitions) > 0 {
+			g.shared.setTopic(partitions[0].Topic)
+		}
+	})
 }
 
 // forgetEmptyGroups follows a loss of commits. unlock does the forgetting.
@@ -83,7 +91,14 @@ func (b *Broker) forgetEmptyGroups() { b.eachGroup(func(*liveGroup) {}) }
 
 func (b *Broker) endMembers() { b.eachGroup(func(g *liveGroup) { g.disband(errStopping) }) }
 
-// Groups names the groups that have members or commits.
+// occupy makes a group count as one that exists, until it is unlocked with nothing to keep it.
+func (g *liveGroup) occupy() {
+	g.b.groups.mu.Lock()
+	defer g.b.groups.mu.Unlock()
+	g.b.groups.occupied[g.name] = true
+}
+
+// Groups names the groups that have members, commits or queues.
 func (b *Broker) Groups() []string {
 	b.groups.mu.Lock()
 	defer b.groups.mu.Unlock()

@@ -43,6 +43,9 @@ func (b *Broker) Join(spec MemberSpec) (*Member, error) {
 	}
 	g := b.lockGroup(spec.Group)
 	defer g.unlock()
+	if err := g.checkOrdered(); err != nil {
+		return nil, err
+	}
 	if err := g.admit(true); err != nil {
 		return nil, err
 	}

@@ -42,22 +42,52 @@ func (b *Broker) commitsChanged(topic uint64) {
 	}
 }
 
-// refreshFloors tells each partition of a topic that rejects when full how far
-// all its groups have read. A group's first commit holds back every partition.
+// refreshFloors follows a change that may have moved any of a topic's floors. A
+// group's first commit holds back every partition.
 func (b *Broker) refreshFloors(t *Topic) {
-	if !t.Settings().Rejects() {
+	if t.Settings().Rejects() {
+		for _, p := range t.Partitions() {
+			b.refreshFloor(p)
+		}
+	}
+}
+
+// refreshFloor tells a partition of a topic that rejects when full how far all its groups have come.
+func (b *Broker) refreshFloor(p *Partition) {
+	if !p.Topic.Settings().Rejects() {
 		return
 	}
 	b.floorMu.Lock()
 	defer b.floorMu.Unlock()
-	for _, p := range t.Partitions() {
-		_, offset := b.offsets.Slowest(t.ID, p.Index)
-		p.SetFloor(commitlog.Floor{Committed: offset, Finished: offset})
-	}
+	_, floor := b.slowest(p)
+	p.SetFloor(floor)
 }
 
-// Committed is a group's durable commit in a partition, if it has one.
+// slowest is how far all the groups that read a partition's topic have come in
+// it, and the one with the most lag. With no group, that is "".
+func (b *Broker) slowest(p *Partition) (group string, floor commitlog.Floor) {
+	group, offset := b.offsets.Slowest(p.Topic.ID, p.Index)
+	floor = commitlog.Floor{Committed: offset, Finished: offset}
+	b.queues.mu.Lock()
+	defer b.queues.mu.Unlock()
+	for name, positions := range b.queues.positions[p.Topic.ID] {
+		at := positionIn(positions, p.Index)
+		if group == "" || at.Committed < floor.Committed {
+			floor.Committed = at.Committed
+		}
+		if group == "" || at.Finished < floor.Finished {
+			group, floor.Finished = name, at.Finished
+		}
+	}
+	return group, floor
+}
+
+// Committed is a group's durable commit in a partition, if it has one. A shared
+// group's is its lowest unfinished offset.
 func (b *Broker) Committed(group string, p *Partition) (ledger.Commit, bool) {
+	if at, shared := b.queues.position(group, p); shared {
+		return ledger.Commit{Offset: at.Committed, Missed: at.Missed}, true
+	}
 	return b.offsets.Committed(group, p.Topic.ID, p.Index)
 }
 

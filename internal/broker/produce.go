@@ -62,7 +62,7 @@ func (b *Broker) AwaitRoom(ctx context.Context, p *Partition, count int64) error
 	}
 	const full = "topic full: partition %d of %q has no room for this batch within its capacity of %d records, "
 	capacity := p.Topic.Settings().Capacity
-	if group, _ := b.offsets.Slowest(p.Topic.ID, p.Index); group != "" {
+	if group, _ := b.slowest(p); group != "" {
 		return errcode.New(errcode.TopicFull, full+"and group %q is the furthest behind", p.Index, p.Topic.Name, capacity, group)
 	}
 	return errcode.New(errcode.TopicFull, full+"and no group has read it", p.Index, p.Topic.Name, capacity)

@@ -22,15 +22,20 @@ func (b *Broker) sweep() {
 	}
 }
 
-// Retain enforces every topic's retention now, as the broker does once a second.
+// Retain enforces every topic's retention now, and does the shared groups' work
+// that is due, as the broker does once a second.
 func (b *Broker) Retain() {
 	for _, t := range b.Topics() {
 		b.retain(t)
 	}
+	b.sweepQueues()
 }
 
 func (b *Broker) retain(t *Topic) {
 	s := t.Settings()
+	if s.DropFinished != 0 {
+		b.warnRetention(t, b.dropFinished(t))
+	}
 	if s.RetentionMs == 0 && s.RetentionBytes == 0 && s.Capacity == 0 {
 		return
 	}

@@ -45,7 +45,7 @@ func (b *Broker) PlanSeek(ctx context.Context, name string, t *Topic, indexes []
 }
 
 // Seek moves a group's commits, all or none. It voids the partitions' grants
-// first, so that no commit still in flight can undo it.
+// or leases first, so that no commit still in flight can undo it.
 func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
 	return b.seek(ctx, name, moves, false)
 }
@@ -53,7 +53,7 @@ func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
 // ErrHasMembers refuses a change that is only for a group with none.
 var ErrHasMembers = errors.New("the group has members")
 
-// SeekIdle is Seek, or ErrHasMembers.
+// SeekIdle is Seek for an ordered group with no members. It may return ErrHasMembers.
 func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move) error {
 	return b.seek(ctx, name, moves, true)
 }
@@ -73,18 +73,36 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 		entries = append(entries, p.entry(ledger.EntryCommit, name, c))
 		voided = append(voided, p.key())
 	}
-	return await(ctx, func(done func(error)) {
+	shared := false
+	err := await(ctx, func(done func(error)) {
 		g := b.lockGroup(name)
 		defer g.unlock()
-		if onlyIdle && g.hasMembers() {
-			done(ErrHasMembers)
-			return
-		}
-		if err := g.admit(false); err != nil {
+		err := g.checkSeek(onlyIdle)
+		shared = g.shared != nil
+		switch {
+		case err != nil:
 			done(err)
-			return
+		case shared:
+			done(g.shared.seek(moves))
+		default:
+			g.carryOut(g.state.Void(now(), voided...))
+			b.offsets.Submit(entries, done)
 		}
-		g.carryOut(g.state.Void(now(), voided...))
-		b.offsets.Submit(entries, done)
 	})
+	if err != nil || !shared {
+		return err
+	}
+	return b.SyncQueues(ctx)
+}
+
+func (g *liveGroup) checkSeek(onlyIdle bool) error {
+	switch {
+	case g.changingKind:
+		return g.changingKindError()
+	case onlyIdle && g.shared != nil:
+		return g.wrongKind()
+	case onlyIdle && g.hasMembers():
+		return ErrHasMembers
+	}
+	return g.admit(false)
 }

@@ -19,6 +19,7 @@ import (
 type space struct {
 	credit       atomic.Int64 // bytes that may be produced before the disk is measured again
 	refusedUntil atomic.Int64 // monotonic; see noteWrite
+	spent        atomic.Bool  // the reserve has been given up, and not made again
 
 	mu       sync.Mutex // guards the rest, and the reserve's file
 	reserved bool
@@ -71,6 +72,7 @@ func (b *Broker) measureSpace() error {
 			return b.diskError(errors.Join(err, b.cfg.FS.RemoveAll(path)))
 		}
 		s.reserved = true
+		s.spent.Store(false)
 	}
 	return nil
 }
@@ -101,6 +103,7 @@ func (b *Broker) makeReserve() error {
 	size, err := b.cfg.FS.Size(b.reservePath())
 	b.space.mu.Lock()
 	b.space.reserved = err == nil && size >= int64(b.cfg.Limits.ReserveBytes)
+	b.space.spent.Store(!b.space.reserved)
 	b.space.mu.Unlock()
 	if err := b.measureSpace(); err != nil {
 		b.cfg.Logger.Warn("produces will be refused", "error", err)
@@ -116,6 +119,7 @@ func (b *Broker) withReserve(write func() error) error {
 	}
 	b.space.mu.Lock()
 	b.space.reserved = false
+	b.space.spent.Store(true)
 	b.space.credit.Store(0)
 	removeErr := b.cfg.FS.RemoveAll(b.reservePath())
 	b.space.mu.Unlock()

@@ -75,6 +75,7 @@ var codes = map[errcode.Code]struct{ topic, group int16 }{
 	errcode.Fenced:        {group: rebalanceInProgress},
 	errcode.MemberDropped: {group: unknownMemberID},
 	errcode.GroupDeleted:  {group: unknownMemberID},
+	errcode.WrongKind:     {group: inconsistentGroupProtocol},
 	errcode.Unavailable:   {notLeaderOrFollower, coordinatorNotAvailable},
 }
 

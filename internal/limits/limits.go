@@ -30,6 +30,7 @@ const (
 	PendingGroups    = 4       // the whole broker takes up this many times max-pending records
 	ErrorBytes       = 1000    // of a failed attempt's text, in a queue's state and a dead letter's header
 	RecordCacheBytes = 4 << 20 // records kept ready to be leased, for all shared groups together
+	DeliveryBytes    = 1 << 20 // of the records in one delivery to a worker, unless it has only one
 	LeaseBatch       = 10_000  // records in one delivery to a worker
 	WorkerSlots      = 10_000  // deliveries that one worker may run at once
 

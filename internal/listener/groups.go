@@ -25,6 +25,9 @@ func DescriptionBytes(view broker.GroupView) (bytes int) {
 	for _, v := range view.Partitions {
 		bytes += entryBytes + 2*len(v.Partition.Topic.Name) + 2*len(v.Owner)
 	}
+	for _, q := range view.Queues {
+		bytes += entryBytes + 2*(len(q.Topic.Name)+len(q.DeadLetter)+len(q.Problem))
+	}
 	return bytes
 }
 
@@ -37,6 +40,7 @@ func (p *Principal) Group(name string) (broker.GroupView, error) {
 	}
 	hidden := func(topic string) bool { return !p.Pass.Allows(access.Consume, topic) }
 	view.Partitions = slices.DeleteFunc(view.Partitions, func(v broker.PartitionView) bool { return hidden(v.Partition.Topic.Name) })
+	view.Queues = slices.DeleteFunc(view.Queues, func(q broker.QueueView) bool { return hidden(q.Topic.Name) })
 	for i, m := range view.Members {
 		view.Members[i].Topics = slices.DeleteFunc(slices.Clone(m.Topics), hidden)
 	}
@@ -53,14 +57,22 @@ func (p *Principal) Group(name string) (broker.GroupView, error) {
 // answer "nothing was written".
 func (p *Principal) DeleteGroup(ctx context.Context, name string, onlyIdle bool) error {
 	return p.Listeners.Broker.DeleteGroupIf(context.WithoutCancel(ctx), name, func(topics []string, hasMembers bool) error {
-		for _, topic := range topics {
-			if !p.Pass.Allows(access.Admin, topic) {
-				return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
-			}
+		if err := p.AllowGroup(name, topics); err != nil {
+			return err
 		}
 		if onlyIdle && hasMembers {
 			return broker.ErrHasMembers
 		}
 		return nil
 	})
+}
+
+// AllowGroup returns Forbidden unless the client administers every one of a group's topics.
+func (p *Principal) AllowGroup(name string, topics []string) error {
+	for _, topic := range topics {
+		if !p.Pass.Allows(access.Admin, topic) {
+			return errcode.New(errcode.Forbidden, "token %q lacks the right (admin) to a topic of group %q", p.Pass.Name(), name)
+		}
+	}
+	return nil
 }

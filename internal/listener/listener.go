@@ -85,6 +85,9 @@ func (s *Set) Scarce() bool {
 	return s.budget.scarce()
 }
 
+// Stopping reports whether Close has been called. A connection that ends then is not at fault.
+func (s *Set) Stopping() bool { return s.stopping.Err() != nil }
+
 // Problems lists what makes the broker unhealthy.
 func (s *Set) Problems() []string {
 	problems := s.Broker.Problems()

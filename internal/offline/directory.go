@@ -43,6 +43,7 @@ type directory struct {
 	path    string
 	report  *Report
 	ledger  ledger.Ledger
+	reached map[uint64]map[int32]int64 // the furthest offset of any shared group, by topic and partition
 	journal *journal
 	used    bool // something has been stored in __offsets or the journal
 }
@@ -56,7 +57,7 @@ func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.report, errors.Join(journalErr, d.withoutTopics(filepath.Join(path, datadir.TopicsName)))
 	}
-	err = errors.Join(err, journalErr, d.format(), d.offsets(), d.scheduled())
+	err = errors.Join(err, journalErr, d.format(), d.offsets(), d.queues(), d.scheduled())
 	for _, t := range topics {
 		err = errors.Join(err, d.topic(t.Path, t.ID, t.Name))
 	}
@@ -106,6 +107,16 @@ func (d *directory) format() error {
 	return err
 }
 
+// predates reports whether an internal log is absent because the directory is of
+// format 1. One whose format is unreadable may be.
+func (d *directory) predates(log string) bool {
+	if _, err := d.fsys.List(filepath.Join(d.path, log)); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	version, err := datadir.ReadFormat(d.fsys, d.path)
+	return err != nil || version < 2
+}
+
 // offsets checks the internal topic, and adds up its commits as the broker would.
 func (d *directory) offsets() error {
 	p := &partition{fsys: d.fsys, dir: filepath.Join(d.path, datadir.OffsetsName), visit: d.ledger.ApplyBatch}
@@ -138,7 +149,7 @@ func (d *directory) topic(dir string, id uint64, name string) error {
 	}
 	d.report.Topics++
 	for i := range int32(s.Partitions) {
-		p := &partition{fsys: d.fsys, dir: datadir.PartitionPath(dir, int(i)), committed: d.ledger.Furthest(id, i)}
+		p := &partition{fsys: d.fsys, dir: datadir.PartitionPath(dir, int(i)), committed: max(d.ledger.Furthest(id, i), d.reached[id][i])}
 		err = errors.Join(err, d.check(p, commitlog.LogID{Topic: id, Partition: i}, name))
 		d.include(p)
 		d.report.Partitions++

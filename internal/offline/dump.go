@@ -218,6 +218,8 @@ func (d dumper) wholeBatch(b record.Batch, pos int64, log string) error {
 	switch log {
 	case datadir.OffsetsName:
 		return d.entries(b)
+	case datadir.QueuesName:
+		return d.queueEntries(b)
 	case datadir.ScheduledName:
 		return d.scheduledEntries(b)
 	}

@@ -1,9 +1,7 @@
 package offline
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -14,13 +12,10 @@ import (
 
 // scheduled checks the log of scheduled records, and that the broker could read each entry.
 func (d *directory) scheduled() error {
-	dir := filepath.Join(d.path, datadir.ScheduledName)
-	if _, err := d.fsys.List(dir); errors.Is(err, fs.ErrNotExist) {
-		// Format 1 has no such log. A directory whose format is unreadable may be of either.
-		if version, err := datadir.ReadFormat(d.fsys, d.path); err != nil || version < 2 {
-			return nil
-		}
+	if d.predates(datadir.ScheduledName) {
+		return nil
 	}
+	dir := filepath.Join(d.path, datadir.ScheduledName)
 	p := &partition{fsys: d.fsys, dir: dir, visit: func(b record.Batch) error {
 		return schedule.Entries(b, func(_ int64, e schedule.Entry) error {
 			if !e.HoldsRecord() {

@@ -66,6 +66,27 @@ func accessAsMember(then func(bare.Conn, wire.Held) error) func(bare.Conn, uint6
 	}
 }
 
+// accessAsWorker is accessAsMember for a shared group.
+func accessAsWorker(kind wire.Type, request wire.Message) func(bare.Conn, uint64) error {
+	return func(c bare.Conn, _ uint64) error {
+		err := c.Call(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{"orders"}, SessionMs: 600_000, Slots: 1, Batch: 1}, &wire.News{})
+		if thenErr := c.Call(kind, request, &wire.Empty{}); !errcode.Is(thenErr, errcode.Invalid) { // not a worker
+			return thenErr
+		}
+		return err
+	}
+}
+
+// accessOfQueue makes a request that is for a shared group. To be told that "billing" is ordered is to have been let in.
+func accessOfQueue(kind wire.Type, request wire.Message) func(bare.Conn, uint64) error {
+	return func(c bare.Conn, _ uint64) error {
+		if err := c.Call(kind, request, &wire.Empty{}); !errcode.Is(err, errcode.WrongKind) {
+			return err
+		}
+		return nil
+	}
+}
+
 const accessAny = access.Produce | access.Consume
 
 var accessRules = map[wire.Type]accessRule{
@@ -110,6 +131,14 @@ var accessRules = map[wire.Type]accessRule{
 		&wire.Seek{Group: "billing", Topic: "orders", To: settings.Position{Kind: settings.AtEnd}})},
 	wire.TypeDeleteGroup: {access.Admin, false, accessCall(wire.TypeDeleteGroup, &wire.Name{Name: "billing"})},
 	wire.TypeBackup:      {access.Admin, false, accessCall(wire.TypeBackup, &wire.Empty{})},
+
+	wire.TypeWork:       {access.Consume, false, accessCall(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{"other", "orders"}, Slots: 1, Batch: 1})},
+	wire.TypeAnswer:     {access.Consume, false, accessAsWorker(wire.TypeAnswer, &wire.Answer{})},
+	wire.TypeRemainder:  {access.Consume, false, accessAsWorker(wire.TypeRemainder, &wire.Remainder{})},
+	wire.TypeAlterGroup: {access.Admin, false, accessCall(wire.TypeAlterGroup, &wire.AlterGroup{Group: "billing", Kind: wire.Shared})},
+	wire.TypePending:    {access.Consume, false, accessOfQueue(wire.TypePending, &wire.Pending{Group: "billing"})},
+	wire.TypeRetry:      {access.Admin, false, accessOfQueue(wire.TypeRetry, &wire.Selection{Group: "billing", Topic: "orders", All: true})},
+	wire.TypeSkip:       {access.Admin, false, accessOfQueue(wire.TypeSkip, &wire.Selection{Group: "billing", Topic: "orders", All: true})},
 }
 
 func accessBatch() record.Batch {

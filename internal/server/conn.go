@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
@@ -30,8 +31,12 @@ type conn struct {
 	slots   chan struct{} // one for each request whose answer has not been sent
 	workers sync.WaitGroup
 
+	worker     atomic.Pointer[broker.Worker] // set once the connection has joined a shared group
+	readerDone chan struct{}
+
 	// The reader's own.
 	produce   wire.Produce // reused
+	joined    bool         // it has asked to join a group
 	member    *broker.Member
 	lastFetch lastFetch
 }
@@ -46,12 +51,13 @@ type request struct {
 func serveConn(p *listener.Peer, backup BackupFunc) {
 	ctx, cancel := context.WithCancel(p.Context())
 	c := &conn{Peer: p, b: p.Listeners.Broker, ctx: ctx, writeBackup: backup, slots: make(chan struct{}, limits.InFlight)}
-	c.wake = make(chan struct{}, 1)
+	c.wake, c.readerDone = make(chan struct{}, 1), make(chan struct{})
 	stop := make(chan struct{})
 	var writer sync.WaitGroup
 	writer.Go(func() { c.writer(stop) })
 
 	err := c.read()
+	close(c.readerDone)
 	cancel()
 	if c.member != nil {
 		c.member.Leave()

@@ -31,10 +31,13 @@ func (c *conn) listGroups(r request, _ *wire.Empty) (wire.Message, error) {
 		for _, v := range view.Partitions {
 			g.Lag += v.Lag
 		}
-		if err := c.reserve(r, namesCost(name)+nameBytes+namesCost(g.Topics...)); err != nil {
+		if err := c.reserve(r, 2*namesCost(name)+namesCost(g.Topics...)); err != nil {
 			return nil, err
 		}
 		answer.Groups = append(answer.Groups, g)
+		if view.Shared {
+			answer.Shared = append(answer.Shared, name)
+		}
 	}
 	return &answer, nil
 }
@@ -46,6 +49,9 @@ func (c *conn) describeGroup(r request, m *wire.Name) (wire.Message, error) {
 			_, _, err = v.Partition.SyncedRange(c.ctx)
 		}
 	}
+	if err == nil && view.Shared {
+		_ = c.b.SyncQueues(c.ctx) // if that fails, the description says why
+	}
 	if err == nil { // again, now that the ends take in all that has been acknowledged
 		view, err = c.Group(m.Name)
 	}
@@ -55,7 +61,10 @@ func (c *conn) describeGroup(r request, m *wire.Name) (wire.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	var answer wire.Group
+	answer := wire.Group{Shared: view.Shared}
+	for _, q := range view.Queues {
+		answer.Queues = append(answer.Queues, describeQueue(q))
+	}
 	for _, m := range view.Members {
 		answer.Members = append(answer.Members, wire.GroupMember{Name: m.Name, Addr: m.Addr, Topics: m.Topics})
 	}
@@ -69,10 +78,7 @@ func (c *conn) describeGroup(r request, m *wire.Name) (wire.Message, error) {
 }
 
 func (c *conn) seek(r request, m *wire.Seek) (wire.Message, error) {
-	if err := c.Allow(access.Admin, m.Topic); err != nil {
-		return nil, err
-	}
-	t, err := c.b.Topic(m.Topic)
+	t, err := c.topicNamed(access.Admin, m.Topic)
 	if err != nil {
 		return nil, err
 	}

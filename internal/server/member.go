@@ -17,32 +17,19 @@ var errNotMember = errcode.New(errcode.Invalid, "this connection has not joined 
 // of assignment is pushed as a part of its answer.
 func (c *conn) join(r request, body []byte) error {
 	var m wire.Join
-	switch err := wire.Decode(body, &m); {
-	case err != nil:
+	if err := wire.Decode(body, &m); err != nil {
 		return err
-	case c.member != nil:
-		return errcode.New(errcode.Invalid, "a connection joins once: open another")
-	case len(m.Topics) == 0:
-		return errcode.New(errcode.Invalid, "a member needs at least one topic")
-	case len(m.Seen) != 0 && len(m.Seen) != len(m.Topics):
-		return errcode.New(errcode.Invalid, "a join names %d topics and %d identities", len(m.Topics), len(m.Seen))
 	}
-	seen := map[string]uint64{}
-	for i, topic := range m.Topics {
-		if err := c.Allow(access.Consume, topic); err != nil {
-			return err
-		}
-		if len(m.Seen) > 0 {
-			seen[topic] = m.Seen[i]
-		}
-	}
-	member, err := c.b.Join(broker.MemberSpec{
-		Group: m.Group, Client: c.client, Addr: c.RemoteAddr(), Topics: m.Topics, Seen: seen,
-		Session: time.Duration(m.SessionMs) * time.Millisecond, Release: time.Duration(m.ReleaseMs) * time.Millisecond,
-	})
+	spec, err := c.memberSpec(m.Group, m.Topics, m.Seen, m.SessionMs)
 	if err != nil {
 		return err
 	}
+	spec.Release = time.Duration(m.ReleaseMs) * time.Millisecond
+	member, err := c.b.Join(spec)
+	if err != nil {
+		return err
+	}
+	c.joined = true
 	c.member = member
 	r.charge.Release() // the request stays open for long, and the broker has what it needs of it
 	from := m.From
@@ -52,6 +39,31 @@ func (c *conn) join(r request, body []byte) error {
 		c.reply(r, nil, err)
 	})
 	return nil
+}
+
+// memberSpec checks what a request to join a group of either kind says.
+func (c *conn) memberSpec(group string, topics []string, seen []uint64, sessionMs uint32) (broker.MemberSpec, error) {
+	spec := broker.MemberSpec{
+		Group: group, Client: c.client, Addr: c.RemoteAddr(), Topics: topics, Seen: map[string]uint64{},
+		Session: time.Duration(sessionMs) * time.Millisecond,
+	}
+	switch {
+	case c.joined:
+		return spec, errcode.New(errcode.Invalid, "a connection joins once: open another")
+	case len(topics) == 0:
+		return spec, errcode.New(errcode.Invalid, "a member needs at least one topic")
+	case len(seen) != 0 && len(seen) != len(topics):
+		return spec, errcode.New(errcode.Invalid, "a join names %d topics and %d identities", len(topics), len(seen))
+	}
+	for i, topic := range topics {
+		if err := c.Allow(access.Consume, topic); err != nil {
+			return spec, err
+		}
+		if len(seen) > 0 {
+			spec.Seen[topic] = seen[i]
+		}
+	}
+	return spec, nil
 }
 
 func (c *conn) pushAssignments(r request, member *broker.Member, from settings.Position) error {
@@ -97,11 +109,13 @@ func assignmentCost(member *broker.Member) (bytes int, err error) {
 	return bytes, err
 }
 
-// heartbeat keeps a member's session alive. From anyone else it is a ping.
+// heartbeat keeps a member's or a worker's session alive. From anyone else it is a ping.
 func (c *conn) heartbeat(r request, _ []byte) error {
 	var err error
 	if c.member != nil {
 		err = c.member.Heartbeat()
+	} else if w := c.worker.Load(); w != nil {
+		err = w.Heartbeat()
 	}
 	c.reply(r, &wire.Empty{}, err)
 	return nil

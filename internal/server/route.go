@@ -35,6 +35,13 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeDeleteGroup:   {access.Admin, waiting((*conn).deleteGroup), plain},
 	wire.TypeHealth:        {listener.AnyRight, waiting((*conn).health), plain},
 	wire.TypeBackup:        {access.Admin, waiting((*conn).backup), backupCost},
+	wire.TypeWork:          {access.Consume, (*conn).work, perByte(64)},
+	wire.TypeAnswer:        {access.Consume, (*conn).answer, answerCost},
+	wire.TypeRemainder:     {access.Consume, waiting((*conn).remainder), perByte(12)},
+	wire.TypeAlterGroup:    {access.Admin, waiting((*conn).alterGroup), groupViewCost},
+	wire.TypePending:       {access.Consume, waiting((*conn).pending), queueCost},
+	wire.TypeRetry:         {access.Admin, waiting((*conn).retryOrSkip), queueCost},
+	wire.TypeSkip:          {access.Admin, waiting((*conn).retryOrSkip), queueCost},
 }
 
 func routed(kind wire.Type) bool { return kind < wire.EndOfRequests && routes[kind].handle != nil }

@@ -25,7 +25,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestWith(t *testing.T) {
-	want := Topic{3, Fast, 5, 4096, 1000, 1 << 20, 10, Reject}
+	want := Topic{3, Fast, 5, 4096, 1000, 1 << 20, 10, Reject, 1}
 	if got, err := Default().With(want.Values()...); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}

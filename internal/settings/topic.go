@@ -40,6 +40,7 @@ type Topic struct {
 	RetentionBytes int64 // of the whole topic; 0: no cap
 	Capacity       int64 // records per partition; 0: no cap
 	WhenFull       int64
+	DropFinished   int64 // 1: remove what every group has finished
 }
 
 // The settings' names.
@@ -52,6 +53,7 @@ const (
 	RetentionBytes = "retention_bytes"
 	Capacity       = "capacity"
 	WhenFull       = "when_full"
+	DropFinished   = "drop_finished"
 )
 
 // Value is one setting.
@@ -81,14 +83,18 @@ func (t *Topic) fields() []field {
 		{RetentionBytes, &t.RetentionBytes, 0, 1 << 60, "retention-bytes must be from 0 (no cap) to 1 EiB"},
 		{Capacity, &t.Capacity, 0, 1 << 60, "capacity must be from 0 (no cap) to 2^60"},
 		{WhenFull, &t.WhenFull, DropOldest, Reject, "when-full must be drop-oldest or reject"},
+		{DropFinished, &t.DropFinished, 0, 1, "drop-finished must be on or off"},
 	}
 }
 
-// Values lists every setting.
+// Values lists the settings. It leaves out DropFinished while that is off, so that
+// a topic that does not use it is described just as in the first release.
 func (t Topic) Values() []Value {
 	var values []Value
 	for _, f := range t.fields() {
-		values = append(values, Value{f.name, *f.value})
+		if f.name != DropFinished || *f.value != 0 {
+			values = append(values, Value{f.name, *f.value})
+		}
 	}
 	return values
 }

@@ -37,6 +37,9 @@ func (c *codec) take(n uint64) []byte {
 	return b
 }
 
+// more reports whether the fields that follow are there. A message from an older release ends before them.
+func (c *codec) more() bool { return !c.decoding || len(c.buf) > 0 }
+
 // number is a uvarint. Negative numbers do not occur in fields of this kind.
 func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int32 | ~int64](c *codec, v *T) {
 	if !c.decoding {

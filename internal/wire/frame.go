@@ -50,6 +50,13 @@ const (
 	TypeDeleteGroup                   // Name -> Empty
 	TypeHealth                        // Empty -> Health
 	TypeBackup                        // Empty -> parts Chunk, then Empty
+	TypeWork                          // Work -> parts News, then only ever an error
+	TypeAnswer                        // Answer -> Answered
+	TypeRemainder                     // Remainder -> Remaining
+	TypeAlterGroup                    // AlterGroup -> Empty
+	TypePending                       // Pending -> parts PendingRecord, then Empty
+	TypeRetry                         // Selection -> Selected
+	TypeSkip                          // Selection -> Selected
 
 	// EndOfRequests is one past the last request.
 	EndOfRequests
@@ -64,7 +71,7 @@ const (
 
 var typeNames = [EndOfRequests]string{"", "hello", "metadata", "produce", "fetch", "offsets", "join", "heartbeat",
 	"commit", "release", "create_topic", "alter_topic", "delete_topic", "list_groups", "describe_group", "seek",
-	"delete_group", "health", "backup"}
+	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip"}
 
 func (t Type) String() string {
 	if t == 0 || t >= EndOfRequests {

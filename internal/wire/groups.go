@@ -3,7 +3,10 @@ package wire
 import "github.com/weirmq/weir/internal/settings"
 
 // Groups lists the groups, by name.
-type Groups struct{ Groups []GroupSummary }
+type Groups struct {
+	Groups []GroupSummary
+	Shared []string // the names of those that are shared
+}
 
 // GroupSummary is a group in one line.
 type GroupSummary struct {
@@ -20,12 +23,17 @@ func (m *Groups) fields(c *codec) {
 		list(c, &g.Topics, (*codec).text)
 		number(c, &g.Lag)
 	})
+	if c.more() {
+		list(c, &m.Shared, (*codec).text)
+	}
 }
 
 // Group describes a group.
 type Group struct {
 	Members    []GroupMember
 	Partitions []GroupPartition
+	Shared     bool
+	Queues     []Queue // of a shared group, by topic
 }
 
 // GroupMember is one member.
@@ -41,7 +49,7 @@ type GroupPartition struct {
 	Partition int32
 	Committed int64 // -1: nothing
 	End       int64
-	Lag       int64 // retained records from the commit on
+	Lag       int64 // retained records that the group has not finished
 	LagMs     int64 // age of the oldest of them
 	Missed    int64
 	Owner     string // a member's name, or empty
@@ -63,6 +71,10 @@ func (m *Group) fields(c *codec) {
 		number(c, &p.Missed)
 		c.text(&p.Owner)
 	})
+	if c.more() {
+		c.flag(&m.Shared)
+		list(c, &m.Queues, (*codec).queue)
+	}
 }
 
 // Seek moves a group's commits in a topic, all of them or none.

@@ -14,6 +14,8 @@ func everyMessage() []Message {
 		&Empty{}, &Name{}, &Failure{}, &Hello{}, &Welcome{}, &Health{}, &Chunk{}, &Metadata{}, &Topics{}, &Topic{},
 		&ChangeTopic{}, &Offsets{}, &Ranges{}, &Produce{}, &Produced{}, &Fetch{}, &FetchPart{}, &Fetched{}, &Join{},
 		&Assignment{}, &Commit{}, &Committed{}, &Release{}, &Groups{}, &Group{}, &Seek{}, &Sought{},
+		&Work{}, &News{}, &Answer{}, &Answered{}, &Remainder{}, &Remaining{}, &AlterGroup{}, &Pending{}, &PendingRecord{},
+		&Selection{}, &Selected{},
 	}
 }
 
@@ -76,12 +78,24 @@ func TestRoundTrip(t *testing.T) {
 				t.Fatalf("%T: got %+v, %v; want %+v", kind, got, err, want)
 			}
 			for n := range len(body) {
-				if err := Decode(body[:n], blank(kind)); !errcode.Is(err, errcode.Malformed) {
+				err := Decode(body[:n], blank(kind))
+				if whole := n == firstReleaseLength(want); whole != (err == nil) || !whole && !errcode.Is(err, errcode.Malformed) {
 					t.Fatalf("%T cut to %d of %d bytes: %v", kind, n, len(body), err)
 				}
 			}
 		}
 	}
+}
+
+// firstReleaseLength is where a message that has grown ended in the first release. For any other it is -1.
+func firstReleaseLength(m Message) int {
+	switch m := m.(type) {
+	case *Groups:
+		return len(Append(nil, &Groups{Groups: m.Groups})) - 1
+	case *Group:
+		return len(Append(nil, &Group{Members: m.Members, Partitions: m.Partitions})) - 2
+	}
+	return -1
 }
 
 func TestNegativeNumbers(t *testing.T) {

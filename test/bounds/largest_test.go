@@ -21,6 +21,7 @@ func largest(s *site) []request {
 	long := strings.Repeat("\x00", frameBytes-64)
 	wide, full := s.topicID(wideTopic), s.topicID(fullTopic)
 	member := native(wire.TypeJoin, &wire.Join{Group: "members", Topics: []string{wideTopic}, SessionMs: 3_600_000})
+	worker := native(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{wideTopic}, SessionMs: 3_600_000, Slots: limits.WorkerSlots, Batch: limits.LeaseBatch})
 	return []request{
 		native(wire.TypeHello, &wire.Hello{Token: long}),
 		native(wire.TypeMetadata, &wire.Metadata{Names: repeat(fullTopic, most)}).asHeavy(),
@@ -46,6 +47,14 @@ func largest(s *site) []request {
 		native(wire.TypeDeleteGroup, &wire.Name{Name: long}),
 		native(wire.TypeHealth, &wire.Empty{}),
 		native(wire.TypeBackup, &wire.Empty{}),
+		native(wire.TypeWork, &wire.Work{Group: "new workers", Topics: names(most), Seen: make([]uint64, most), Slots: 1, Batch: 1}),
+		native(wire.TypeAnswer, &wire.Answer{Outcomes: make([]wire.Outcome, most)}).after(worker),
+		native(wire.TypeAnswer, &wire.Answer{Asks: []int32{limits.LeaseBatch}}).after(worker).as("asks"),
+		native(wire.TypeRemainder, &wire.Remainder{Ends: repeat(wire.FetchFrom{Topic: wide}, most)}).after(worker),
+		native(wire.TypeAlterGroup, &wire.AlterGroup{Group: long}),
+		native(wire.TypePending, &wire.Pending{Group: "workers"}).after(worker),
+		native(wire.TypeRetry, &wire.Selection{Group: "workers", Topic: wideTopic, Partition: -1, All: true}).after(worker),
+		native(wire.TypeSkip, &wire.Selection{Group: long, Topic: wideTopic}),
 
 		kafka(&kmsg.ProduceRequest{Version: 7, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: wideTopic, Partitions: repeat(kmsg.ProduceRequestTopicPartition{Partition: -1}, most-1)}}}).asHeavy(),
 		kafka(&kmsg.ProduceRequest{Version: 7, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: wideTopic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: make([]byte, s.bufferBytes/2-1024)}}}}}).as("one batch"),

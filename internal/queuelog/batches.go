@@ -1,0 +1,84 @@
+package queuelog
+
+import (
+	"iter"
+
+	"github.com/weirmq/weir/internal/dispatch"
+	"github.com/weirmq/weir/internal/record"
+)
+
+// batchBytes is where a batch, or one group's record in it, is ended. A seek of
+// every partition that a broker can have takes less, so it is stored all or none.
+const batchBytes = 4 << 20
+
+// Batches gathers entries into batches. Its zero value is empty.
+type Batches struct {
+	full  []record.Batch // sealed
+	open  record.Batch
+	count int // records in open
+
+	key, value []byte // room for the record being made
+}
+
+// Add appends a group's entries.
+func (b *Batches) Add(group string, entries iter.Seq[dispatch.Entry]) {
+	for e := range entries {
+		b.add(group, &e)
+	}
+	b.endRecord(group)
+}
+
+// add appends an entry to the record being made.
+func (b *Batches) add(group string, e *dispatch.Entry) {
+	b.value = appendEntry(b.value, e)
+	if len(b.value) >= batchBytes {
+		b.endRecord(group)
+	}
+}
+
+func (b *Batches) endRecord(group string) {
+	if len(b.value) == 0 {
+		return
+	}
+	if b.count == 0 {
+		b.open = record.Begin(b.open)
+	}
+	b.key = append(b.key[:0], group...)
+	b.open = b.open.Append(&record.Record{Key: b.key, Value: b.value})
+	b.count++
+	b.value = reuse(b.value)
+	if len(b.open) >= batchBytes {
+		b.seal()
+	}
+}
+
+func (b *Batches) seal() {
+	if b.count > 0 {
+		b.open.Seal(0, 0, b.count)
+		b.full = append(b.full, b.open)
+		b.open, b.count = nil, 0
+	}
+}
+
+// Take returns all that has been added, sealed, and leaves b empty.
+func (b *Batches) Take() []record.Batch {
+	b.seal()
+	full := b.full
+	b.full = nil
+	return full
+}
+
+// recycle offers the memory of a batch that is no longer needed.
+func (b *Batches) recycle(spent record.Batch) {
+	if b.open == nil {
+		b.open = reuse(spent)
+	}
+}
+
+// reuse empties a buffer, or drops it if it is too large to be worth keeping.
+func reuse(buf []byte) []byte {
+	if cap(buf) > 256<<10 {
+		return nil
+	}
+	return buf[:0]
+}

@@ -1,0 +1,176 @@
+package queuelog
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/dispatch"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
+)
+
+// Config is what a Store needs from its broker. All its fields are required.
+type Config struct {
+	Logger *slog.Logger
+	// SnapshotBytes is how far the log may outgrow twice its last snapshot before it takes another.
+	SnapshotBytes func() int64
+	// WithRoom runs each write, and may free some space and run it again.
+	WithRoom func(write func() error) error
+	// EachGroup calls restate with every shared group's snapshot, under the lock
+	// that orders that group's calls of Submit.
+	EachGroup func(restate func(group string, entries iter.Seq[dispatch.Entry]))
+}
+
+// Store appends entries to one ordinary log, which must be in fast mode.
+//
+// The groups' state in memory is ahead of the log, and not behind it as the ledger
+// is, because a dispatcher cannot wait for the disk between two leases. So an entry
+// is never dropped. If a write fails, the store keeps it and tries again, and what
+// was waiting for it (a lease, or the next job of a key) goes on waiting.
+type Store struct {
+	cfg Config
+	log *commitlog.Log
+
+	wake    chan struct{} // something was submitted, or the log has synced
+	closing context.Context
+	close   context.CancelFunc
+	tasks   sync.WaitGroup // the writer, and a snapshot
+
+	// The writer's own.
+	taken    []record.Batch // sealed, and not yet written
+	waiting  []Waiter       // for those
+	unsynced []syncWaiter   // by end
+	end      int64          // of what has been written
+	appended chan error
+
+	mu            sync.Mutex // guards the rest; never held across I/O
+	batches       Batches
+	waiters       []Waiter
+	stall         *stall
+	stopped       error // why nothing more will be written
+	snapshotting  bool
+	snapshotBytes int64 // of the log, after the last snapshot
+}
+
+// Waiter is told how far a submission, and all before it, have come. Either function
+// may be nil, and neither may block. An error means that the broker is stopping.
+type Waiter struct {
+	Written func(error) // they would survive a kill
+	Synced  func(error) // they would survive a power cut
+	// Urgent starts the sync at once. Otherwise the log's interval does.
+	Urgent bool
+}
+
+type syncWaiter struct {
+	end  int64
+	done func(error)
+}
+
+// A stall is a time in which writes fail. The store always has one, which may not have begun.
+type stall struct {
+	begun chan struct{}
+	cause error // set before begun is closed
+}
+
+// retryEvery is how often a write that failed is tried again.
+const retryEvery = 200 * time.Millisecond
+
+var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
+
+// Open takes over a log that has been replayed.
+func Open(log *commitlog.Log, cfg Config) *Store {
+	s := &Store{cfg: cfg, log: log, wake: make(chan struct{}, 1), appended: make(chan error, 1)}
+	s.stall = &stall{begun: make(chan struct{})}
+	s.closing, s.close = context.WithCancel(context.Background())
+	_, s.end = log.Range()
+	log.Watch(s.wake)
+	s.tasks.Go(s.writer)
+	return s
+}
+
+// Submit queues a group's entries, of which there may be none. It never blocks, and never calls w itself.
+func (s *Store) Submit(group string, entries []dispatch.Entry, w Waiter) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.stopped; err != nil {
+		go w.fail(err)
+		return
+	}
+	for i := range entries {
+		s.batches.add(group, &entries[i])
+	}
+	s.batches.endRecord(group)
+	if w.Written != nil || w.Synced != nil {
+		s.waiters = append(s.waiters, w)
+	}
+	s.wakeWriter()
+}
+
+func (w Waiter) fail(err error) {
+	for _, tell := range []func(error){w.Written, w.Synced} {
+		if tell != nil {
+			tell(err)
+		}
+	}
+}
+
+// Sync returns once all that has been submitted is on the disk. While writes are
+// failing it returns an error instead, though the entries may yet be stored.
+func (s *Store) Sync(ctx context.Context) error {
+	s.mu.Lock()
+	stall := s.stall
+	s.mu.Unlock()
+	synced := make(chan error, 1)
+	if stall.err() == nil { // or each caller would leave a waiter behind
+		s.Submit("", nil, Waiter{Synced: func(err error) { synced <- err }, Urgent: true})
+	}
+	select {
+	case err := <-synced:
+		return err
+	case <-stall.begun:
+		e := *errcode.From(stall.cause)
+		e.Class, e.Message = errcode.Unknown, "the change is made, but will be stored only when the disk takes it: "+e.Message
+		return &e
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Problem is why writes are failing, or nil.
+func (s *Store) Problem() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stall.err()
+}
+
+func (s *stall) err() error {
+	select {
+	case <-s.begun:
+		return s.cause
+	default:
+		return nil
+	}
+}
+
+// Damage lists the damage found in the store's log.
+func (s *Store) Damage() []commitlog.Damage { return s.log.Damage() }
+
+// Close stores what is queued, refuses more, and closes the log.
+func (s *Store) Close() error {
+	s.close()
+	s.tasks.Wait()
+	err := s.write()
+	if errors.Is(err, errClosed) {
+		err = nil // the log's own failure has been reported
+	}
+	s.log.Unwatch(s.wake)
+	closeErr := s.log.Close()
+	s.tellSynced()
+	s.stop(errClosed)
+	return errors.Join(err, closeErr)
+}
