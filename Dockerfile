@@ -4,8 +4,10 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
+ARG TARGETOS TARGETARCH TARGETVARIANT VERSION
+# linux/arm/v6 has the variant "v6", and Go calls that GOARM=6.
+RUN if [ "$TARGETARCH" = arm ]; then export GOARM="${TARGETVARIANT#v}"; fi \
+ && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
       -ldflags "-s -w -X github.com/weirmq/weir/internal/cli.version=$VERSION" -o /out/weir ./cmd/weir \
  && mkdir /out/data
 
@@ -18,6 +20,7 @@ USER 65532:65532
 # starts only when it is given TLS and tokens, or --insecure.
 ENV PATH=/ WEIR_DATA=/data WEIR_LISTEN=0.0.0.0:7420
 VOLUME /data
+# Metrics need no token, so they stay on loopback unless WEIR_METRICS=0.0.0.0:7421 is given.
 EXPOSE 7420
 ENTRYPOINT ["/weir"]
 CMD ["serve"]

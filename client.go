@@ -26,7 +26,7 @@ type Client struct {
 type DialOption func(*dialConfig)
 
 type dialConfig struct {
-	token    string
+	token    func() string
 	tls      *tls.Config
 	retryFor time.Duration
 	log      *slog.Logger
@@ -34,7 +34,11 @@ type dialConfig struct {
 }
 
 // Token is the secret that `weir token create` printed.
-func Token(token string) DialOption { return func(c *dialConfig) { c.token = token } }
+func Token(token string) DialOption { return TokenFunc(func() string { return token }) }
+
+// TokenFunc is [Token] for a secret that may be rotated. token is called for each
+// new connection, from any goroutine.
+func TokenFunc(token func() string) DialOption { return func(c *dialConfig) { c.token = token } }
 
 // TLS encrypts every connection. An empty config trusts the system's roots, and
 // nil means no TLS.

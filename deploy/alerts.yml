@@ -63,3 +63,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has used over 80% of its file descriptors"
+
+      - alert: WeirCertificateExpiring
+        expr: weir_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "the TLS certificate of {{ $labels.instance }} expires within 14 days"
+
+      - alert: WeirLogLinesDropped
+        expr: increase(weir_log_lines_dropped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is dropping lines of its log, as nothing reads them"

@@ -30,6 +30,11 @@ tests:
       - {series: 'process_max_fds{job="weir",instance="bad"}', values: 1000x70}
       - {series: 'process_open_fds{job="weir",instance="good"}', values: 100x70}
       - {series: 'process_max_fds{job="weir",instance="good"}', values: 1000x70}
+      - {series: 'weir_tls_certificate_expiry_timestamp_seconds{instance="bad"}', values: 1000000x70}
+      - {series: 'weir_tls_certificate_expiry_timestamp_seconds{instance="good"}', values: 2000000x70}
+      - {series: 'weir_tls_certificate_expiry_timestamp_seconds{instance="plain"}', values: +Inf+0x70}
+      - {series: 'weir_log_lines_dropped_total{instance="bad"}', values: 0+5x70}
+      - {series: 'weir_log_lines_dropped_total{instance="good"}', values: 9x70}
     promql_expr_test:
       - expr: count by (alertname, instance, group) (ALERTS{alertstate="firing"})
         eval_time: 1h
@@ -43,6 +48,8 @@ tests:
           - {labels: '{alertname="WeirGroupMissedRecords",group="bad"}', value: 1}
           - {labels: '{alertname="WeirGroupUnstable",group="bad"}', value: 1}
           - {labels: '{alertname="WeirDescriptorsLow",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirCertificateExpiring",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirLogLinesDropped",instance="bad"}', value: 1}
     alert_rule_test:
       - alertname: WeirGroupBehind
         eval_time: 1h

@@ -3,11 +3,13 @@ package access
 import (
 	"bytes"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 )
 
 // ServerTLS returns a configuration that presents the certificate in certFile,
@@ -21,6 +23,7 @@ func ServerTLS(certFile, keyFile string, log *slog.Logger) (*tls.Config, error) 
 	if err := k.load(); err != nil {
 		return nil, err
 	}
+	k.reportDates()
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: k.current}, nil
 }
 
@@ -32,6 +35,7 @@ type keyPair struct {
 	certPEM, keyPEM []byte
 	cert            *tls.Certificate
 	err             error // of the last load
+	datesErr        error // of the last look at the certificate's dates
 }
 
 // current reads both files each time. That costs far less than the handshake,
@@ -44,6 +48,7 @@ func (k *keyPair) current(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		k.log.Error("the TLS files are unusable; the certificate last read stays in use", "err", err)
 	}
 	k.err = err
+	k.reportDates()
 	return k.cert, nil
 }
 
@@ -63,8 +68,31 @@ func (k *keyPair) load() error {
 	if err != nil {
 		return fmt.Errorf("%s and %s are not a PEM certificate and its unencrypted key: %w", k.certFile, k.keyFile, err)
 	}
+	if cert.Leaf, err = x509.ParseCertificate(cert.Certificate[0]); err != nil { // a GODEBUG setting can leave it unset
+		return fmt.Errorf("%s: %w", k.certFile, err)
+	}
 	k.certPEM, k.keyPEM, k.cert = certPEM, keyPEM, &cert
-	k.log.Info("TLS certificate read", "file", k.certFile)
+	k.log.Info("TLS certificate read", "file", k.certFile, "expires", cert.Leaf.NotAfter)
+	return nil
+}
+
+// reportDates logs once that the certificate is out of date.
+func (k *keyPair) reportDates() {
+	err := CheckDates(k.cert.Leaf)
+	if err != nil && !sameError(err, k.datesErr) {
+		k.log.Error(err.Error(), "file", k.certFile)
+	}
+	k.datesErr = err
+}
+
+// CheckDates returns an error if clients would refuse the broker's certificate now, for its dates.
+func CheckDates(cert *x509.Certificate) error {
+	switch now := time.Now(); {
+	case now.After(cert.NotAfter):
+		return fmt.Errorf("the TLS certificate expired at %s: renew it, which needs no restart", cert.NotAfter.Format(time.RFC3339))
+	case now.Before(cert.NotBefore):
+		return fmt.Errorf("the TLS certificate is not valid until %s: check this machine's clock", cert.NotBefore.Format(time.RFC3339))
+	}
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,7 @@ func addConnectionFlags(cmd *cobra.Command) *connection {
 	f := cmd.PersistentFlags()
 	f.StringVarP(&c.broker, "broker", "b", weir.DefaultAddr, "the broker's `host:port`")
 	f.StringVar(&c.token, "token", "", "access `token`; other users can see it here, but not in a variable or file")
-	f.StringVar(&c.tokenFile, "token-file", "", "`file` that holds the access token")
+	f.StringVar(&c.tokenFile, "token-file", "", "`file` that holds the access token, read again for each connection")
 	f.BoolVar(&c.tls, "tls", false, "connect with TLS")
 	f.StringVar(&c.tlsCA, "tls-ca", "", "connect with TLS, trusting the certificates in this PEM `file`")
 	f.Var(durationValue(&c.timeout), "timeout", "how long to keep trying when the broker is away")
@@ -88,6 +89,7 @@ func (e unreachableError) Error() string {
 // nextStep is what to do about an error of the client's, whose message knows
 // nothing of this program. It is empty if there is nothing to add.
 func nextStep(err error) string {
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	switch {
 	case strings.Contains(err.Error(), "\n"):
 	case errors.As(err, new(unreachableError)):
@@ -98,6 +100,8 @@ func nextStep(err error) string {
 		return "See 'weir topic list', or make it with 'weir topic create'."
 	case errors.Is(err, weir.ErrUnknownGroup):
 		return "See 'weir group list'."
+	case isInvalid && invalid.Reason == x509.Expired:
+		return "Renew the broker's certificate, or check this machine's clock."
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return "Give the certificate's authority with --tls-ca, and dial a name that the certificate has."
 	}
@@ -140,19 +144,38 @@ func (c *connection) options(cmd *cobra.Command) ([]weir.DialOption, error) {
 		return nil, err
 	}
 	return []weir.DialOption{
-		weir.Token(token), weir.TLS(config), weir.RetryFor(c.timeout), weir.Logger(slog.New(noteHandler{cmd: cmd})),
+		token, weir.TLS(config), weir.RetryFor(c.timeout), weir.Logger(slog.New(noteHandler{cmd: cmd})),
 	}, nil
 }
 
-// bearer returns the token. Of --token and --token-file, one on the command
-// line wins over the other's variable.
-func (c *connection) bearer(cmd *cobra.Command) (string, error) {
+// bearer returns the option that gives the token. Of --token and --token-file, one
+// on the command line wins over the other's variable.
+func (c *connection) bearer(cmd *cobra.Command) (weir.DialOption, error) {
 	if c.token != "" && c.tokenFile != "" && fromEnv(cmd, "token") == fromEnv(cmd, "token-file") {
-		return "", usagef("give one of --token (WEIR_TOKEN) and --token-file (WEIR_TOKEN_FILE), not both")
+		return nil, usagef("give one of --token (WEIR_TOKEN) and --token-file (WEIR_TOKEN_FILE), not both")
 	}
 	if c.tokenFile == "" || c.token != "" && !fromEnv(cmd, "token") {
-		return c.token, nil
+		return weir.Token(c.token), nil
 	}
+	token, err := c.readTokenFile()
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(c.tokenFile); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return weir.Token(token), nil
+	}
+	var mu sync.Mutex
+	return weir.TokenFunc(func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		if rotated, err := c.readTokenFile(); err == nil { // or else it is being replaced, and the last may still do
+			token = rotated
+		}
+		return token
+	}), nil
+}
+
+func (c *connection) readTokenFile() (string, error) {
 	f, err := os.Open(c.tokenFile)
 	if err != nil {
 		return "", fmt.Errorf("cannot read the token: %w", err)

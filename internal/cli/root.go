@@ -47,6 +47,9 @@ func Main() int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	cmd, err := newRootCommand().ExecuteContextC(ctx)
+	if queue, ok := cmd.ErrOrStderr().(*logQueue); ok {
+		defer queue.flush()
+	}
 	if err == nil {
 		return 0
 	}

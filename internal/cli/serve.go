@@ -83,7 +83,7 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "most that the scheduled records may hold together")
 	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
 	f.Var(sizeValue(&s.bufferBytes), "max-buffer-bytes",
-		"memory for requests being read (default "+formatExactSize(int64(d.BufferBytes))+", or two of the largest)")
+		"memory for requests and replies (default "+formatExactSize(int64(d.BufferBytes))+", or two of the largest)")
 }
 
 // brokerConfig turns the flags into a Config, in which zero means the default.
@@ -147,10 +147,13 @@ func (s *serveFlags) logger(cmd *cobra.Command) (*slog.Logger, error) {
 		return nil, err
 	}
 	options := &slog.HandlerOptions{Level: level}
+	queue := &logQueue{out: cmd.ErrOrStderr()}
+	queue.log = slog.New(slog.NewTextHandler(queue, options))
 	if s.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), options)), nil
+		queue.log = slog.New(slog.NewJSONHandler(queue, options))
 	}
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), options)), nil
+	cmd.SetErr(queue) // so that not even the last error can block; Main flushes it
+	return queue.log, nil
 }
 
 func (s *serveFlags) run(cmd *cobra.Command) error {
@@ -159,6 +162,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	log := config.Logger
+	behaveAsAService(log)
 	b, err := embedded.Start(config)
 	if err != nil {
 		return err

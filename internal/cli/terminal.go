@@ -63,7 +63,11 @@ func appendEscaped(dst, src []byte, keep string) []byte {
 // left to say so.
 func notef(cmd *cobra.Command, format string, args ...any) {
 	text := fmt.Appendf(nil, format+"\n", args...)
-	if isTerminal(cmd.ErrOrStderr()) {
+	stderr := cmd.ErrOrStderr()
+	if queue, ok := stderr.(*logQueue); ok {
+		stderr = queue.out
+	}
+	if isTerminal(stderr) {
 		text = appendEscaped(nil, text, "\n\t")
 		if progressShown.Load() {
 			text = append([]byte(eraseLine), text...)

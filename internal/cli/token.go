@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -103,6 +104,7 @@ func newTokenListCommand() *cobra.Command {
 			return err
 		}
 		docs := []tokenJSON{}
+		var unlimited []string
 		rows := newTable("NAME", "RIGHTS", "TOPICS", "CREATED")
 		for _, t := range tokens {
 			docs = append(docs, tokenJSON{t.Name, t.Rights.Names(), append([]string{}, t.Prefixes...), t.Created})
@@ -110,7 +112,13 @@ func newTokenListCommand() *cobra.Command {
 			if !t.Created.IsZero() {
 				created = t.Created.Format(time.RFC3339)
 			}
+			if len(t.Prefixes) == 0 {
+				unlimited = append(unlimited, strconv.Quote(t.Name))
+			}
 			rows.row(t.Name, t.Rights, strings.Join(t.Prefixes, "*,")+"*", created)
+		}
+		if len(unlimited) > 0 {
+			defer notef(cmd, `for all topics, as "prefixes" is missing or null: %s`, strings.Join(unlimited, ", "))
 		}
 		if wantJSON(cmd) {
 			return printJSON(cmd, docs)

@@ -20,7 +20,7 @@ const closeGrace = 5 * time.Second
 // option of the same name.
 type Config struct {
 	Addr     string
-	Token    string
+	Token    func() string // nil means none
 	TLS      *tls.Config
 	RetryFor time.Duration
 	Logger   *slog.Logger // nil means slog.Default

@@ -78,7 +78,10 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbea
 func (c *Client) hello(cn *conn) error {
 	hello := wire.Hello{
 		Magic: wire.Magic, MinVersion: wire.Version, MaxVersion: wire.Version,
-		Token: c.config.Token, Client: c.config.Name,
+		Client: c.config.Name,
+	}
+	if c.config.Token != nil {
+		hello.Token = c.config.Token()
 	}
 	if _, err := cn.stream.Write(wire.AppendFrame(nil, wire.TypeHello, 1, &hello)); err != nil {
 		return err

@@ -31,7 +31,7 @@ func (p *Principal) Require(right access.Right, request string) error {
 	if p.Pass.Has(right) {
 		return nil
 	}
-	return errcode.New(errcode.Forbidden, "token %q lacks the right (%v) that %s needs", p.Pass.Name(), right, request)
+	return p.refusal("token %q lacks the right (%v) that %s needs", p.Pass.Name(), right, request)
 }
 
 // Allow returns Forbidden unless the client has one of the rights to a topic.
@@ -39,5 +39,14 @@ func (p *Principal) Allow(right access.Right, topic string) error {
 	if p.Pass.Allows(right, topic) {
 		return nil
 	}
-	return errcode.New(errcode.Forbidden, "token %q lacks the right (%v) to topic %.200q", p.Pass.Name(), right, topic)
+	return p.refusal("token %q lacks the right (%v) to topic %.200q", p.Pass.Name(), right, topic)
+}
+
+// refusal is Forbidden, unless the token has just been revoked. The connection is
+// then about to close, and a client whose token was rotated must try again, not give up.
+func (p *Principal) refusal(format string, args ...any) error {
+	if p.Pass.Context().Err() != nil {
+		return errcode.New(errcode.Unavailable, "token %q has been revoked or changed: connect again", p.Pass.Name())
+	}
+	return errcode.New(errcode.Forbidden, format, args...)
 }

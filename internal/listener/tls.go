@@ -2,10 +2,23 @@ package listener
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 
 	"github.com/weirmq/weir/internal/errcode"
 )
+
+// Certificate is the one that the next handshake would present, or nil without TLS.
+func (s *Set) Certificate() *x509.Certificate {
+	if s.TLS == nil {
+		return nil
+	}
+	pair, err := s.TLS.GetCertificate(nil)
+	if err != nil { // access.ServerTLS keeps its last good pair instead
+		return nil
+	}
+	return pair.Leaf
+}
 
 // RefuseTLS returns an error if head, the first two or more bytes of a frame,
 // is the start of a TLS handshake.

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"math"
+
 	"github.com/weirmq/weir/internal/broker"
 )
 
@@ -23,6 +25,8 @@ var (
 	damaged     = gauge("weir_damaged_partitions", "Partitions in which damage has been found. An unreadable topic counts as one.")
 	connections = gauge("weir_connections", "Open connections of clients.")
 	buffered    = gauge("weir_buffer_bytes", "Memory that requests and replies are charged with, against max-buffer-bytes.")
+	expiry      = gauge("weir_tls_certificate_expiry_timestamp_seconds", "When the certificate expires, or +Inf without TLS.")
+	logDropped  = counter("weir_log_lines_dropped_total", "Lines of the broker's own log that were dropped because stderr did not take them.")
 	healthy     = gauge("weir_healthy", "1 if /healthz answers 200, and otherwise 0.")
 )
 
@@ -34,6 +38,12 @@ func collect(out *exposition, b *broker.Broker, s Server) {
 	out.add(damaged, float64(countDamaged(b, topics)))
 	out.add(connections, float64(s.Connections()))
 	out.add(buffered, float64(s.BufferBytes()))
+	out.add(logDropped, float64(DroppedLogLines.Load()))
+	if cert := s.Certificate(); cert != nil {
+		out.add(expiry, float64(cert.NotAfter.Unix()))
+	} else {
+		out.add(expiry, math.Inf(1))
+	}
 	if len(s.Problems()) == 0 {
 		out.add(healthy, 1)
 	} else {

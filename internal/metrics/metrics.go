@@ -6,6 +6,7 @@
 package metrics
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,9 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 )
+
+// DroppedLogLines counts the lines that did not reach stderr. Like stderr, it is the whole process's.
+var DroppedLogLines atomic.Int64
 
 // Metrics is one broker's. It exists before the broker does, to be given to it as hooks.
 type Metrics struct {
@@ -66,6 +70,7 @@ func (m *Metrics) OnError(request string, code errcode.Code) {
 type Server interface {
 	Connections() int
 	BufferBytes() int
+	Certificate() *x509.Certificate // nil without TLS
 	Problems() []string
 }
 

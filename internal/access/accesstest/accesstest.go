@@ -21,6 +21,12 @@ import (
 // key, and returns a client's configuration that trusts it alone.
 func WriteCertificate(t testing.TB, certFile, keyFile string) *tls.Config {
 	t.Helper()
+	return WriteDatedCertificate(t, certFile, keyFile, time.Now().Add(-time.Hour), time.Now().Add(time.Hour))
+}
+
+// WriteDatedCertificate is WriteCertificate, for one that is valid between those times.
+func WriteDatedCertificate(t testing.TB, certFile, keyFile string, from, until time.Time) *tls.Config {
+	t.Helper()
 	check := func(err error) {
 		if err != nil {
 			t.Fatal(err)
@@ -30,8 +36,8 @@ func WriteCertificate(t testing.TB, certFile, keyFile string) *tls.Config {
 	check(err)
 	template := &x509.Certificate{
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().Add(time.Hour),
+		NotBefore:   from,
+		NotAfter:    until,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	check(err)
