@@ -12,7 +12,9 @@ package group
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"sort"
 )
 
 // Grant is a member's right to read a partition and to commit offsets for it.
@@ -29,8 +31,8 @@ func (g *Group) Grants(id MemberID) []Grant {
 		return nil
 	}
 	grants := make([]Grant, len(m.owned))
-	for i, s := range m.owned {
-		grants[i] = Grant{s.Partition, s.grant, s.revoked}
+	for i, s := range m.inOrder() {
+		grants[i] = Grant{s.Partition, s.grant, s.revoked()}
 	}
 	return grants
 }
@@ -40,7 +42,7 @@ func (g *Group) Grants(id MemberID) []Grant {
 // burst of joins settles without a round trip for each.
 func (g *Group) Collect(id MemberID) []Grant {
 	if m := g.member(id); m != nil {
-		for _, s := range m.owned {
+		for _, s := range m.inOrder() {
 			s.told = true
 		}
 	}
@@ -91,7 +93,8 @@ func (g *Group) followPlan(now Time, s *slot) {
 		g.endGrant(s)
 		s.owner = s.planned
 		if s.owner != nil {
-			s.owner.owned = slices.Insert(s.owner.owned, s.owner.place(s), s)
+			s.owner.owned[s] = true
+			s.owner.sorted = nil
 			g.number(s)
 		}
 	}
@@ -104,32 +107,49 @@ func (g *Group) number(s *slot) {
 }
 
 func (g *Group) revoke(now Time, s *slot) {
-	if !s.revoked {
-		s.revoked = true
-		s.owner.due[s] = now + s.owner.releaseTimeout
-		g.changed(s.owner)
-	}
-}
-
-func (g *Group) endGrant(s *slot) {
-	if s.owner == nil {
+	if s.revoked() {
 		return
 	}
-	i := s.owner.place(s)
-	s.owner.owned = slices.Delete(s.owner.owned, i, i+1)
-	delete(s.owner.due, s)
-	g.changed(s.owner)
-	s.owner, s.grant, s.told, s.revoked = nil, 0, false, false
+	m := s.owner
+	s.revocation = &revocation{by: now + m.releaseTimeout}
+	// It goes last, unless the member has shortened its time to release.
+	place := sort.Search(len(m.due), func(i int) bool { return m.due[i].by > s.revocation.by })
+	m.due = slices.Insert(m.due, place, s.revocation)
+	g.changed(m)
+}
+
+func (s *slot) revoked() bool { return s.revocation != nil }
+
+func (g *Group) endGrant(s *slot) {
+	m := s.owner
+	if m == nil {
+		return
+	}
+	delete(m.owned, s)
+	m.sorted = nil
+	if s.revoked() {
+		s.revocation.over = true
+	}
+	for len(m.due) > 0 && m.due[0].over {
+		m.due = m.due[1:]
+	}
+	g.changed(m)
+	s.owner, s.grant, s.told, s.revocation = nil, 0, false, nil
 }
 
 func (g *Group) changed(m *member) {
 	g.decided.Changed = append(g.decided.Changed, m.id)
 }
 
-// place returns where s is, or belongs, in m.owned.
-func (m *member) place(s *slot) int {
-	i, _ := slices.BinarySearchFunc(m.owned, s, func(a, b *slot) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Index, b.Index))
-	})
-	return i
+// inOrder returns the slots that m owns, sorted by partition.
+func (m *member) inOrder() []*slot {
+	if m.sorted == nil {
+		m.sorted = slices.SortedFunc(maps.Keys(m.owned), func(a, b *slot) int {
+			if a.Topic != b.Topic {
+				return cmp.Compare(a.Topic, b.Topic)
+			}
+			return cmp.Compare(a.Index, b.Index)
+		})
+	}
+	return m.sorted
 }

@@ -79,10 +79,10 @@ type slot struct {
 	Partition
 	planned *member // who should have it; nil if the topic has no subscriber
 
-	owner   *member // who has it, or nil
-	grant   uint64
-	told    bool // the owner may know that it has the partition
-	revoked bool // the owner must release it
+	owner      *member // who has it, or nil
+	grant      uint64
+	told       bool        // the owner may know that it has the partition
+	revocation *revocation // nil unless the owner must release it
 }
 
 // New returns a group with no members and no topics.
@@ -107,7 +107,15 @@ func (g *Group) SetTopic(now Time, topic string, partitions int32) Decisions {
 		g.unplan(sh, func(s *slot) bool { return s.Index >= int32(n) })
 	}
 	t.slots = slices.Delete(t.slots, n, len(t.slots))
-	return g.rebalance(now)
+	if len(t.shares) > 0 {
+		return g.rebalance(now)
+	}
+	// No plan has changed. A member's topics are set one by one before it joins, so this must be cheap.
+	if n == 0 {
+		i, _ := g.searchTopic(topic)
+		g.topics = slices.Delete(g.topics, i, i+1)
+	}
+	return g.decisions()
 }
 
 // rebalance ends every event that changes the members or the topics.

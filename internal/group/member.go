@@ -38,8 +38,17 @@ type member struct {
 	shares []*share // one for each topic that it subscribes to
 	load   int      // the slots in all its shares
 
-	owned []*slot        // sorted by partition
-	due   map[*slot]Time // those of owned that are revoked, and when each must be released
+	owned  map[*slot]bool
+	sorted []*slot // owned, by partition; nil since owned last changed
+	// due has the revocations, earliest first. Those that are over are removed
+	// when they reach the front, so the first is always still to be released.
+	due []*revocation
+}
+
+// A revocation is a grant that must be released by a certain time.
+type revocation struct {
+	by   Time
+	over bool
 }
 
 // Join adds a member. For one that is in the group already, it replaces the
@@ -47,7 +56,7 @@ type member struct {
 func (g *Group) Join(now Time, id MemberID, spec Spec) Decisions {
 	i, ok := g.searchMember(id)
 	if !ok {
-		m := &member{id: id, due: map[*slot]Time{}}
+		m := &member{id: id, owned: map[*slot]bool{}}
 		g.members = slices.Insert(g.members, i, m)
 	}
 	m := g.members[i]
@@ -115,21 +124,19 @@ func (g *Group) Members() []MemberID {
 
 // deadline returns when m will be dropped if it does nothing, and why.
 func (m *member) deadline() (Time, Reason) {
-	at, reason := m.heard+m.session, SessionExpired
-	for _, due := range m.due {
-		if due < at {
-			at, reason = due, ReleaseOverdue
-		}
+	at := m.heard + m.session
+	if len(m.due) > 0 && m.due[0].by < at {
+		return m.due[0].by, ReleaseOverdue
 	}
-	return at, reason
+	return at, SessionExpired
 }
 
 func (g *Group) remove(id MemberID) {
 	i, _ := g.searchMember(id)
 	m := g.members[i]
 	g.subscribe(m, nil)
-	for len(m.owned) > 0 {
-		g.endGrant(m.owned[len(m.owned)-1])
+	for s := range m.owned {
+		g.endGrant(s)
 	}
 	g.members = slices.Delete(g.members, i, i+1)
 }

@@ -6,11 +6,12 @@ package group
 //
 // It is never drawn up from nothing. Partitions with no member go to the least
 // loaded subscribers, and then the most loaded members give up one partition at
-// a time, for as long as that helps. Among members with the same topics nobody
-// both gives and takes, so no balanced plan lies fewer moves away.
+// a time, for as long as that helps (level.go). Among members with the same
+// topics nobody both gives and takes, so no balanced plan lies fewer moves away.
 
 import (
 	"cmp"
+	"container/heap"
 	"slices"
 )
 
@@ -47,101 +48,64 @@ func (g *Group) subscribe(m *member, names []string) {
 
 func (g *Group) plan() {
 	for _, t := range g.topics {
-		for _, s := range t.slots {
-			if s.planned == nil && len(t.shares) > 0 {
-				g.assign(t.lightest(), s)
-			}
-		}
+		g.placeUnplanned(t)
 	}
 	// Every move lowers the sum of the squares of the loads, so this ends.
-	for {
-		mv, ok := g.nextMove()
-		if !ok {
-			return
-		}
-		g.unplan(mv.from, func(s *slot) bool { return s == mv.slot })
-		g.assign(mv.to, mv.slot)
+	for g.level() {
 	}
 }
 
-type move struct {
-	slot     *slot
-	from, to *share
-}
-
-// nextMove returns the best move of the most loaded member that has one.
-func (g *Group) nextMove() (best move, ok bool) {
-	if len(g.members) == 0 {
-		return move{}, false
-	}
-	best, ok = slices.MaxFunc(g.members, byLoad).bestMove()
-	if ok {
-		return best, true
-	}
-	// The most loaded member has nothing that a lighter one reads, but others may.
-	load := slices.MinFunc(g.members, byLoad).load + 1 // a giver must have more
-	for _, m := range g.members {
-		if m.load <= load {
+// placeUnplanned gives each of a topic's partitions that has no member to the lightest subscriber.
+func (g *Group) placeUnplanned(t *topic) {
+	var takers *shareHeap
+	for _, s := range t.slots {
+		if s.planned != nil || len(t.shares) == 0 {
 			continue
 		}
-		if mv, found := m.bestMove(); found {
-			best, ok, load = mv, true, m.load
+		if takers == nil {
+			takers = newShareHeap(t.shares)
 		}
+		g.assign(takers.lightest(), s)
+		heap.Fix(takers, 0)
 	}
-	return best, ok
-}
-
-// bestMove returns the partition that m should give up first, if giving up any
-// would help.
-func (m *member) bestMove() (best move, ok bool) {
-	for _, from := range m.shares {
-		if len(from.slots) == 0 {
-			continue
-		}
-		to := from.topic.lightest()
-		if m.load-to.member.load < 2 {
-			continue
-		}
-		if mv := (move{from.cheapest(), from, to}); !ok || mv.better(best) {
-			best, ok = mv, true
-		}
-	}
-	return best, ok
-}
-
-// better prefers the least loaded taker, then a move that interrupts nobody, and
-// then one that spreads its topic out: one topic may be far busier than another.
-func (a move) better(b move) bool {
-	if c := byLoad(a.to.member, b.to.member); c != 0 {
-		return c < 0
-	}
-	if a.slot.inUse() != b.slot.inUse() {
-		return b.slot.inUse()
-	}
-	return len(a.from.slots)-len(a.to.slots) > len(b.from.slots)-len(b.to.slots)
 }
 
 // lightest returns the share that should get the topic's next partition.
-func (t *topic) lightest() *share {
-	return slices.MinFunc(t.shares, func(a, b *share) int {
-		return cmp.Or(byLoad(a.member, b.member), cmp.Compare(len(a.slots), len(b.slots)))
-	})
-}
+func (t *topic) lightest() *share { return slices.MinFunc(t.shares, byNeed) }
 
-// cheapest returns the partition that the share would miss least.
-func (sh *share) cheapest() *slot {
-	for _, s := range slices.Backward(sh.slots) {
-		if !s.inUse() {
-			return s
-		}
-	}
-	return sh.slots[len(sh.slots)-1]
+// byNeed puts first the share of the least loaded member, and among those the smallest share.
+func byNeed(a, b *share) int {
+	return cmp.Or(byLoad(a.member, b.member), cmp.Compare(len(a.slots), len(b.slots)))
 }
-
-// inUse reports whether planning s for another member would cost a revocation.
-func (s *slot) inUse() bool { return s.told && !s.revoked }
 
 func byLoad(a, b *member) int { return cmp.Compare(a.load, b.load) }
+
+// A shareHeap finds the same share as topic.lightest, for a caller that asks many times.
+type shareHeap struct {
+	shares []*share
+	places []int // in shares
+}
+
+func newShareHeap(shares []*share) *shareHeap {
+	h := &shareHeap{shares, make([]int, len(shares))}
+	for i := range h.places {
+		h.places[i] = i
+	}
+	heap.Init(h)
+	return h
+}
+
+func (h *shareHeap) lightest() *share { return h.shares[h.places[0]] }
+
+func (h *shareHeap) Len() int      { return len(h.places) }
+func (h *shareHeap) Swap(i, j int) { h.places[i], h.places[j] = h.places[j], h.places[i] }
+func (h *shareHeap) Push(any)      { panic("group: a shareHeap never grows") }
+func (h *shareHeap) Pop() any      { panic("group: a shareHeap never shrinks") }
+
+func (h *shareHeap) Less(i, j int) bool {
+	a, b := h.places[i], h.places[j]
+	return cmp.Or(byNeed(h.shares[a], h.shares[b]), cmp.Compare(a, b)) < 0
+}
 
 func (g *Group) assign(sh *share, s *slot) {
 	sh.slots = append(sh.slots, s)

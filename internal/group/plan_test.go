@@ -68,7 +68,7 @@ func TestMovesAreFewest(t *testing.T) {
 			var loads []int // of partitions in use before the event
 			for _, m := range g.members {
 				load := 0
-				for _, s := range m.owned {
+				for s := range m.owned {
 					if s.told {
 						load++
 					}
@@ -100,6 +100,52 @@ func TestBurstOfJoinsSettlesAndStaysStill(t *testing.T) {
 		if d := g.Join(0, id, specFor("orders", "orders")); d.Rebalanced || len(d.Changed) > 0 {
 			t.Errorf("the same subscription again led to %+v", d)
 		}
+	}
+}
+
+// With more topics than one move compares, the plan must be as even and as thrifty.
+func TestManyTopicsLevelLikeAFew(t *testing.T) {
+	g, names := New(), make([]string, 20*choices)
+	for i := range names {
+		names[i] = fmt.Sprint("topic-", i)
+		g.SetTopic(0, names[i], 6)
+	}
+	obey(g, g.Join(0, 0, specFor(names...)))
+	obey(g, g.Join(0, 1, specFor(names...)))
+	held := map[string]int{}
+	for _, grant := range g.Grants(1) {
+		held[grant.Partition.Topic]++
+	}
+	for _, name := range names {
+		if held[name] < 2 || held[name] > 4 {
+			t.Fatalf("the second member has %d of the 6 partitions of %s", held[name], name)
+		}
+	}
+	for id := MemberID(2); id < 6; id++ {
+		g.Join(0, id, specFor(names...))
+	}
+	if got, want := obey(g, Decisions{Changed: g.Members()}), 4*len(names); got != want {
+		t.Errorf("%d releases, want %d", got, want)
+	}
+}
+
+// BenchmarkSecondMember is the rebalance that moves most. Its time should follow the partitions.
+func BenchmarkSecondMember(b *testing.B) {
+	for _, shape := range []struct{ topics, partitions int }{{1, 1000}, {1, 10_000}, {1000, 1}, {10_000, 1}} {
+		b.Run(fmt.Sprintf("%dx%d", shape.topics, shape.partitions), func(b *testing.B) {
+			names := make([]string, shape.topics)
+			for i := range names {
+				names[i] = fmt.Sprintf("topic-%05d", i)
+			}
+			for b.Loop() {
+				g := New()
+				for _, name := range names {
+					g.SetTopic(0, name, int32(shape.partitions))
+				}
+				obey(g, g.Join(0, 1, specFor(names...)))
+				obey(g, g.Join(0, 2, specFor(names...)))
+			}
+		})
 	}
 }
 
