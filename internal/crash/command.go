@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirmq/weir/internal/crash/powercut"
 	"github.com/weirmq/weir/internal/crash/proc"
 )
 
@@ -95,6 +97,7 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
 	flags.Uint64Var(&h.seed, "seed", 0, "seed of the first run; each further run takes the next (default random)")
 	flags.IntVar(&h.parallel, "parallel", 4, "runs, or groups of consumers, side by side")
 	flags.DurationSliceVar(&h.intervals, "sync-interval", nil, "with --fault power: measure fast mode's loss under a steady load at these `intervals`")
+	flags.StringVar(&h.filesystem, "filesystem", defaultFilesystem, "with --fault power: the disk image's file system, ext4 or xfs")
 	flags.StringSliceVar(&h.experiments, "experiment", allExperiments, "with --fault consumer: the `experiments` to run")
 	flags.StringVar(&h.weir, "weir", "", "`path` of the weir binary (default: beside this program, built from the current clone, or in PATH)")
 	flags.StringVar(&format, "format", "table", "table or json")
@@ -106,7 +109,12 @@ func (o *options) check(given func(flag string) bool) error {
 	if err := errors.Join(among("fault", o.faults, allFaults), among("durability", o.modes, allModes), among("experiment", o.experiments, allExperiments)); err != nil {
 		return err
 	}
+	if err := among("filesystem", []string{o.filesystem}, slices.Sorted(maps.Keys(powercut.FileSystems))); err != nil {
+		return err
+	}
 	switch {
+	case given("filesystem") && !slices.Contains(o.faults, faultPower):
+		return errors.New("--filesystem needs --fault power")
 	case given("runs") && (o.runs < 1 || o.runs > 1e8):
 		return errors.New("--runs must be from 1 to 100,000,000")
 	case o.parallel < 1 || o.parallel > 256:

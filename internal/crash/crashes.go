@@ -14,12 +14,16 @@ import (
 func (h *harness) series(ctx context.Context, label string, runs int, flags string, planOf func(seed uint64) plan) ([]outcome, error) {
 	bar := h.startProgress(label, runs)
 	defer bar.stop()
+	if h.filesystem != defaultFilesystem {
+		flags += " --filesystem " + h.filesystem
+	}
 	outcomes := make([]outcome, runs)
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(h.parallel)
 	for i := 0; i < runs && ctx.Err() == nil; i++ {
 		workers.Go(func() (err error) {
 			p := planOf(h.seed + uint64(i))
+			p.filesystem = h.filesystem
 			if outcomes[i], err = execute(ctx, h.weir, p); err != nil {
 				return fmt.Errorf("%s, seed %d: %w", label, p.seed, err)
 			}

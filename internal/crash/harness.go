@@ -30,6 +30,8 @@ const (
 	faultConsumer = "consumer"
 
 	modeFast = "fast"
+
+	defaultFilesystem = "ext4"
 )
 
 // What a run without --runs does.
@@ -45,7 +47,7 @@ const maxFailures = 10
 var errEnough = fmt.Errorf("stopped after %d failures", maxFailures)
 
 // canCutPower is a variable so that a test with root can see what other users do.
-var canCutPower = powercut.Available
+var canCutPower = powercut.FileSystem.Available
 
 // options are the command's flags.
 type options struct {
@@ -53,7 +55,7 @@ type options struct {
 	intervals                  []time.Duration
 	runs, parallel             int
 	seed                       uint64
-	weir                       string
+	weir, filesystem           string
 }
 
 type harness struct {
@@ -68,7 +70,8 @@ func (h *harness) test(ctx context.Context) (err error) {
 	h.report = Report{Seed: h.seed, Parallel: h.parallel, Failures: []Failure{}}
 	defer func(began time.Time) { h.report.Seconds = time.Since(began).Round(100 * time.Millisecond).Seconds() }(time.Now())
 	if slices.Contains(h.faults, faultPower) {
-		if err := canCutPower(); err != nil && len(h.faults) == 1 {
+		h.report.Filesystem = h.filesystem
+		if err := canCutPower(powercut.FileSystems[h.filesystem]); err != nil && len(h.faults) == 1 {
 			return fmt.Errorf("%w; --fault sim simulates them anywhere", err)
 		} else if err != nil {
 			h.skip(err.Error())

@@ -78,7 +78,7 @@ func must(t *testing.T, err error) {
 
 func needPower(t *testing.T) {
 	t.Helper()
-	if err := powercut.Available(); err != nil {
+	if err := errors.Join(powercut.Ext4.Available(), powercut.XFS.Available()); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
 		}
@@ -122,6 +122,17 @@ func TestSample(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPowerCutsOnXFS(t *testing.T) {
+	t.Parallel()
+	needPower(t)
+	report := reportOf(t, 0, "--seed 1 --runs 3 --fault power --durability sync --filesystem xfs")
+	if c := report.Crashes[0]; report.Filesystem != "xfs" || c.Crashes < 3 || c.Acknowledged == 0 || c.Lost > 0 {
+		t.Errorf("got %+v", report)
+	}
+	weirCrash(t, 2, "--fault power --filesystem btrfs")
+	weirCrash(t, 2, "--fault kill --filesystem xfs")
 }
 
 func TestConsumerExperiments(t *testing.T) {
@@ -254,8 +265,8 @@ func TestCapacitySurvivesPowerCut(t *testing.T) {
 
 func TestWithoutRoot(t *testing.T) {
 	if powercut.Available() == nil {
-		canCutPower = func() error { return errors.New("power cuts need root") }
-		defer func() { canCutPower = powercut.Available }()
+		canCutPower = func(powercut.FileSystem) error { return errors.New("power cuts need root") }
+		defer func() { canCutPower = powercut.FileSystem.Available }()
 	}
 	stdout, stderr := weirCrash(t, 0, "--fault power,kill --durability sync --runs 1")
 	if !strings.Contains(stderr, "power cuts need") || !strings.Contains(stdout, "\nkill ") {

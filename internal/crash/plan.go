@@ -15,6 +15,7 @@ import (
 type plan struct {
 	seed              uint64
 	fault, durability string
+	filesystem        string // under a power cut; empty for the default
 	promises          check.Promises
 	syncInterval      time.Duration
 	segmentBytes      int64

@@ -15,6 +15,7 @@ type Report struct {
 	Seed       uint64      `json:"seed"`
 	Parallel   int         `json:"parallel"`
 	Seconds    float64     `json:"seconds"`
+	Filesystem string      `json:"filesystem,omitempty"` // of the power cuts
 	Skipped    []string    `json:"skipped,omitempty"`
 	Failures   []Failure   `json:"failures"`
 	Crashes    []Crashes   `json:"crashes,omitempty"`

@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 		return result, err
 	}
 	if p.fault == faultPower {
-		if r.disk, err = powercut.New(256 << 20); err != nil {
+		if r.disk, err = powercut.FileSystems[cmp.Or(p.filesystem, defaultFilesystem)].New(512 << 20); err != nil {
 			return result, errors.Join(err, r.remove())
 		}
 		defer func() { err = errors.Join(err, r.disk.Close()) }()

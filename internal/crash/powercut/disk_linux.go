@@ -11,8 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Disk is a mounted ext4 image. Its methods must not be called concurrently.
+// Disk is a mounted image. Its methods must not be called concurrently.
 type Disk struct {
+	kind    FileSystem
 	dir     string
 	image   *os.File
 	loop    *os.File // held open, so that the device cannot be detached and given to another image
@@ -21,11 +22,11 @@ type Disk struct {
 }
 
 // Available returns nil if power can be cut here, and otherwise what is missing.
-func Available() error {
+func (fs FileSystem) Available() error {
 	if os.Geteuid() != 0 {
 		return errors.New("power cuts need root, to mount a disk image")
 	}
-	if _, err := findMkfs(); err != nil {
+	if _, err := fs.findMkfs(); err != nil {
 		return err
 	}
 	if err := unix.Access(loopControl, unix.W_OK); err != nil {
@@ -34,16 +35,15 @@ func Available() error {
 	return nil
 }
 
-// New makes a sparse image of size bytes, at least 16 MiB, in the temporary
-// directory, and mounts it.
-func New(size int64) (*Disk, error) {
-	if err := Available(); err != nil {
+// New makes a sparse image of size bytes in the temporary directory, and mounts it.
+func (fs FileSystem) New(size int64) (*Disk, error) {
+	if err := fs.Available(); err != nil {
 		return nil, err
 	}
-	if size < 16<<20 {
-		return nil, fmt.Errorf("a disk of %d bytes has no room for a journal; use 16 MiB or more", size)
+	if size < fs.minBytes {
+		return nil, fmt.Errorf("a disk of %d bytes is too small for %s; use %d MiB or more", size, fs.name, fs.minBytes>>20)
 	}
-	d := new(Disk)
+	d := &Disk{kind: fs}
 	if err := d.build(size); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -63,7 +63,7 @@ func (d *Disk) build(size int64) (err error) {
 	if err := os.Remove(d.image.Name()); err != nil {
 		return err
 	}
-	if err := format(d.image, size); err != nil {
+	if err := d.kind.format(d.image, size); err != nil {
 		return err
 	}
 	if d.loop, err = attach(d.image); err != nil {
@@ -114,9 +114,8 @@ func (d *Disk) Close() error {
 }
 
 func (d *Disk) mount() error {
-	// The image is sparse, so its inode tables are zeros already.
-	if err := unix.Mount(d.loop.Name(), d.dir, "ext4", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, "noinit_itable"); err != nil {
-		return fmt.Errorf("mount %s on %s: %w", d.loop.Name(), d.dir, err)
+	if err := unix.Mount(d.loop.Name(), d.dir, d.kind.name, unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, d.kind.mount); err != nil {
+		return fmt.Errorf("mount %s as %s on %s: %w", d.loop.Name(), d.kind.name, d.dir, err)
 	}
 	d.mounted = true
 	return nil

@@ -22,9 +22,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func needPower(t *testing.T) {
+func needPower(t *testing.T, fs FileSystem) {
 	t.Helper()
-	if err := Available(); err != nil {
+	if err := fs.Available(); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal(err)
 		}
@@ -34,8 +34,13 @@ func needPower(t *testing.T) {
 
 func newDisk(t *testing.T) *Disk {
 	t.Helper()
-	needPower(t)
-	d, err := New(32 << 20)
+	return newDiskOf(t, Ext4)
+}
+
+func newDiskOf(t *testing.T, fs FileSystem) *Disk {
+	t.Helper()
+	needPower(t, fs)
+	d, err := fs.New(2 * fs.minBytes)
 	must(t, err)
 	t.Cleanup(func() { must(t, d.Close()) })
 	return d
@@ -77,7 +82,20 @@ func TestCutRefusesWhatIsMountedOverIt(t *testing.T) {
 }
 
 func TestCutKeepsOnlyWhatWasSynced(t *testing.T) {
-	d := newDisk(t)
+	for name, magic := range map[string]uint32{"ext4": unix.EXT4_SUPER_MAGIC, "xfs": unix.XFS_SUPER_MAGIC} {
+		t.Run(name, func(t *testing.T) {
+			d := newDiskOf(t, FileSystems[name])
+			var st unix.Statfs_t
+			must(t, unix.Statfs(d.Dir(), &st))
+			if uint32(st.Type) != magic {
+				t.Fatalf("the file system's type is %#x", st.Type)
+			}
+			cutThrice(t, d)
+		})
+	}
+}
+
+func cutThrice(t *testing.T, d *Disk) {
 	path := filepath.Join(d.Dir(), "file")
 	for _, synced := range []string{"one", "two", "six"} {
 		f, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
@@ -133,7 +151,7 @@ func TestDeathLeavesNothing(t *testing.T) {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		return
 	}
-	needPower(t)
+	needPower(t, Ext4)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		cmd := exec.Command(os.Args[0], "-test.run=^TestDeathLeavesNothing$")
 		cmd.Env = append(os.Environ(), "POWERCUT_TEST_CHILD=1")

@@ -10,10 +10,10 @@ var errNotLinux = errors.New("power cuts need Linux")
 type Disk struct{}
 
 // Available says why power cannot be cut here.
-func Available() error { return errNotLinux }
+func (FileSystem) Available() error { return errNotLinux }
 
 // New fails as Available does.
-func New(int64) (*Disk, error) { return nil, errNotLinux }
+func (FileSystem) New(int64) (*Disk, error) { return nil, errNotLinux }
 
 // Dir is empty.
 func (*Disk) Dir() string { return "" }

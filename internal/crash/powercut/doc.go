@@ -1,4 +1,4 @@
-// Package powercut gives a test a real ext4 file system whose power it can cut.
+// Package powercut gives a test a real ext4 or XFS file system whose power it can cut.
 //
 // A killed process loses nothing that it wrote, because the page cache outlives
 // it. A Disk is an image on a loop device. Cut shuts its file system down
@@ -12,5 +12,5 @@
 // loop device detaches itself with its last user, and a small watcher process
 // unmounts the file system if its owner dies without calling Close.
 //
-// It needs Linux, root and mkfs.ext4.
+// It needs Linux, root and mkfs.ext4 or mkfs.xfs.
 package powercut

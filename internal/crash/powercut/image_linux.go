@@ -6,36 +6,36 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
 const loopControl = "/dev/loop-control"
 
-func findMkfs() (string, error) {
-	for _, name := range []string{"mkfs.ext4", "/usr/sbin/mkfs.ext4", "/sbin/mkfs.ext4"} {
-		if path, err := exec.LookPath(name); err == nil {
+func (fs FileSystem) findMkfs() (string, error) {
+	for _, dir := range []string{"", "/usr/sbin/", "/sbin/"} {
+		if path, err := exec.LookPath(dir + "mkfs." + fs.name); err == nil {
 			return path, nil
 		}
 	}
-	return "", errors.New("power cuts need mkfs.ext4: install e2fsprogs")
+	return "", fmt.Errorf("power cuts need mkfs.%s: install %s", fs.name, fs.provider)
 }
 
-// format makes a journalled ext4 with the block size of a real disk. mkfs gets
-// the image's descriptor, so there is no name that could lead it elsewhere.
-func format(image *os.File, size int64) error {
-	mkfs, err := findMkfs()
+// format makes the file system. mkfs gets the image's descriptor, so there is
+// no name that could lead it elsewhere.
+func (fs FileSystem) format(image *os.File, size int64) error {
+	mkfs, err := fs.findMkfs()
 	if err != nil {
 		return err
 	}
 	if err := image.Truncate(size); err != nil {
 		return err
 	}
-	cmd := exec.Command(mkfs, "-q", "-b", "4096", "-m", "0", "-O", "has_journal",
-		"-E", "nodiscard,lazy_itable_init=1,lazy_journal_init=1", "/proc/self/fd/3")
+	cmd := exec.Command(mkfs, slices.Concat(fs.mkfs, []string{"/proc/self/fd/3"})...)
 	cmd.ExtraFiles = []*os.File{image}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("mkfs.ext4: %w: %s", err, bytes.TrimSpace(out))
+		return fmt.Errorf("mkfs.%s: %w: %s", fs.name, err, bytes.TrimSpace(out))
 	}
 	return nil
 }
