@@ -18,7 +18,7 @@ func (f *FS) Kill() *FS {
 // fork shares every node, and from then on either side copies before it writes.
 func (f *FS) fork() *FS {
 	f.owner = new(owner)
-	return &FS{owner: new(owner), nodes: slices.Clone(f.nodes), clock: f.clock, capacity: f.capacity}
+	return &FS{owner: new(owner), nodes: slices.Clone(f.nodes), clock: f.clock, capacity: f.capacity, lasting: f.lasting}
 }
 
 // PowerCut returns the file system as it could be after a power cut now: all

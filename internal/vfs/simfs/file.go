@@ -72,8 +72,11 @@ func (h *file) ReadAt(p []byte, off int64) (n int, err error) {
 		if err := h.check(false, off); err != nil {
 			return err
 		}
-		n = h.fs.nodes[h.id].cached.read(p, off)
-		return nil
+		n, err = h.fs.readable(h.id, off, h.fs.nodes[h.id].cached.read(p, off))
+		if err != nil {
+			clear(p[n:]) // so that a caller that overlooks the error does not get the bytes
+		}
+		return err
 	})
 	if err == nil && n < len(p) {
 		err = io.EOF
@@ -90,16 +93,13 @@ func (h *file) WriteAt(p []byte, off int64) (n int, err error) {
 		if failure != nil {
 			n /= 2
 		}
-		if size := h.fs.nodes[h.id].cached.size; n > 0 && off+int64(n) > size {
-			if fits := size + h.fs.room() - off; fits < int64(n) {
-				n, failure = int(max(0, fits)), cmp.Or(failure, error(syscall.ENOSPC))
-			}
-		}
+		var full error
+		n, full = h.fs.fitting(h.id, off, n)
 		// The kernel checks for a fatal signal between pages.
 		head := min(n, pageSize-int(off%pageSize))
 		h.write(op, p[:head], off)
 		h.write(op, p[head:n], off+int64(head))
-		return failure
+		return cmp.Or(failure, full)
 	})
 	return n, err
 }
@@ -126,6 +126,7 @@ func (h *file) truncate(op Op, size int64) {
 	if size != h.fs.nodes[h.id].cached.size {
 		n := h.fs.edit(h.id)
 		n.cached.truncate(size)
+		h.fs.giveUpSectors(h.id, size)
 		h.fs.record(op, n, change{truncate: true, size: size})
 	}
 }

@@ -36,6 +36,7 @@ type FS struct {
 	nodes    []*node // by inode number
 	clock    int     // changes made so far
 	capacity int64
+	lasting
 
 	// These belong to the process, and do not outlive a crash.
 	ops         int
@@ -78,6 +79,9 @@ func (f *FS) try(kind Kind, name string, fn func(op Op) error) error {
 	return f.do(kind, name, func(op Op, injected error) error {
 		if injected != nil {
 			return injected
+		}
+		if f.lacksDescriptor(kind) {
+			return syscall.EMFILE
 		}
 		return fn(op)
 	})
