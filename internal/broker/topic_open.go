@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -48,6 +49,8 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 	switch {
 	case errors.Is(err, envelope.ErrNewer):
 		return closedTopic{}, fmt.Errorf("topic %q was %w", t.Name, err)
+	case errors.Is(err, fs.ErrPermission): // the file may be perfectly good, and a repair would replace it
+		return closedTopic{}, fmt.Errorf("topic %q: %w: give the user who runs the broker the right to read and write all of its directory", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
 		b.cfg.Logger.Error(t.Damage.Error())

@@ -25,3 +25,9 @@ func (f osFile) Sync() error {
 	}
 	return nil
 }
+
+// available counts in f_frsize. f_bsize is only the best size for a transfer,
+// which on virtiofs is 256 times as much.
+func available(st *unix.Statfs_t) int64 {
+	return int64(st.Bavail) * int64(st.Frsize) //nolint:unconvert // the types differ by processor
+}

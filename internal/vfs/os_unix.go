@@ -28,7 +28,7 @@ func (osFS) Free(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &st); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	return int64(st.Bavail) * int64(st.Bsize), nil //nolint:unconvert // the types differ by platform
+	return available(&st), nil
 }
 
 // IsFull reports whether err means that the disk, or a quota, is full.

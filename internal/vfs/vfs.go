@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"syscall"
 )
 
 // FS is a file system. Errors match fs.ErrNotExist and fs.ErrExist where they
@@ -134,8 +135,11 @@ func MkdirAll(fsys FS, dir string) error {
 	if err != nil && !existed {
 		return err
 	}
-	if err = fsys.SyncDir(parent); existed && errors.Is(err, fs.ErrPermission) {
-		return nil // a parent that we may not read is not one that we changed
+	// A parent that we may not read is not one that we changed. Nor is one on a
+	// read-only file system, such as squashfs, that has no sync to offer.
+	err = fsys.SyncDir(parent)
+	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
+		return nil
 	}
 	return Unsure(err)
 }
