@@ -22,6 +22,8 @@ type producer struct {
 	recent    []stored // the last limits.Window batches, oldest first
 	end       int64    // offset after the last of them
 	recovered bool     // known only from the newest segment, so perhaps only in part
+
+	room [limits.Window]stored // the memory of recent, which here costs no second cache miss
 }
 
 type stored struct {
@@ -75,7 +77,8 @@ func (t producers) add(b record.Batch, recovered bool) {
 	p := t[b.Producer()]
 	if p == nil {
 		t.makeRoom()
-		p = &producer{recent: make([]stored, 0, limits.Window)}
+		p = new(producer)
+		p.recent = p.room[:0]
 		t[b.Producer()] = p
 	}
 	if b.Sequence() != p.next {
