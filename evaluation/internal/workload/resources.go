@@ -71,11 +71,18 @@ func countBytes(ctx context.Context, c Cell) (_ result.Values, err error) {
 		stored, err2 := storedBytes(c.Process.Dir)
 		return [3]float64{float64(sent), float64(sent + received), float64(stored)}, errors.Join(err1, err2)
 	}
-	before, err := count()
-	for i := 0; i < batches && err == nil; i++ {
-		err = f.send(ctx, 0, c.batch)
+	send := func(batches int) (err error) {
+		for i := 0; i < batches && err == nil; i++ {
+			err = f.send(ctx, 0, c.batch)
+		}
+		return err
 	}
-	if err != nil {
+	// Weir writes a topic's first few batches to its journal too, until it sees that the topic is alone.
+	if err := send(10); err != nil {
+		return nil, err
+	}
+	before, err := count()
+	if err := errors.Join(err, send(batches)); err != nil {
 		return nil, err
 	}
 	after, err := count()
