@@ -80,7 +80,7 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 	flags.Usage = func() {
 		say(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n")
 		listParts(stderr, "Parts (by default all but cuts, which needs root, and takeover)", standardParts)
-		listParts(stderr, "Parts of the steady state (\""+steadyAlias+"\" names all but long)", steadyParts)
+		listParts(stderr, "Parts of the steady state (\""+steadyAlias+"\" names all but long, and restart, which needs root)", steadyParts)
 		say(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
 		flags.PrintDefaults()
 	}

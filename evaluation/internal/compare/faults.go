@@ -44,6 +44,24 @@ func (r *runner) cutPower(ctx context.Context, systems []system.System) error {
 	return nil
 }
 
+// timeRestarts makes one cut a round, each on a new disk.
+func (r *runner) timeRestarts(ctx context.Context, systems []system.System) error {
+	if err := powercut.Available(); err != nil {
+		return err
+	}
+	for round := range r.rounds {
+		for _, s := range systems {
+			cutter := workload.Cutter{Cell: workload.Cell{Env: r.env, System: s}}
+			values, err := cutter.TimeRestart(ctx)
+			r.run.Samples = append(r.run.Samples, r.sample(cutter.Cell, restart, round+1, values, cutter.Process.Explain(err)))
+			if err := errors.Join(cutter.Close(), ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // takeOver runs the systems side by side, as it is nearly all waiting, and each system's rounds too.
 func (r *runner) takeOver(ctx context.Context, systems []system.System) error {
 	var cells []workload.Cell

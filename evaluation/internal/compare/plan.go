@@ -11,10 +11,11 @@ import (
 	"github.com/weirmq/weir/evaluation/internal/workload"
 )
 
-// The two experiments that are not rounds of a workload.
+// The experiments that are not rounds of a workload.
 const (
 	powerCut = "power-cut"
 	takeover = "takeover"
+	restart  = "restart"
 )
 
 // entry is some workloads on some systems, each a list of patterns.
@@ -67,10 +68,11 @@ var steadyParts = []part{
 	{"slow", []entry{{"16x100,keyed-64", "slow-sync"}}},
 	{"floor", []entry{{grid, "weir-sync," + floors}}},
 	{"large", []entry{{"64KiB", "weir-sync," + floors}}},
-	{"together", []entry{{"16x100,together", "weir-sync"}}},
+	{"together", []entry{{"16x100,together,keyed-64,keyed-together", "weir-sync"}}},
 	{"lone", []entry{{"lone", "weir-sync," + safest}}},
 	{"fast", []entry{{"1x*", "weir-fast,floor-nosync"}, {"1x1", products}}},
 	{"memory", []entry{{"keyed-process", "weir-sync,nats-default"}}},
+	{"restart", []entry{{restart, "weir-sync"}}},
 	{"long", []entry{{"long-*", "weir-sync,kafka-*,redis-safest"}, {"long-1x1,long-16x100", floors}}},
 }
 
@@ -101,7 +103,7 @@ func workloadNames() (names []string) {
 	for _, w := range workload.All() {
 		names = append(names, w.Name)
 	}
-	return append(names, powerCut, takeover)
+	return append(names, powerCut, takeover, restart)
 }
 
 func matches(patterns, name string) bool {

@@ -37,6 +37,8 @@ func (r *runner) carryOut(ctx context.Context, steps []step) error {
 		switch st.workload {
 		case powerCut:
 			err = r.cutPower(ctx, st.systems)
+		case restart:
+			err = r.timeRestarts(ctx, st.systems)
 		case takeover:
 			err = r.takeOver(ctx, st.systems)
 		default:

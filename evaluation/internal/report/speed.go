@@ -20,6 +20,7 @@ const (
 var headings = map[string]string{
 	result.Rate: "a second", result.P50: "p50, ms", result.P99: "p99, ms", result.Stolen: "CPU time stolen by the host, %",
 	result.Start: "time to start, ms", result.Idle: "idle, MB", result.Loaded: "peak under load, MB",
+	result.Journal:  "journal at the cut, MB",
 	result.HeldTime: "the record it held, ms", result.NextTime: "a new record, ms",
 }
 

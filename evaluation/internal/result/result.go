@@ -62,6 +62,7 @@ const (
 	Start    = "start_ms"
 	Idle     = "idle_mb"
 	Loaded   = "loaded_mb"
+	Journal  = "journal_mb"
 	Lost     = "lost"
 	NoStart  = "failed_starts"
 	HeldTime = "held_ms"

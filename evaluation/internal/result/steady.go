@@ -27,4 +27,5 @@ var steadyTargets = []target{
 	{"fast: ahead of every peer's default", "weir-fast", []string{"1x1"}, Rate, defaults, "", 1, 0},
 	{"idle memory: no more than NATS", "weir-sync", keyedProcess, Idle, nats, "", 1, 0},
 	{"memory under keyed load: no more than NATS", "weir-sync", keyedProcess, Loaded, nats, "", 1, 0},
+	{"start after a power cut, with a full journal: 2 s", "weir-sync", []string{"restart"}, Start, nil, "", 0, 2000},
 }

@@ -40,18 +40,12 @@ type Cutter struct {
 func (c *Cutter) Cut(ctx context.Context) (result.Values, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*cellLimit)
 	defer cancel()
-	if c.disk == nil {
-		var err error
-		if c.disk, err = powercut.New(4 << 30); err != nil {
-			return nil, err
-		}
-		if c.Process, err = c.Env.Start(ctx, c.System.Server, filepath.Join(c.disk.Dir(), "data")); err != nil {
-			return nil, err
-		}
-		c.Client = c.System.Client(c.Process.Addr)
+	if err := c.start(ctx); err != nil {
+		return nil, err
 	}
 	c.newTopic(shape{4, 10, 100, 1})
-	acked, total, err := c.produceAndKill(ctx)
+	after := c.Duration/2 + rand.N(c.Duration)
+	acked, total, err := c.produceAndKill(ctx, func(loaded time.Duration) (bool, error) { return loaded >= after, nil })
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +65,24 @@ func (c *Cutter) Cut(ctx context.Context) (result.Values, error) {
 	return values, c.Client.Delete(ctx, c.topic)
 }
 
-func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ error) {
+// start makes the disk and starts the server, unless the last cut has left them.
+func (c *Cutter) start(ctx context.Context) (err error) {
+	if c.disk != nil {
+		return nil
+	}
+	if c.disk, err = powercut.New(4 << 30); err != nil {
+		return err
+	}
+	if c.Process, err = c.Env.Start(ctx, c.System.Server, filepath.Join(c.disk.Dir(), "data")); err != nil {
+		return err
+	}
+	c.Client = c.System.Client(c.Process.Addr)
+	return nil
+}
+
+// produceAndKill loads a new topic, and kills the server when due says so. due is
+// asked every millisecond, and is told how long the load has run.
+func (c *Cutter) produceAndKill(ctx context.Context, due func(loaded time.Duration) (bool, error)) (acked []int, total int, _ error) {
 	if err := c.Client.Create(ctx, c.topic); err != nil {
 		return nil, 0, err
 	}
@@ -91,10 +102,13 @@ func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ 
 		_, err := f.drive(ctx, cellLimit)
 		ended <- err
 	}()
-	select {
-	case err := <-ended:
-		return nil, 0, errors.Join(errors.New("the producers stopped before the cut"), err)
-	case <-time.After(c.Duration/2 + rand.N(c.Duration)):
+	var dueErr error
+	for began, now := time.Now(), false; !now && dueErr == nil; now, dueErr = due(time.Since(began)) {
+		select {
+		case err := <-ended:
+			return nil, 0, errors.Join(errors.New("the producers stopped before the cut"), err)
+		case <-time.After(time.Millisecond):
+		}
 	}
 	c.Process.Kill()
 	cancel()
@@ -102,7 +116,7 @@ func (c *Cutter) produceAndKill(ctx context.Context) (acked []int, total int, _ 
 	if f.total() == flushed {
 		return nil, 0, errors.New("nothing was acknowledged")
 	}
-	return f.acked, f.total() - flushed, nil
+	return f.acked, f.total() - flushed, dueErr
 }
 
 // readSurvivors finds the end of the topic by adding a record to it.

@@ -79,6 +79,7 @@ func All() []Workload {
 		{Name: "1KiB", By: result.Rate, shape: shape{16, 100, 1 << 10, 1}, run: produce},
 		{Name: "64KiB", By: result.Rate, shape: shape{16, 10, 64 << 10, 1}, run: produce},
 		{Name: "together", By: result.Rate, shape: busiest, run: together},
+		{Name: "keyed-together", By: result.Rate, shape: keyed64, run: together},
 		{Name: "catch-up", shape: busiest, run: catchUp},
 		{Name: "latency", By: result.P99, shape: shape{1, 1, 100, 1}, run: latency},
 		{Name: "fsync-append", run: probeDisk(false)},
