@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/internal/access/accesstest"
 	"github.com/weirmq/weir/test/testport"
 )
 
@@ -159,4 +160,35 @@ func TestAWorkerFollowsItsRotatedTokenFile(t *testing.T) {
 	s.run("two\n", "produce", "t", "--token-file", "token")
 	await(t, "the second record", func() bool { return !worker.running() || strings.HasSuffix(worker.stdout.String(), "two\n") })
 	check(t, worker.stop())
+}
+
+func TestACertificateThatIsOutOfDate(t *testing.T) {
+	t.Parallel()
+	dir, now := t.TempDir(), time.Now().Truncate(time.Second)
+	write := func(from, until time.Duration) {
+		accesstest.WriteDatedCertificate(t, filepath.Join(dir, "cert"), filepath.Join(dir, "key"), now.Add(from), now.Add(until))
+	}
+	write(-2*time.Hour, -time.Hour)
+	s := serving(t, dir, "--tls-cert", "cert", "--tls-key", "key")
+	wantHealth := func(wantStatus int, words string) {
+		t.Helper()
+		if status, body := s.get("/healthz"); status != wantStatus || !strings.Contains(body, words) {
+			t.Errorf("/healthz said %d %q, want %q", status, body, words)
+		}
+	}
+	wantHealth(http.StatusServiceUnavailable, "certificate expired")
+	if got := s.metric("weir_tls_certificate_expiry_timestamp_seconds"); int64(got) != now.Add(-time.Hour).Unix() {
+		t.Errorf("the metric is %v", got)
+	}
+	if err := s.start(nil, nil, "health", "--tls-ca", "cert").wait(); err == nil || !strings.Contains(err.Error(), "Renew the broker's certificate") {
+		t.Errorf("a client was told %v", err)
+	}
+	if log := s.broker.stderr.String(); strings.Count(log, `level=ERROR msg="the TLS certificate expired`) != 1 {
+		t.Errorf("want the expiry logged once:\n%s", log)
+	}
+	write(time.Hour, 2*time.Hour)
+	wantHealth(http.StatusServiceUnavailable, "not valid until")
+	write(-time.Hour, time.Hour)
+	wantHealth(http.StatusOK, "ok")
+	s.run("", "health", "--tls-ca", "cert")
 }

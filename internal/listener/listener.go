@@ -96,6 +96,11 @@ func (s *Set) Problems() []string {
 			problems = append(problems, err.Error())
 		}
 	}
+	if cert := s.Certificate(); cert != nil {
+		if err := access.CheckDates(cert); err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
 	return problems
 }
 
