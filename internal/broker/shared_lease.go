@@ -177,7 +177,8 @@ func (b *Broker) signLease(fields []byte) []byte {
 func (b *Broker) ParseLease(name string) (LeaseRef, error) {
 	data, err := leaseEncoding.DecodeString(name)
 	end := len(data) - leaseChecksum
-	if err != nil || end <= leaseFields+leaseSignature || binary.BigEndian.Uint32(data[end:]) != record.Checksum(0, data[:end]) {
+	if err != nil || len(name) != leaseEncoding.EncodedLen(len(data)) || // the decoder passes over line ends
+		end <= leaseFields+leaseSignature || binary.BigEndian.Uint32(data[end:]) != record.Checksum(0, data[:end]) {
 		return LeaseRef{}, errcode.New(errcode.Invalid, "%.100q is not the name of a lease", name)
 	}
 	fields, signature := data[:end-leaseSignature], data[end-leaseSignature:end]

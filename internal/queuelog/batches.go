@@ -15,7 +15,8 @@ const batchBytes = 4 << 20
 type Batches struct {
 	full  []record.Batch // sealed
 	open  record.Batch
-	count int // records in open
+	count int   // records in open
+	added int64 // bytes of entries, ever
 
 	key, value []byte // room for the record being made
 }
@@ -46,6 +47,7 @@ func (b *Batches) endRecord(group string) {
 	b.key = append(b.key[:0], group...)
 	b.open = b.open.Append(&record.Record{Key: b.key, Value: b.value})
 	b.count++
+	b.added += int64(len(b.key) + len(b.value))
 	b.value = reuse(b.value)
 	if len(b.open) >= batchBytes {
 		b.seal()

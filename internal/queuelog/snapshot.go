@@ -33,8 +33,7 @@ func (s *Store) afterWrite(spent record.Batch) {
 
 // Snapshot takes a snapshot now.
 func (s *Store) Snapshot() error {
-	err := s.snapshot()
-	size := s.log.Bytes()
+	size, err := s.snapshot()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.snapshotting = false
@@ -44,19 +43,21 @@ func (s *Store) Snapshot() error {
 	return err
 }
 
-func (s *Store) snapshot() error {
+func (s *Store) snapshot() (size int64, err error) {
 	if err := s.cfg.WithRoom(s.log.Roll); err != nil {
-		return err
+		return 0, err
 	}
 	_, start := s.log.Range()
 	s.cfg.EachGroup(func(group string, entries iter.Seq[dispatch.Entry]) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		before := s.batches.added
 		s.batches.Add(group, entries)
+		size += s.batches.added - before
 		s.wakeWriter()
 	})
 	if err := s.Sync(s.closing); err != nil {
-		return err
+		return 0, err
 	}
-	return s.log.TrimTo(start)
+	return size, s.log.TrimTo(start)
 }

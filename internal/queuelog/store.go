@@ -54,7 +54,7 @@ type Store struct {
 	stall         *stall
 	stopped       error // why nothing more will be written
 	snapshotting  bool
-	snapshotBytes int64 // of the log, after the last snapshot
+	snapshotBytes int64 // of the last snapshot
 }
 
 // Waiter is told how far a submission, and all before it, have come. Either function
