@@ -190,5 +190,10 @@ func (b *Broker) ExportScheduled(start func(nextID int64) error, emit func(recor
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(b.scheduled.Damage(), func(d commitlog.Damage) bool { return d.From >= d.To }), nil
+	return b.ScheduledDamage(), nil
+}
+
+// ScheduledDamage lists the damage that may have cost scheduled records.
+func (b *Broker) ScheduledDamage() []commitlog.Damage {
+	return slices.DeleteFunc(b.scheduled.Damage(), func(d commitlog.Damage) bool { return d.From >= d.To })
 }

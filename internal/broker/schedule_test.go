@@ -2,12 +2,16 @@ package broker
 
 import (
 	"fmt"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -242,4 +246,171 @@ func TestCancelIsDurable(t *testing.T) {
 	if b.cancel("jobs", id) {
 		t.Fatal("cancelled a record that has been appended")
 	}
+}
+
+func TestSettingTheDateMovesNoDelay(t *testing.T) {
+	b := openTimetable(t, simfs.New(), 0)
+	b.schedule("jobs", after(time.Hour), "delayed")
+	b.schedule("jobs", at(5*time.Hour), "dated")
+	b.setDate(10 * time.Hour)
+	b.holds("jobs", "dated")
+	b.pass(10 * time.Minute)
+
+	// The step is remembered across a restart, and so is the next.
+	b = openTimetable(t, b.disk.PowerCut(0), 10*time.Hour+20*time.Minute)
+	b.setDate(24 * time.Hour)
+	b.pass(10 * time.Minute)
+	b.schedule("jobs", at(35*time.Hour), "dated too")
+	b.setDate(-48 * time.Hour)
+	b.pass(30*time.Minute - time.Millisecond)
+	b.holds("jobs", "dated")
+	b.pass(2 * time.Millisecond)
+	b.holds("jobs", "dated", "delayed")
+}
+
+func TestAStartWithAnUnsetClockPutsNothingOff(t *testing.T) {
+	b := openTimetable(t, simfs.New(), 0)
+	b.schedule("jobs", after(time.Hour), "before the outage")
+	unset := time.Unix(0, 0).Sub(scheduleEpoch)
+	b = openTimetable(t, b.disk.PowerCut(0), unset)
+	b.schedule("jobs", after(time.Hour), "in 1970")
+	b.setDate(-unset + 30*time.Minute)
+	b.pass(30 * time.Minute)
+	b.holds("jobs")
+	b.pass(time.Millisecond)
+	b.holds("jobs", "before the outage")
+	b.pass(30 * time.Minute)
+	b.holds("jobs", "before the outage", "in 1970")
+}
+
+func numbered(count int) (values []string) {
+	for i := range count {
+		values = append(values, fmt.Sprint(i))
+	}
+	return values
+}
+
+func TestAFullTopicDelaysOnlyItsOwnRecords(t *testing.T) {
+	b := openTimetable(t, simfs.New(), 0)
+	full, err := b.CreateTopic("full", setting(settings.Capacity, 3), setting(settings.WhenFull, settings.Reject))
+	succeeds(t, err)
+	b.schedule("full", at(time.Second), numbered(7)...)
+	b.schedule("other", at(2*time.Second), "x")
+	b.pass(time.Minute)
+	b.holds("other", "x")
+	var got []string
+	for _, read := range []int64{3, 6, 7} {
+		if n := b.ScheduledCount(full); n != 7-int(read) {
+			t.Fatalf("%d wait, want %d", n, 7-read)
+		}
+		values := b.valuesIn(full.Partitions()[0])
+		got = append(got, values[len(values)-int(read)+len(got):]...)
+		succeeds(t, b.Seek(t.Context(), "g", []Move{{Partition: full.Partitions()[0], From: -1, To: read}}))
+		b.pass(0)
+	}
+	if !slices.Equal(got, numbered(7)) {
+		t.Fatalf("the topic got %q", got)
+	}
+}
+
+func TestOverdueRecordsStarveNoOtherTopic(t *testing.T) {
+	const overdue = 20_000
+	b := openTimetable(t, simfs.New(), 0)
+	b.schedule("backlog", at(time.Minute), numbered(overdue)...)
+	b.schedule("quiet", at(time.Hour), "x")
+	backlog, quiet := b.named("backlog").Partitions()[0], b.named("quiet").Partitions()[0]
+	var aheadOfQuiet atomic.Int64
+	b.disk.Intercept(func(simfs.Op) error {
+		_, ahead := backlog.Range()
+		if _, end := quiet.Range(); end == 0 {
+			aheadOfQuiet.Store(ahead)
+		}
+		return nil
+	})
+	b.pass(24 * time.Hour)
+	b.holds("backlog", numbered(overdue)...)
+	b.holds("quiet", "x")
+	if n := aheadOfQuiet.Load(); n > overdue/4 {
+		t.Fatalf("%d overdue records went before the other topic's one", n)
+	}
+}
+
+func TestDeletingATopicDropsItsScheduledRecords(t *testing.T) {
+	b := openTimetable(t, simfs.New(), 0, func(c *Config) { c.Limits.Scheduled = 2 })
+	old := b.named("jobs")
+	b.schedule("jobs", after(time.Hour), "a", "b")
+	succeeds(t, b.DeleteTopic("jobs"))
+	_, err := scheduleRecords(b.Broker, old, after(time.Hour), nil, valuesOf("late")...)
+	failsWith(t, errcode.UnknownTopic, err)
+	b.schedule("jobs", after(time.Hour), "c")
+	for _, b := range []*timetable{b, openTimetable(t, b.disk.PowerCut(0), 0, func(c *Config) { c.Limits.Scheduled = 2 })} {
+		b.schedule("jobs", after(time.Hour), "d")
+		b.pass(2 * time.Hour)
+		b.holds("jobs", "c", "d")
+	}
+}
+
+const scheduledDir = "/data/" + datadir.ScheduledName
+
+func TestARecordDueInAYearPinsNoDiskButItsOwn(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	b := openTimetable(t, simfs.New(), 0)
+	var ids []int64
+	var last int64
+	for i := range 30 {
+		ids = append(ids, b.schedule("later", after(year), fmt.Sprint(i)))
+		last = b.schedule("soon", after(time.Second), slices.Repeat([]string{strings.Repeat("x", 1000)}, 20)...)
+		b.pass(time.Minute)
+		b.setDate(time.Hour)
+	}
+	if size := b.bytesUnder(scheduledDir, ".log"); size > 16<<10 {
+		t.Errorf("30 small records keep %d bytes", size)
+	}
+	before := b.waiting("later")
+	b = openTimetable(t, b.disk.PowerCut(0), 30*(time.Hour+time.Minute))
+	got := b.waiting("later")
+	if !reflect.DeepEqual(got, before) || !slices.EqualFunc(got, ids, func(r ScheduledRecord, id int64) bool { return r.ID == id }) {
+		t.Fatalf("after a restart %+v wait, with ids %v; want %+v", got, ids, before)
+	}
+	b.pass(year - 30*time.Minute)
+	b.holds("later")
+	b.pass(30 * time.Minute)
+	b.holds("later", numbered(30)...)
+	if id := b.schedule("soon", after(time.Second), "x"); id < last+20 {
+		t.Fatalf("id %d was given out again", id)
+	}
+}
+
+func TestACancelledRecordNeverAppearsAndAnyOtherDoes(t *testing.T) {
+	const count = 200
+	b := openTimetable(t, simfs.New(), 0)
+	topic := b.named("jobs")
+	var want []string
+	for i, value := range numbered(count) {
+		id := b.schedule("jobs", after(time.Second), value)
+		var cancelled bool
+		var cancelErr error
+		var racers sync.WaitGroup
+		cancel := func() { cancelled, cancelErr = b.CancelScheduled(topic, id) }
+		if i%2 == 0 {
+			racers.Go(cancel)
+		} else { // it arrives while the record is on its way to the topic's disk
+			start := sync.OnceFunc(func() { racers.Go(cancel) })
+			b.disk.Intercept(func(op simfs.Op) error {
+				if op.Kind == simfs.Write {
+					start()
+					runtime.Gosched()
+				}
+				return nil
+			})
+		}
+		b.pass(2 * time.Second)
+		b.disk.Intercept(func(simfs.Op) error { return nil })
+		racers.Wait()
+		succeeds(t, cancelErr)
+		if !cancelled {
+			want = append(want, value)
+		}
+	}
+	b.holds("jobs", want...)
 }

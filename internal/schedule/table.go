@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"sort"
@@ -196,7 +197,7 @@ func (t *table) merge(n int) {
 }
 
 // from yields the items whose ids are id or more, by id. The loop may replace items, and no more.
-func (t *table) from(id int64) func(yield func(item) bool) {
+func (t *table) from(id int64) iter.Seq[item] {
 	return func(yield func(item) bool) {
 		for n, i, _ := t.locate(id); n < len(t.pages); n, i = n+1, 0 {
 			for ; i < len(t.pages[n].slots); i++ {
