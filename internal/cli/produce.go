@@ -26,6 +26,7 @@ type produceFlags struct {
 	headers                []string
 	partition              int64
 	acks                   bool
+	schedule               scheduleFlags
 }
 
 func newProduceCommand() *cobra.Command {
@@ -42,6 +43,7 @@ Exit code 0 means that every record was acknowledged.
   raw    each file is one record, byte for byte`,
 		Example: `  echo hello | weir produce greetings
   weir produce orders -K: -H source=import orders.txt
+  weir produce jobs --delay 1h later.txt
   weir produce photos --format raw -k cat cat.jpg`,
 		Args: needArgs("TOPIC", "[FILE...]"),
 		RunE: func(cmd *cobra.Command, args []string) error { return p.run(cmd, args[0], args[1:]) },
@@ -51,7 +53,8 @@ Exit code 0 means that every record was acknowledged.
 	f.StringVarP(&p.separator, "key-separator", "K", "", "a line's key is what precedes the first `sep`; \\t is a tab")
 	f.StringArrayVarP(&p.headers, "header", "H", nil, "`name=value` to add to every record; may be repeated")
 	f.VarP(partitionValue(&p.partition), "partition", "p", "send every record to this partition, whatever its key")
-	f.BoolVar(&p.acks, "acks", false, "print PARTITION OFFSET for each record as it is acknowledged, in input order")
+	f.BoolVar(&p.acks, "acks", false, "print PARTITION OFFSET, or a scheduled record's id, as each is acknowledged, in input order")
+	p.schedule.add(cmd)
 	addChoiceFlag(cmd, &p.format, "format", "form of the input", formatLines, formatJSON, formatRaw)
 	p.conn = addConnectionFlags(cmd)
 	return cmd
@@ -62,6 +65,10 @@ func (p *produceFlags) run(cmd *cobra.Command, topic string, files []string) err
 		return usageError{err}
 	}
 	form, err := p.inputForm(cmd)
+	if err != nil {
+		return err
+	}
+	when, err := p.schedule.when(cmd)
 	if err != nil {
 		return err
 	}
@@ -79,7 +86,7 @@ func (p *produceFlags) run(cmd *cobra.Command, topic string, files []string) err
 			return err
 		}
 		form.maxBytes = client.MaxRecordBytes()
-		s := &sender{cmd: cmd, client: client, topic: topic, form: form, printAcks: p.acks}
+		s := &sender{cmd: cmd, client: client, topic: topic, form: form, when: when, printAcks: p.acks}
 		if cmd.Flags().Changed("partition") {
 			s.partition = new(int(p.partition))
 		}

@@ -28,6 +28,7 @@ type sender struct {
 	topic     string
 	partition *int
 	form      inputForm
+	when      *weir.When // nil unless the records are scheduled
 	printAcks bool
 
 	progress *progress
@@ -45,7 +46,7 @@ type sender struct {
 	arena  []byte // holds chunk's keys and values
 	warned []string
 
-	// The acknowledging goroutine's own, until the client is flushed.
+	// The acknowledging goroutine's own, until the client is flushed. With when, the reader's.
 	acked, ackedLater int64 // before and after the first failure
 	failure           error
 	ackText           []byte
@@ -112,7 +113,11 @@ func (s *sender) report(readErr, flushErr error) error {
 	case readErr != nil:
 		return fmt.Errorf("%w\n%s, and nothing sent after it", readErr, count)
 	}
-	notef(s.cmd, "produced %s", plural(s.acked, "record"))
+	verb := "produced"
+	if s.when != nil {
+		verb = "scheduled"
+	}
+	notef(s.cmd, "%s %s", verb, plural(s.acked, "record"))
 	return nil
 }
 
@@ -213,6 +218,18 @@ func (s *sender) sendChunk(ctx context.Context, name string) error {
 	if len(s.chunk) == 0 || ctx.Err() != nil {
 		return ctx.Err()
 	}
+	send := s.produceChunk
+	if s.when != nil {
+		send = s.scheduleChunk
+	}
+	if err := send(ctx, name); err != nil {
+		return err
+	}
+	s.chunk, s.lines, s.arena = s.chunk[:0], s.lines[:0], s.arena[:0]
+	return nil
+}
+
+func (s *sender) produceChunk(ctx context.Context, name string) error {
 	lines := slices.Clone(s.lines)
 	err := s.client.ProduceAsync(ctx, s.topic, func(positions []weir.Position, err error) {
 		s.acknowledged(name, lines, positions, err)
@@ -220,7 +237,6 @@ func (s *sender) sendChunk(ctx context.Context, name string) error {
 	if err != nil {
 		return inputError(name, lines[0], err)
 	}
-	s.chunk, s.lines, s.arena = s.chunk[:0], s.lines[:0], s.arena[:0]
 	return nil
 }
 

@@ -22,7 +22,7 @@ func newTopicCommand() *cobra.Command {
 	}
 	conn := addConnectionFlags(cmd)
 	cmd.AddCommand(newTopicCreateCommand(conn), newTopicAlterCommand(conn), newTopicListCommand(conn),
-		newTopicDescribeCommand(conn), newTopicDeleteCommand(conn), newTopicRedriveCommand(conn))
+		newTopicDescribeCommand(conn), newTopicDeleteCommand(conn), newTopicRedriveCommand(conn), newTopicScheduledCommand(conn))
 	return cmd
 }
 
@@ -111,7 +111,7 @@ Adding partitions moves keys: a key's new records may then be read before its ol
 func newTopicDeleteCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "delete NAME",
-		Short:   "Delete a topic, its records and every group's commits in it",
+		Short:   "Delete a topic, its records (scheduled ones too) and every group's commits in it",
 		Example: "  weir topic delete orders --yes",
 		Args:    needName("NAME", settings.CheckTopicName),
 		RunE: func(cmd *cobra.Command, args []string) error {

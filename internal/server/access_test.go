@@ -129,8 +129,11 @@ var accessRules = map[wire.Type]accessRule{
 	wire.TypeDeleteTopic: {access.Admin, false, accessCall(wire.TypeDeleteTopic, &wire.Name{Name: "orders"})},
 	wire.TypeSeek: {access.Admin, false, accessCall(wire.TypeSeek,
 		&wire.Seek{Group: "billing", Topic: "orders", To: settings.Position{Kind: settings.AtEnd}})},
-	wire.TypeDeleteGroup: {access.Admin, false, accessCall(wire.TypeDeleteGroup, &wire.Name{Name: "billing"})},
-	wire.TypeBackup:      {access.Admin, false, accessCall(wire.TypeBackup, &wire.Empty{})},
+	wire.TypeDeleteGroup:     {access.Admin, false, accessCall(wire.TypeDeleteGroup, &wire.Name{Name: "billing"})},
+	wire.TypeSchedule:        {access.Produce, false, accessCall(wire.TypeSchedule, &wire.Schedule{Topic: "orders", Ms: 3_600_000, Batch: accessBatch()})},
+	wire.TypeListScheduled:   {access.Consume, false, accessCall(wire.TypeListScheduled, &wire.ListScheduled{Topic: "orders"})},
+	wire.TypeCancelScheduled: {access.Admin, false, accessCall(wire.TypeCancelScheduled, &wire.CancelScheduled{Topic: "orders", ID: 1})},
+	wire.TypeBackup:          {access.Admin, false, accessCall(wire.TypeBackup, &wire.Empty{})},
 
 	wire.TypeWork:       {access.Consume, false, accessCall(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{"other", "orders"}, Slots: 1, Batch: 1})},
 	wire.TypeAnswer:     {access.Consume, false, accessAsWorker(wire.TypeAnswer, &wire.Answer{})},
@@ -204,7 +207,7 @@ func (s *accessSite) state() (text string) {
 	for _, topic := range b.Topics() {
 		_, end := topic.Partitions()[0].Range()
 		commit, ok := b.Committed("billing", topic.Partitions()[0])
-		text += fmt.Sprintln(topic.Name, topic.Settings(), end, commit, ok)
+		text += fmt.Sprintln(topic.Name, topic.Settings(), end, commit, ok, b.ScheduledCount(topic))
 	}
 	view, err := b.Group("billing")
 	return text + fmt.Sprint(len(view.Members), err)

@@ -32,31 +32,34 @@ type Type uint8
 
 // The requests, each with its body and the bodies that answer it.
 const (
-	TypeHello         Type = iota + 1 // Hello -> Welcome
-	TypeMetadata                      // Metadata -> Topics
-	TypeProduce                       // Produce -> Produced
-	TypeFetch                         // Fetch -> parts FetchPart, then Fetched
-	TypeOffsets                       // Offsets -> Ranges
-	TypeJoin                          // Join -> parts Assignment, then only ever an error
-	TypeHeartbeat                     // Empty -> Empty
-	TypeCommit                        // Commit -> Committed
-	TypeRelease                       // Release -> Empty
-	TypeCreateTopic                   // ChangeTopic -> Topic
-	TypeAlterTopic                    // ChangeTopic -> Topic
-	TypeDeleteTopic                   // Name -> Empty
-	TypeListGroups                    // Empty -> Groups
-	TypeDescribeGroup                 // Name -> Group
-	TypeSeek                          // Seek -> Sought
-	TypeDeleteGroup                   // Name -> Empty
-	TypeHealth                        // Empty -> Health
-	TypeBackup                        // Empty -> parts Chunk, then Empty
-	TypeWork                          // Work -> parts News, then only ever an error
-	TypeAnswer                        // Answer -> Answered
-	TypeRemainder                     // Remainder -> Remaining
-	TypeAlterGroup                    // AlterGroup -> Empty
-	TypePending                       // Pending -> parts PendingRecord, then Empty
-	TypeRetry                         // Selection -> Selected
-	TypeSkip                          // Selection -> Selected
+	TypeHello           Type = iota + 1 // Hello -> Welcome
+	TypeMetadata                        // Metadata -> Topics
+	TypeProduce                         // Produce -> Produced
+	TypeFetch                           // Fetch -> parts FetchPart, then Fetched
+	TypeOffsets                         // Offsets -> Ranges
+	TypeJoin                            // Join -> parts Assignment, then only ever an error
+	TypeHeartbeat                       // Empty -> Empty
+	TypeCommit                          // Commit -> Committed
+	TypeRelease                         // Release -> Empty
+	TypeCreateTopic                     // ChangeTopic -> Topic
+	TypeAlterTopic                      // ChangeTopic -> Topic
+	TypeDeleteTopic                     // Name -> Empty
+	TypeListGroups                      // Empty -> Groups
+	TypeDescribeGroup                   // Name -> Group
+	TypeSeek                            // Seek -> Sought
+	TypeDeleteGroup                     // Name -> Empty
+	TypeHealth                          // Empty -> Health
+	TypeBackup                          // Empty -> parts Chunk, then Empty
+	TypeWork                            // Work -> parts News, then only ever an error
+	TypeAnswer                          // Answer -> Answered
+	TypeRemainder                       // Remainder -> Remaining
+	TypeAlterGroup                      // AlterGroup -> Empty
+	TypePending                         // Pending -> parts PendingRecord, then Empty
+	TypeRetry                           // Selection -> Selected
+	TypeSkip                            // Selection -> Selected
+	TypeSchedule                        // Schedule -> Scheduled
+	TypeListScheduled                   // ListScheduled -> ScheduledPage
+	TypeCancelScheduled                 // CancelScheduled -> Cancelled
 
 	// EndOfRequests is one past the last request.
 	EndOfRequests
@@ -71,7 +74,8 @@ const (
 
 var typeNames = [EndOfRequests]string{"", "hello", "metadata", "produce", "fetch", "offsets", "join", "heartbeat",
 	"commit", "release", "create_topic", "alter_topic", "delete_topic", "list_groups", "describe_group", "seek",
-	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip"}
+	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip",
+	"schedule", "list_scheduled", "cancel_scheduled"}
 
 func (t Type) String() string {
 	if t == 0 || t >= EndOfRequests {

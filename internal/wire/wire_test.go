@@ -16,6 +16,7 @@ func everyMessage() []Message {
 		&Assignment{}, &Commit{}, &Committed{}, &Release{}, &Groups{}, &Group{}, &Seek{}, &Sought{},
 		&Work{}, &News{}, &Answer{}, &Answered{}, &Remainder{}, &Remaining{}, &AlterGroup{}, &Pending{}, &PendingRecord{},
 		&Selection{}, &Selected{},
+		&Schedule{}, &Scheduled{}, &ListScheduled{}, &ScheduledPage{}, &CancelScheduled{}, &Cancelled{},
 	}
 }
 

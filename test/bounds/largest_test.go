@@ -47,6 +47,9 @@ func largest(s *site) []request {
 		native(wire.TypeDeleteGroup, &wire.Name{Name: long}),
 		native(wire.TypeHealth, &wire.Empty{}),
 		native(wire.TypeBackup, &wire.Empty{}),
+		native(wire.TypeSchedule, &wire.Schedule{Topic: wideTopic, Ms: 3_600_000, Targets: make([]uint32, most), Batch: emptyRecords(most)}),
+		native(wire.TypeListScheduled, &wire.ListScheduled{Topic: wideTopic}),
+		native(wire.TypeCancelScheduled, &wire.CancelScheduled{Topic: long}),
 		native(wire.TypeWork, &wire.Work{Group: "new workers", Topics: names(most), Seen: make([]uint64, most), Slots: 1, Batch: 1}),
 		native(wire.TypeAnswer, &wire.Answer{Outcomes: make([]wire.Outcome, most)}).after(worker),
 		native(wire.TypeAnswer, &wire.Answer{Asks: []int32{limits.LeaseBatch}}).after(worker).as("asks"),
@@ -119,6 +122,15 @@ func each[T any](names []string, entry func(string) T) (entries []T) {
 func oneRecord() []byte {
 	batch := record.Begin(nil).Append(&record.Record{})
 	batch.Seal(0, 0, 1)
+	return batch
+}
+
+func emptyRecords(count int) []byte {
+	batch := record.Begin(nil)
+	for range count {
+		batch = batch.Append(&record.Record{})
+	}
+	batch.Seal(0, 0, count)
 	return batch
 }
 
