@@ -6,12 +6,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/ledger"
+	"github.com/weirmq/weir/internal/queuelog"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/schedule"
 	"github.com/weirmq/weir/internal/vfs"
@@ -46,7 +50,15 @@ func TestStorageDoc(t *testing.T) {
 		Kind: schedule.EntryScheduled, Delayed: true, Topic: 0x0123456789abcdef, Time: newYear, Partition: schedule.AnyPartition,
 		Record: record.Encode(nil, &record.Record{Value: []byte("hello")}),
 	})
+	var queues queuelog.Batches
+	queues.Add("workers", slices.Values([]dispatch.Entry{
+		{Kind: dispatch.EntryJob, Place: dispatch.Place{Topic: 0x0123456789abcdef, Offset: 5}, Committed: 3, Job: dispatch.Job{
+			Record: dispatch.Record{Size: 6}, State: dispatch.Running, Alone: true, Attempts: 1, Since: newYear * time.Millisecond,
+		}},
+		{Kind: dispatch.EntryFinished, Place: dispatch.Place{Topic: 0x0123456789abcdef, Offset: 3}, Committed: 3},
+	}))
 	want := map[string][]byte{
+		"queues":     queues.Take()[0][record.HeaderSize:],
 		"scheduled":  scheduled.Seal()[record.HeaderSize:],
 		"format":     file(dataDir, datadir.FormatName),
 		"settings":   file(topic, datadir.SettingsName),
