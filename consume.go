@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"time"
 
 	"github.com/weirmq/weir/internal/client"
 )
@@ -16,14 +17,21 @@ import (
 // commits being sent. See [CommitEachRecord] and [CommitEvery].
 //
 // A record that fails is logged and tried again after a pause, while other
-// partitions go on: see [Attempts], [Backoff], [Outage] and [Stop].
+// partitions go on: see [Attempts], [Backoff], [Permanent], [RetryAfter], [Outage]
+// and [Stop].
 //
-// The handler's context is cancelled when ctx ends or the partition is lost. A
-// partition that is only being handed over lets the current call finish.
+// The handler's context is cancelled when ctx ends (but see [DrainTimeout]) or the
+// partition is lost. A partition that is only being handed over lets the current
+// call finish.
 //
 // Consume blocks until ctx ends, or [UntilEnd] or [Limit] is reached. It then
 // commits what is finished, leaves the group and returns nil. It outlasts restarts
 // of the broker, and waits for topics that do not exist yet.
+//
+// With [Shared], the broker hands out single records, in order for each key, and each
+// is acknowledged when handler returns nil for it. The handler's context is cancelled
+// if its lease ends. When Consume returns nil, every acknowledgement is durable, except
+// any that were lost with a connection that it has since replaced.
 func (c *Client) Consume(ctx context.Context, group string, topics []string, handler func(context.Context, Message) error, opts ...Option) error {
 	return c.consume(ctx, group, topics, opts, client.Handler[Header]{
 		Handle: func(ctx context.Context, msgs []client.Message[Header]) error {
@@ -35,6 +43,10 @@ func (c *Client) Consume(ctx context.Context, group string, topics []string, han
 // ConsumeBatches is [Client.Consume] with a handler that takes consecutive records
 // of one partition, and may keep the slice. If it fails, other than with [Outage]
 // or [Stop], those records are tried again one at a time.
+//
+// With [Shared], a batch is of one topic, from any of its partitions, and is no more
+// than this handler's share of the records that are ready. [RetryAfter] then counts
+// an attempt for each record of the batch, and delays them all.
 func (c *Client) ConsumeBatches(ctx context.Context, group string, topics []string, handler func(context.Context, []Message) error, opts ...Option) error {
 	return c.consume(ctx, group, topics, opts, client.Handler[Header]{
 		Batched: true,
@@ -45,11 +57,31 @@ func (c *Client) ConsumeBatches(ctx context.Context, group string, topics []stri
 }
 
 func (c *Client) consume(ctx context.Context, group string, topics []string, opts []Option, handler client.Handler[Header]) error {
-	o, err := parseOptions(true, topics, opts)
+	to := callConsume
+	if handler.Batched {
+		to = callConsumeBatches
+	}
+	o, err := parseOptions(to, topics, opts)
 	if err != nil {
 		return err
 	}
 	return client.Consume(ctx, c.core, group, o, handler)
+}
+
+// Permanent marks a handler's error as one that no further attempt can mend. The
+// record is treated as if it had used up its [Attempts]. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return client.PermanentError{Err: err}
+}
+
+// RetryAfter, returned by a handler, is a failed attempt whose pause is d rather than
+// the [Backoff]. A negative d counts as 0, and one over 10 years as 10 years. The
+// attempt fails even if err is nil. In an ordered group the partition waits too.
+func RetryAfter(d time.Duration, err error) error {
+	return client.RetryAfterError{Delay: d, Err: err}
 }
 
 // Outage marks a handler's error as no fault of the record's: it is tried again

@@ -35,6 +35,12 @@ var (
 	ErrTopicExists = errors.New("weir: topic exists")
 	// ErrUnknownGroup means that the group does not exist, or has been deleted.
 	ErrUnknownGroup = errors.New("weir: unknown group")
+	// ErrWrongKind means that the group is ordered and the call needs a [Shared] one,
+	// or the other way round.
+	ErrWrongKind = errors.New("weir: wrong kind of group")
+	// ErrFailedRecords means that [UntilEnd] cannot be reached in a [Shared] group:
+	// every record that is left has failed, or is held up by one that has.
+	ErrFailedRecords = client.ErrFailedRecords
 	// ErrOutOfRange means that an offset is before a partition's start or past its end.
 	ErrOutOfRange = errors.New("weir: offset out of range")
 	// ErrTopicFull means that a topic that rejects records when full is at its capacity.
@@ -57,6 +63,7 @@ var causes = map[errcode.Code]error{
 	errcode.TopicExists:      ErrTopicExists,
 	errcode.UnknownGroup:     ErrUnknownGroup,
 	errcode.GroupDeleted:     ErrUnknownGroup,
+	errcode.WrongKind:        ErrWrongKind,
 	errcode.OutOfRange:       ErrOutOfRange,
 	errcode.TopicFull:        ErrTopicFull,
 	errcode.DiskFull:         ErrDiskFull,

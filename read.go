@@ -18,7 +18,8 @@ type Message struct {
 	Headers    []Header
 	// Time is the record's own, or else when the broker appended it.
 	Time time.Time
-	// Attempt, in a handler, is one more than the failures counted so far.
+	// Attempt, in a handler, is one more than the failures counted so far. In a
+	// shared group the broker counts them, whichever workers they happened to.
 	Attempt int
 }
 
@@ -75,7 +76,7 @@ func (c *Client) ReadBatches(ctx context.Context, topics []string, opts ...Optio
 }
 
 func (c *Client) read(ctx context.Context, topics []string, opts []Option, deliver func([]client.Message[Header]) bool) error {
-	o, err := parseOptions(false, topics, opts)
+	o, err := parseOptions(callRead, topics, opts)
 	if err != nil {
 		return err
 	}

@@ -123,20 +123,25 @@ func decodeMessages[H Header](cur *cursor, msgs []Message[H], limit int) []Messa
 		msgs = slices.Grow(msgs, 1)[:len(msgs)+1]
 		m := &msgs[len(msgs)-1]
 		m.Topic, m.Partition, m.Offset = cur.topicName, int(cur.partition), cur.batchOffset
-		m.Key, m.Value = rec.Key, rec.Value
 		m.Attempt = 0
-		m.Time = cur.batchTime
-		if rec.HasTime {
-			m.Time = time.UnixMilli(rec.Time)
-		}
-		m.Headers = nil
-		if len(rec.Headers) > 0 {
-			m.Headers = make([]H, len(rec.Headers))
-			for i, h := range rec.Headers {
-				m.Headers[i] = H{Key: string(h.Name), Value: h.Value}
-			}
-		}
+		m.setRecord(&rec, cur.batchTime)
 		cur.position++
 	}
 	return msgs
+}
+
+// setRecord fills in what a message takes from its stored record.
+func (m *Message[H]) setRecord(rec *record.Record, appended time.Time) {
+	m.Key, m.Value = rec.Key, rec.Value
+	m.Time = appended
+	if rec.HasTime {
+		m.Time = time.UnixMilli(rec.Time)
+	}
+	m.Headers = nil
+	if len(rec.Headers) > 0 {
+		m.Headers = make([]H, len(rec.Headers))
+		for i, h := range rec.Headers {
+			m.Headers[i] = H{Key: string(h.Name), Value: h.Value}
+		}
+	}
 }

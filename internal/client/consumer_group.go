@@ -3,18 +3,26 @@ package client
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
 
-// A groupConsumer is one call of Consume. It has one member at a time, and makes
-// a new one whenever the membership is lost.
+// A groupConsumer is one call of Consume. In an ordered group it has one member at
+// a time, and makes a new one whenever the membership is lost. In a shared group it
+// is part of a sharedConsumer.
 type groupConsumer struct {
 	client *Client
 	opts   *Options
 	group  string
+
+	// stopping ends with the caller's context, or by beginStopping. No handler call starts after that.
+	stopping      context.Context
+	beginStopping context.CancelFunc
+	// drainCtx is the parent of the handlers' contexts. It ends opts.DrainTimeout after the caller's context.
+	drainCtx context.Context
 
 	// runWorker runs one worker of a member, until fetching ends. The handler is
 	// inside it, so that only the workers depend on the type of a header.
@@ -24,7 +32,7 @@ type groupConsumer struct {
 	initialIDs []uint64              // the identity of each of opts.Topics, or 0 if it did not exist
 	ends       map[partitionID]int64 // where UntilEnd stops
 
-	// Guarded by the mutex of the current member.
+	// Guarded by the mutex of the current member, or of the sharedConsumer.
 	topicIDs  map[string]uint64 // each topic's identity, when last seen
 	remaining int64             // records, of opts.Limit
 }
@@ -42,17 +50,45 @@ func Consume[H Header](ctx context.Context, c *Client, group string, opts *Optio
 	}
 	ctx, cancel := c.bind(ctx)
 	defer cancel()
+	g.stopping, g.beginStopping = context.WithCancel(ctx)
+	defer g.beginStopping()
+	drainCtx, endDrain := c.outlast(ctx, opts.DrainTimeout)
+	defer endDrain()
+	g.drainCtx = drainCtx
 
 	err := g.loadTopics(ctx)
-	if err == nil {
-		err = g.run(ctx)
-	} else if ctx.Err() != nil {
+	switch {
+	case err != nil && ctx.Err() != nil:
 		err = nil
+	case err != nil:
+	case opts.Shared:
+		err = consumeShared(g, handler)
+	default:
+		err = g.run(ctx)
 	}
 	if err == nil && errors.Is(context.Cause(ctx), ErrClosed) {
 		return ErrClosed
 	}
 	return err
+}
+
+// outlast returns a context that ends d after ctx does, or when the client is closed.
+func (c *Client) outlast(ctx context.Context, d time.Duration) (context.Context, func()) {
+	if d == 0 {
+		return ctx, func() {}
+	}
+	longer, cancel := c.bind(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(d):
+			cancel()
+		case <-longer.Done():
+		}
+	})
+	return longer, func() {
+		unhook()
+		cancel()
+	}
 }
 
 // loadTopics notes each topic's identity and, for UntilEnd, its ends.

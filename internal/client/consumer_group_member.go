@@ -7,7 +7,6 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -70,7 +69,7 @@ func newMember(g *groupConsumer, cn *conn) *member {
 func (m *member) run(ctx context.Context, retry *retrier) (stopped bool, err error) {
 	var helpers, workers sync.WaitGroup
 	var fetching context.Context
-	m.handlerCtx, m.cancelHandlers = context.WithCancel(ctx)
+	m.handlerCtx, m.cancelHandlers = context.WithCancel(m.drainCtx)
 	fetching, m.stopFetching = context.WithCancel(context.WithoutCancel(ctx)) // only haltAll ends it
 	defer helpers.Wait()
 	defer m.conn.close() // a member leaves by closing its connection
@@ -120,7 +119,7 @@ func (m *member) work(fetching context.Context) {
 	returned := false
 	defer func() {
 		if !returned {
-			m.stop(errors.New("a handler ended its goroutine with runtime.Goexit"))
+			m.stop(errGoexit)
 		}
 	}()
 	m.runWorker(fetching, m)
@@ -165,14 +164,8 @@ func (m *member) lose(err error) {
 }
 
 func (m *member) loseLocked(err error) {
-	switch {
-	case m.lostErr != nil:
-	case err == nil:
-		m.lostErr = m.conn.lostError(errors.New("it ended the membership"), errcode.Retry)
-	case CodeOf(err) == errcode.SyncFailed: // the broker is stopping, and may be started again
-		m.lostErr = m.conn.lostError(err, errcode.Unknown)
-	default:
-		m.lostErr = err
+	if m.lostErr == nil {
+		m.lostErr = m.conn.membershipError(err)
 	}
 	m.cancelHandlers()
 	m.haltAll()

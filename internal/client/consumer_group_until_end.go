@@ -10,6 +10,9 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
+// untilEndPoll is how often a consumer asks how far its group has come.
+const untilEndPoll = 50 * time.Millisecond
+
 // noteCommitted records that the group has committed offset in a claim's
 // partition. m.mu is held.
 func (m *member) noteCommitted(cl *claim, offset int64) {
@@ -34,7 +37,7 @@ func (m *member) stopIfAtEnd() {
 // pollGroup asks how far the rest of the group has come, whenever the member has
 // nothing left to do itself.
 func (m *member) pollGroup(ctx context.Context) {
-	ticker := time.NewTicker(50 * time.Millisecond)
+	ticker := time.NewTicker(untilEndPoll)
 	defer ticker.Stop()
 	for {
 		select {

@@ -117,7 +117,7 @@ func (w *worker[H]) turn(cl *claim, b *backlog[H]) (pause time.Duration) {
 	}
 	w.turnExpired.Store(false)
 	w.turnTimer.Reset(maxTurn)
-	for pause == 0 && len(b.msgs) > 0 && !cl.halted.Load() && cl.ctx.Err() == nil && !w.turnExpired.Load() {
+	for pause == 0 && len(b.msgs) > 0 && !cl.halted.Load() && cl.ctx.Err() == nil && w.stopping.Err() == nil && !w.turnExpired.Load() {
 		pause = w.step(cl, b)
 	}
 	if len(b.msgs) == 0 {
@@ -207,15 +207,16 @@ func (w *worker[H]) handleFailure(cl *claim, b *backlog[H], n int, err error) (p
 	}
 	m := &b.msgs[0]
 	log := w.client.log.With("group", w.group, "topic", m.Topic, "partition", m.Partition, "offset", m.Offset, "error", err)
-	if _, outage := errors.AsType[anyOutage](err); !outage {
+	delay, delayed := retryDelay(err)
+	if !isOutage(err) {
 		if n > 1 {
 			log.Warn("a batch failed; trying its records one at a time", "records", n)
 			b.oneAtATime = true
-			return 0
+			return delay
 		}
 		b.attempts++
 		log = log.With("attempt", b.attempts)
-		if b.attempts == w.opts.Attempts {
+		if b.attempts == w.opts.Attempts || isPermanent(err) {
 			b.finalErr = err
 			if w.opts.DeadLetter == "" {
 				w.stop(fmt.Errorf("gave up on topic %q partition %d offset %d after attempt %d, and there is no dead-letter topic: %w",
@@ -226,6 +227,9 @@ func (w *worker[H]) handleFailure(cl *claim, b *backlog[H], n int, err error) (p
 	}
 	b.failures++
 	pause = backoff(w.opts.FirstBackoff, w.opts.MaxBackoff, b.failures)
+	if delayed && !isOutage(err) {
+		pause = delay
+	}
 	log.Warn("a record failed; it will be tried again", "in", pause.Round(time.Millisecond))
 	return pause
 }

@@ -1,11 +1,13 @@
 package client
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
 )
 
 // Options says what a Read or a Consume is to do. Package weir checks each
@@ -31,6 +33,12 @@ type Options struct {
 	DeadLetter       string
 	SessionTimeout   time.Duration
 	ReleaseTimeout   time.Duration
+	DrainTimeout     time.Duration
+
+	// For a shared group only. Of its durable settings, a worker changes only
+	// those that the caller gave.
+	Shared                      bool
+	AttemptsGiven, BackoffGiven bool
 }
 
 // DefaultOptions returns the options for reading topics if nothing else is asked for.
@@ -44,6 +52,31 @@ func DefaultOptions(topics ...string) Options {
 		SessionTimeout: limits.DefaultSession,
 		ReleaseTimeout: limits.DefaultRelease,
 	}
+}
+
+// queueChanges returns the settings of a shared group that the caller gave.
+func (o *Options) queueChanges() (changes wire.QueueChanges) {
+	if o.AttemptsGiven {
+		changes.SetAttempts = true
+		changes.Attempts = uint32(min(int64(o.Attempts), math.MaxUint32))
+	}
+	if o.BackoffGiven {
+		changes.SetBackoff = true
+		changes.FirstBackoffMs = ceilMilliseconds(o.FirstBackoff)
+		changes.MaxBackoffMs = ceilMilliseconds(o.MaxBackoff)
+	}
+	changes.SetDeadLetter = o.DeadLetter != ""
+	changes.DeadLetter = o.DeadLetter
+	return changes
+}
+
+// ceilMilliseconds rounds a pause up, so that nothing is tried again early.
+func ceilMilliseconds(d time.Duration) int64 {
+	ms := d.Milliseconds()
+	if d%time.Millisecond > 0 {
+		ms++
+	}
+	return ms
 }
 
 // retryFor is how long the call waits for a broker that is away.

@@ -42,6 +42,11 @@
 //	consumer_group_handler.go    the handler, and the errors that it may return
 //	consumer_group_commit.go     sending commits and releases
 //	consumer_group_until_end.go  knowing when the whole group is at the end
+//	consumer_shared.go           Consume in a shared group, which joins and joins again
+//	consumer_shared_session.go   one connection as a worker: deliveries, revocations, its loss
+//	consumer_shared_slot.go      calling the handler, and the outcome of each record
+//	consumer_shared_answer.go    sending outcomes and asks, and leaving
+//	consumer_shared_until_end.go asking what the group has left
 //	dead_letter.go               records that have used up their attempts
 //	dead_letter_redrive.go       sending those records back
 //
