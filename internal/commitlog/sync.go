@@ -144,7 +144,7 @@ func (l *Log) giveToJournal(f *frameBuilder) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	size := l.unsynced()
-	needsRoll := l.rolling || segmentIsFull(l.settings, l.next.Pos, l.next.Offset-l.active.base)
+	needsRoll := l.rolling || !l.allFits()
 	if size == 0 || size >= heavyBytes || size > l.tail.size || needsRoll || l.failed {
 		return false
 	}

@@ -33,8 +33,12 @@ func (l *Log) writeAndRoll(end int64) (err error) {
 		l.mu.Lock()
 		data, from := l.tail.from(l.next.Pos - l.written.Pos)
 		latest, s, zerosAhead := from.latest, l.settings, l.syncsOften
+		allFits := l.allFits()
 		l.mu.Unlock()
-		n := l.active.fit(data, s)
+		n := int64(len(data))
+		if !allFits {
+			n = l.active.fit(data, s)
+		}
 		switch {
 		case n == 0:
 			err = l.roll(0)
@@ -45,6 +49,11 @@ func (l *Log) writeAndRoll(end int64) (err error) {
 		}
 	}
 	return err
+}
+
+// allFits reports whether the active segment has room for all that has been appended. The caller holds mu.
+func (l *Log) allFits() bool {
+	return !segmentIsFull(l.settings, l.next.Pos, l.next.Offset-l.active.base)
 }
 
 // writeJournalled writes the batches that are journalled and not yet written. They
