@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -61,5 +62,22 @@ func BenchmarkRead(b *testing.B) {
 		buf, err = span.AppendTo(buf[:0])
 		check(b, err)
 		span.Close()
+	}
+}
+
+// BenchmarkLoneProducer waits for each batch. With TMPDIR on tmpfs it shows what the log itself costs.
+func BenchmarkLoneProducer(b *testing.B) {
+	for _, size := range []int{100, 64 << 10} {
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+			l, batch := onDisk(b, settings.Sync), record.Begin(nil).Append(&record.Record{Value: make([]byte, size)})
+			batch.Seal(0, 0, 1)
+			acked := make(chan error, 1)
+			done := func(_ int64, err error) { acked <- err }
+			b.ReportAllocs()
+			for b.Loop() {
+				l.Append(batch, NoOldest, done)
+				check(b, <-acked)
+			}
+		})
 	}
 }

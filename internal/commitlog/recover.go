@@ -81,8 +81,13 @@ func (l *Log) recover() error {
 	}
 	l.active.first, l.active.last = first, last
 
+	// A checkpoint that is only behind is left to Upkeep, which spares a start two fsyncs for each log.
+	l.scheduler.journal.release(l.id, survey.Checkpoint.Synced.Offset)
 	// Neither of these is needed to go on, so a full disk does not stop the opening.
-	err = errors.Join(l.Prune(), l.Checkpoint())
+	err = l.Prune()
+	if len(survey.Findings) > 0 {
+		err = errors.Join(err, l.Checkpoint())
+	}
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}

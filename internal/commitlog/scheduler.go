@@ -19,15 +19,15 @@ import (
 //	all the others                       share one write and one fsync of the journal
 //
 // So the number of fsyncs does not grow with the number of partitions, and a large
-// batch is written only once. A log has no goroutine or timer, and an idle
-// scheduler has none either. Its owner calls Upkeep for what is not urgent.
+// batch is written only once. A log has no goroutine or timer of its own. The
+// scheduler's owner calls Upkeep for what is not urgent.
 type Scheduler struct {
 	env     *Env
 	journal *journal
 	began   time.Duration // monotonic; intervals tick from here, so logs that share one share a round
 	tails   atomic.Int64  // how many logs have batches in memory
 	failed  atomic.Bool   // some log or the journal has met vfs.ErrUnsure
-	running sync.WaitGroup
+	runners runners
 
 	upkeepMu sync.Mutex // held to drop the journal's files, or to replay them
 
@@ -62,7 +62,10 @@ func NewScheduler(env *Env, journalDir string) (*Scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Scheduler{env: env, journal: j, began: env.Clock.Mono(), logs: map[LogID]*Log{}, ticks: map[time.Duration]*tick{}}, nil
+	return &Scheduler{
+		env: env, journal: j, began: env.Clock.Mono(), logs: map[LogID]*Log{}, ticks: map[time.Duration]*tick{},
+		runners: runners{tasks: make(chan func()), closing: make(chan struct{})},
+	}, nil
 }
 
 func (s *Scheduler) add(l *Log) {
@@ -84,7 +87,7 @@ func (s *Scheduler) enqueue(l *Log) {
 	s.due = append(s.due, l)
 	if !s.inRound {
 		s.inRound = true
-		s.running.Go(s.runRounds)
+		s.runners.run(s.runRounds)
 	}
 }
 
@@ -129,7 +132,7 @@ func (s *Scheduler) isAlone(logs []*Log) bool {
 // endRounds leaves the next round to another goroutine.
 func (s *Scheduler) endRounds() {
 	if !s.endRoundsIfIdle() {
-		s.running.Go(s.runRounds)
+		s.runners.run(s.runRounds)
 	}
 }
 
@@ -182,7 +185,7 @@ func (s *Scheduler) giveOwnTurn(l *Log) {
 	s.ownTurn = append(s.ownTurn, l)
 	if s.workers < cap(s.env.slots) {
 		s.workers++
-		s.running.Go(s.work)
+		s.runners.run(s.work)
 	}
 }
 
@@ -237,7 +240,7 @@ func (s *Scheduler) Close() error {
 		t.timer.Stop()
 	}
 	s.mu.Unlock()
-	s.running.Wait()
+	s.runners.close()
 	s.upkeepMu.Lock()
 	defer s.upkeepMu.Unlock()
 	err := s.journal.seal()
