@@ -38,6 +38,8 @@ type Config struct {
 
 	// MinFree is the room, in bytes, below which produces get "disk full".
 	MinFree int64
+	// JournalBytes is the size of one of the journal's two files.
+	JournalBytes int
 	// The limits of the same names.
 	MaxRecordBytes, MaxPartitions, MaxGroups, MaxConnections, MaxBufferBytes int
 	// MaxScheduled bounds how many scheduled records wait, and MaxScheduledBytes their size.

@@ -63,7 +63,7 @@ func (b *Broker) start(cfg Config) error {
 		Limits: limits.Limits{
 			RecordBytes: cfg.MaxRecordBytes, Partitions: cfg.MaxPartitions, Groups: cfg.MaxGroups,
 			Scheduled: cfg.MaxScheduled, ScheduledBytes: cfg.MaxScheduledBytes,
-			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree,
+			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree, JournalBytes: cfg.JournalBytes,
 		},
 	})
 	if err != nil {

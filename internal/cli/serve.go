@@ -26,7 +26,7 @@ type serveFlags struct {
 	topics              topicFlags
 	logLevel, logFormat string
 
-	recordBytes, bufferBytes, partitions, groups, connections, scheduled int64
+	journalBytes, recordBytes, bufferBytes, partitions, groups, connections, scheduled int64
 }
 
 func newServeCommand() *cobra.Command {
@@ -76,6 +76,8 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	s.partitions, s.groups, s.connections = int64(d.Partitions), int64(d.Groups), int64(d.Connections)
 	s.scheduled, s.config.MaxScheduledBytes = int64(d.Scheduled), d.ScheduledBytes
 	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
+	s.journalBytes = int64(d.JournalBytes)
+	f.Var(sizeValue(&s.journalBytes), "journal-bytes", "size of each of the journal's two files")
 	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+formatExactSize(limits.RecordCeiling))
 	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
 	f.Var(countValue(&s.groups), "max-groups", "most groups")
@@ -107,6 +109,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 		value int64
 		field *int
 	}{
+		{"journal-bytes", s.journalBytes, &c.JournalBytes},
 		{"max-record-bytes", s.recordBytes, &c.MaxRecordBytes},
 		{"max-partitions", s.partitions, &c.MaxPartitions},
 		{"max-groups", s.groups, &c.MaxGroups},

@@ -53,6 +53,9 @@ func (h *harness) crashes(ctx context.Context, fault, durability string, runs in
 	for _, o := range outcomes {
 		sum.Crashes += o.crashes
 		sum.StartupCrashes += o.startupCrashes
+		if o.turnedOver {
+			sum.JournalTurnovers++
+		}
 		sum.ConsumerKills += o.memberKills
 		sum.Acknowledged += o.Acknowledged
 		sum.Lost += o.Lost

@@ -17,9 +17,11 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/crash/check"
 	"github.com/weirmq/weir/internal/crash/powercut"
 	"github.com/weirmq/weir/internal/crash/proc"
+	"github.com/weirmq/weir/internal/vfs"
 )
 
 // hastyVariable plants a fault in the consumers that a test starts.
@@ -116,7 +118,7 @@ func TestSample(t *testing.T) {
 			}
 			for _, c := range report.Crashes {
 				mayLose := fault == faultPower && c.Durability == modeFast
-				if len(c.Each) != 5 || c.Each[4].Seed != 5 || c.Crashes < c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
+				if len(c.Each) != 5 || c.Each[4].Seed != 5 || c.Crashes < c.Runs || c.JournalTurnovers != c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
 					t.Errorf("got %+v", c)
 				}
 			}
@@ -213,6 +215,35 @@ func TestCatchesRealLossOfFastMode(t *testing.T) {
 		t.Fatalf("after a power cut: %+v", o)
 	}
 	must(t, proc.Verify(weirPath, filepath.Join(o.kept, "data")))
+}
+
+// This broker's journal is dropped, with no trace, before the segments have its records.
+func TestCatchesJournalThatIsDroppedTooEarly(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs a shell")
+	}
+	t.Setenv("TMPDIR", t.TempDir())
+	empty, hasty := filepath.Join(t.TempDir(), "journal"), filepath.Join(t.TempDir(), "weir")
+	must(t, commitlog.CreateJournal(vfs.OS, empty))
+	const script = "#!/bin/sh\n[ \"$1\" = serve ] && [ -d \"$3/journal\" ] && rm -r \"$3/journal\" && cp -r %q \"$3/journal\"\nexec %q \"$@\"\n"
+	must(t, os.WriteFile(hasty, fmt.Appendf(nil, script, empty, weirPath), 0o700))
+	for _, fault := range []string{faultKill, faultPower} {
+		t.Run(fault, func(t *testing.T) {
+			if fault == faultPower {
+				needPower(t)
+			}
+			p := steadyPlan(1, time.Millisecond)
+			p.fault, p.durability, p.keyed, p.promises = fault, "sync", true, check.Promises{Partitions: 24}
+			p.lives = []life{{warmUp: 3, batches: 20, killMember: -1, cut: fault == faultPower}}
+			o, err := execute(t.Context(), hasty, p)
+			if err != nil || o.Violations[check.Lost] == 0 {
+				t.Fatalf("got %+v, %v", o, err)
+			}
+			if o, err = execute(t.Context(), weirPath, p); err != nil || len(o.Problems) > 0 {
+				t.Fatalf("with its journal the broker fails too: %+v, %v", o, err)
+			}
+		})
+	}
 }
 
 func TestLossIsMeasured(t *testing.T) {

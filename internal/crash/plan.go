@@ -19,6 +19,7 @@ type plan struct {
 	promises          check.Promises
 	syncInterval      time.Duration
 	segmentBytes      int64
+	journalBytes      int64 // zero for the default
 
 	producers int
 	window    int  // batches in flight for each
@@ -36,6 +37,7 @@ type plan struct {
 // counted in batches, so that a slow machine does the same work as a fast one.
 type life struct {
 	warmUp     int           // batches after which to wait until the group is consuming
+	turnOver   bool          // then go on until the journal has dropped a file
 	rest       time.Duration // of silence after that
 	batches    int           // the crash follows the last of these, while it is in flight
 	pace       time.Duration // between them; zero for flat out
@@ -74,9 +76,15 @@ func randomPlan(seed uint64, fault, durability string) plan {
 		members:      pick(rng, 1, 1, 2),
 		commit:       pick(rng, proc.EachRecord, proc.EachRecord, proc.EachBatch, proc.OnTimer),
 	}
+	p.journalBytes = pick[int64](rng, 1<<10, 4<<10)
+	if rng.IntN(2) == 0 { // keyed load over dozens of partitions, most of which goes through the journal
+		p.promises.Partitions, p.keyed = pick(rng, 24, 36, 64), true
+		p.batch.most = pick(rng, 10, 100)
+		p.journalBytes = pick[int64](rng, 4<<10, 16<<10, 64<<10)
+	}
 	p.batch.most = min(p.batch.most, 80_000/p.value.most)
-	if p.commit == proc.EachRecord { // each record will cost an fsync
-		p.batch.most = min(p.batch.most, 4)
+	if p.commit == proc.EachRecord { // each record will cost an fsync, which only other partitions share
+		p.batch.most = min(p.batch.most, max(4, p.promises.Partitions/2))
 	}
 	switch rng.IntN(16) {
 	case 0, 1, 2:
@@ -93,6 +101,7 @@ func randomPlan(seed uint64, fault, durability string) plan {
 		// Some cuts follow a kill, which leaves data that looks safe in the page cache.
 		p.lives[i] = randomLife(rng, fault == faultPower && (i == len(p.lives)-1 || rng.IntN(4) > 0))
 	}
+	p.lives[rng.IntN(len(p.lives))].turnOver = true
 	if p.promises.Retention > 0 {
 		p.lives[0].lengthen(rng)
 	}

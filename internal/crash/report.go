@@ -38,21 +38,22 @@ type Failure struct {
 
 // Crashes sums up the runs of one mode under one fault.
 type Crashes struct {
-	Fault          string             `json:"fault"`
-	Durability     string             `json:"durability"`
-	Runs           int                `json:"runs"`
-	Crashes        int                `json:"crashes"`
-	StartupCrashes int                `json:"startup_crashes"` // those that came before the broker was ready
-	ConsumerKills  int                `json:"consumer_kills"`
-	Acknowledged   int                `json:"acknowledged"`
-	Lost           int                `json:"lost"`        // allowed only in fast mode under a power cut
-	Duplicated     int                `json:"duplicated"`  // stored twice by a producer's retry
-	Redelivered    int                `json:"redelivered"` // handled twice by the group
-	RunsWithLoss   int                `json:"runs_with_loss"`
-	BrokenRuns     int                `json:"broken_runs"`
-	Violations     map[check.Kind]int `json:"violations"`
-	RecoveryMs     Spread             `json:"recovery_ms"` // from starting the process to "ready"
-	Each           []Run              `json:"each"`
+	Fault            string             `json:"fault"`
+	Durability       string             `json:"durability"`
+	Runs             int                `json:"runs"`
+	Crashes          int                `json:"crashes"`
+	JournalTurnovers int                `json:"journal_turnovers"` // runs in which the journal was seen to fill a file and drop it
+	StartupCrashes   int                `json:"startup_crashes"`   // those that came before the broker was ready
+	ConsumerKills    int                `json:"consumer_kills"`
+	Acknowledged     int                `json:"acknowledged"`
+	Lost             int                `json:"lost"`        // allowed only in fast mode under a power cut
+	Duplicated       int                `json:"duplicated"`  // stored twice by a producer's retry
+	Redelivered      int                `json:"redelivered"` // handled twice by the group
+	RunsWithLoss     int                `json:"runs_with_loss"`
+	BrokenRuns       int                `json:"broken_runs"`
+	Violations       map[check.Kind]int `json:"violations"`
+	RecoveryMs       Spread             `json:"recovery_ms"` // from starting the process to "ready"
+	Each             []Run              `json:"each"`
 }
 
 // Run is one run, in brief.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,7 @@ type outcome struct {
 	check.Verdict
 	seed                                 uint64
 	crashes, startupCrashes, memberKills int
+	turnedOver                           bool // the journal was seen to drop a file under load
 	recoveries                           []time.Duration
 	kept                                 string // where a broken run's files are
 }
@@ -59,6 +61,9 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 	r := &run{plan: p, ledger: check.NewLedger(p.promises)}
 	if r.site, err = newSite(weirPath); err != nil {
 		return result, err
+	}
+	if p.journalBytes > 0 {
+		r.flags = []string{"--journal-bytes", strconv.FormatInt(p.journalBytes, 10)}
 	}
 	if p.fault == faultPower {
 		if r.disk, err = powercut.FileSystems[cmp.Or(p.filesystem, defaultFilesystem)].New(512 << 20); err != nil {
@@ -187,6 +192,11 @@ func (r *run) load(ctx context.Context, l life) error {
 	}
 	if err := poll(ctx, "the group to consume", func() (bool, error) { return l.warmUp == 0 || r.events.Load() > before, nil }); err != nil {
 		return err
+	}
+	if l.turnOver {
+		if err := r.turnJournalOver(ctx); err != nil {
+			return err
+		}
 	}
 	began := time.Now().Add(l.rest)
 	for i := range l.batches {

@@ -16,7 +16,8 @@ import (
 
 // A site is a scratch directory with a broker and consumers, which all write to one log.
 type site struct {
-	weir      string // the binary
+	weir      string   // the binary
+	flags     []string // for `weir serve`
 	dir, data string
 	log       *os.File
 
@@ -42,7 +43,7 @@ func newSite(weirPath string) (*site, error) {
 }
 
 func (s *site) spawnBroker() error {
-	broker, err := proc.StartBroker(s.weir, s.data, s.log)
+	broker, err := proc.StartBroker(s.weir, s.data, s.log, s.flags...)
 	if err == nil {
 		s.broker = broker
 	}

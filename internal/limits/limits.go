@@ -58,7 +58,7 @@ type Limits struct {
 	Connections    int           // max-connections: of all listeners together
 	BufferBytes    int           // max-buffer-bytes: requests and replies held in memory, of all connections together
 	UnsyncedBytes  int           // per partition; beyond it producers wait for the disk
-	JournalBytes   int           // of one file of the journal, which has two at most
+	JournalBytes   int           // journal-bytes: of one file of the journal, which has two at most
 	SnapshotBytes  int           // how far an internal log may outgrow twice its contents before it is rewritten
 	ReserveBytes   int           // size of the file that is given up for commits on a full disk
 	MinFree        int64         // min-free: produces are refused when the disk has less room
@@ -96,6 +96,8 @@ func (l Limits) WithDefaults() (Limits, error) {
 		return l, fmt.Errorf("max-scheduled is %d; it must be from 1 to 100000000", l.Scheduled)
 	case l.ScheduledBytes < 0 || l.ScheduledBytes > 32<<30: // so that their log holds fewer than 2^32 entries
 		return l, fmt.Errorf("max-scheduled-bytes is %d; it must be from 1 byte to 32 GiB", l.ScheduledBytes)
+	case l.JournalBytes < 0:
+		return l, fmt.Errorf("journal-bytes is %d; it must not be negative", l.JournalBytes)
 	case l.Connections < 0 || l.MinFree < 0:
 		return l, fmt.Errorf("max-connections (%d) and min-free (%d) must not be negative", l.Connections, l.MinFree)
 	}

@@ -22,9 +22,10 @@ type Broker struct {
 var readyLine = regexp.MustCompile(`msg=ready.* listen=(\S+)`)
 
 // StartBroker serves the data directory on a free loopback port, and copies the
-// broker's log to log. It does not wait for the broker to be ready.
-func StartBroker(weir, data string, log io.Writer) (*Broker, error) {
+// broker's log to log. flags are more flags of `weir serve`. It does not wait for the broker to be ready.
+func StartBroker(weir, data string, log io.Writer, flags ...string) (*Broker, error) {
 	cmd := command(weir, "serve", "--data", data, "--listen", "127.0.0.1:0", "--metrics", "off", "--min-free", "1MiB", "--auto-create=false")
+	cmd.Args = append(cmd.Args, flags...)
 	stderr, err := cmd.StderrPipe()
 	if err != nil {
 		return nil, err

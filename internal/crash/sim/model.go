@@ -14,7 +14,8 @@ var (
 )
 
 const (
-	maxPartitions = 3
+	fewPartitions = 3  // as far as a topic grows
+	maxPartitions = 24 // the first topic of a wide workload
 	noCommit      = -1
 )
 

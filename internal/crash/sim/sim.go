@@ -77,9 +77,11 @@ type Failure struct {
 
 const (
 	workloadSteps = 60
+	wideSteps     = 15
 	maxFailures   = 5
-	verifyOneIn   = 4 // of the crash states are also given to `weir verify`
-	statesPerFail = 8 // keeps the sweep in proportion to the crashes
+	verifyOneIn   = 4  // of the crash states are also given to `weir verify`
+	wideOneIn     = 16 // of the workloads has dozens of partitions, and fewer steps
+	statesPerFail = 8  // keeps the sweep in proportion to the crashes
 )
 
 // Run simulates until enough states are checked. A broken promise is in the
@@ -117,8 +119,12 @@ func run(ctx context.Context, o Options, mount func(*simfs.FS) vfs.FS) (Result, 
 	began := time.Now()
 	for s.seed = o.Seed; s.result.States < o.States && len(s.result.Failures) < maxFailures && !s.stopped(); s.seed++ {
 		s.result.Workloads++
-		s.crashEverywhere(moment{disk: simfs.New(), model: newModel()}, rand.New(rand.NewPCG(s.seed, 0)), workloadSteps, 0)
-		if s.result.FailedOperations <= s.result.States/statesPerFail {
+		steps := workloadSteps
+		if s.isWide() {
+			steps = wideSteps
+		}
+		s.crashEverywhere(moment{disk: simfs.New(), model: newModel()}, rand.New(rand.NewPCG(s.seed, 0)), steps, 0)
+		if !s.isWide() && s.result.FailedOperations <= s.result.States/statesPerFail {
 			s.sweep()
 		}
 		s.failed = false
@@ -126,6 +132,9 @@ func run(ctx context.Context, o Options, mount func(*simfs.FS) vfs.FS) (Result, 
 	s.result.Seconds = time.Since(began).Seconds()
 	return s.result, cmp.Or(s.err, ctx.Err())
 }
+
+// isWide reports whether the present workload spreads its load over dozens of partitions.
+func (s *simulation) isWide() bool { return s.seed%wideOneIn == 0 }
 
 func (s *simulation) stopped() bool { return s.failed || s.err != nil || s.ctx.Err() != nil }
 

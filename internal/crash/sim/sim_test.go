@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -24,6 +26,52 @@ func TestSeededSample(t *testing.T) {
 	}
 	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || shown != states {
 		t.Errorf("progress ended at %d, with %+v", shown, result)
+	}
+}
+
+func TestWideSample(t *testing.T) {
+	if testing.Short() {
+		t.Skip("one workload over dozens of partitions takes several seconds")
+	}
+	result, err := Run(t.Context(), Options{Seed: wideOneIn, States: 1})
+	if err != nil || !result.OK() {
+		t.Fatalf("%+v, %v", result, err)
+	}
+}
+
+// A hasty disk drops a file of the journal as soon as it is sealed, where the broker
+// waits until each log in it is synced and checkpointed.
+type hasty struct{ *simfs.FS }
+
+type hastyFile struct {
+	vfs.File
+	disk *simfs.FS
+}
+
+// Create makes each file of the journal, since none is left to be used again.
+func (h hasty) Create(path string) (vfs.File, error) {
+	f, err := h.FS.Create(path)
+	if err == nil && filepath.Dir(path) == datadir.JournalPath(dataDir) {
+		f = hastyFile{f, h.FS}
+	}
+	return f, err
+}
+
+// Close is called when the file is sealed.
+func (f hastyFile) Close() error {
+	err := f.File.Close()
+	for _, name := range journalFiles(f.disk, commitlog.JournalSuffix) {
+		err = errors.Join(err, f.disk.RemoveAll(name))
+	}
+	return err
+}
+
+func TestCatchesAJournalThatIsDroppedTooEarly(t *testing.T) {
+	o := Options{Seed: 1, States: 20_000, Durability: "sync", Dir: t.TempDir()}
+	result, err := run(t.Context(), o, func(disk *simfs.FS) vfs.FS { return hasty{disk} })
+	check(t, err)
+	if result.OK() || result.Violations.Lost == 0 {
+		t.Fatalf("no record was counted as lost: %+v", result)
 	}
 }
 

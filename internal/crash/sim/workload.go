@@ -57,6 +57,9 @@ func (w *world) choose() (chosen action) {
 		{"backing up", 1, (*world).backUp},
 		{"restarting", 3, (*world).restart},
 	}
+	if w.sim.isWide() {
+		actions = append(actions, action{"producing to every partition", 50, (*world).produceEverywhere})
+	}
 	total := 0
 	for _, a := range actions {
 		total += a.weight
@@ -99,6 +102,9 @@ func (w *world) create(_ context.Context, topic int) error {
 		Partitions: pick[int64](w, 1, 1, 2), Durability: pick(w, w.sim.modes...),
 		SyncIntervalMs: time.Minute.Milliseconds(), SegmentBytes: 4 << 10,
 	}
+	if w.sim.isWide() && topic == 0 {
+		s.Partitions = maxPartitions
+	}
 	w.chooseRetention(&s)
 	t := &w.model.topics[topic]
 	w.update(func() { t.ask(s) })
@@ -131,7 +137,7 @@ func (w *world) alter(_ context.Context, topic int) error {
 	s := t.settings[0]
 	switch w.rand.IntN(3) {
 	case 0:
-		s.Partitions = min(s.Partitions+1, maxPartitions)
+		s.Partitions = max(s.Partitions, min(s.Partitions+1, fewPartitions))
 	case 1:
 		s.Durability = pick(w, w.sim.modes...)
 	default:
