@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
 )
 
 // firstContact is how long a command waits for a broker that it has not yet
@@ -181,8 +182,8 @@ func (c *connection) readTokenFile() (string, error) {
 		return "", fmt.Errorf("cannot read the token: %w", err)
 	}
 	// As lines, so that it may have been saved by any editor or by PowerShell.
-	lines := newRecordReader(f, inputForm{format: formatLines, maxBytes: 4 << 10, warn: func(string) {}})
-	first, err := lines.next()
+	lines := recordtext.NewReader(f, recordtext.Form{Format: formatLines, MaxBytes: 4 << 10, Warn: func(string) {}})
+	first, err := lines.Next()
 	token := strings.TrimSpace(string(first.Value))
 	if err != nil || token == "" {
 		err = fmt.Errorf("cannot read a token from the first line of %s", c.tokenFile)
@@ -202,7 +203,7 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 			return nil, fmt.Errorf("cannot read --tls-ca: %w", err)
 		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), byteOrderMark))) {
+		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
 			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.tlsCA)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/internal/recordtext"
 )
 
 // addFormatFlag adds --format table|json, which wantJSON reads.
@@ -32,7 +34,7 @@ func printJSON(cmd *cobra.Command, v any) error {
 	// only be inside strings, where an escape means the same.
 	var safe bytes.Buffer
 	for _, r := range doc.String() {
-		if r != '\n' && unsafeRune(r) {
+		if r != '\n' && recordtext.UnsafeRune(r) {
 			fmt.Fprintf(&safe, `\u%04x`, r)
 		} else {
 			safe.WriteRune(r)

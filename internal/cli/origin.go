@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // originValue is a flag that names a place in a partition.
@@ -63,28 +64,13 @@ func parseTime(s string, now time.Time) (time.Time, error) {
 	} else if err == nil && len(s) == len("1772355600000") {
 		return time.UnixMilli(n), nil
 	}
-	if t, err := parseZonedTime(s); err == nil {
+	if t, err := units.ParseZonedTime(s); err == nil {
 		return t, nil
 	}
 	for _, layout := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, normalTime(s), now.Location()); err == nil {
+		if t, err := time.ParseInLocation(layout, units.NormalTime(s), now.Location()); err == nil {
 			return t, nil
 		}
 	}
 	return time.Time{}, errors.New("write a time like @-2h, @2026-03-01, @2026-03-01T09:00:00Z, or Unix seconds or milliseconds")
-}
-
-// parseZonedTime reads RFC 3339, and the ways in which databases and date(1) bend it.
-func parseZonedTime(s string) (t time.Time, err error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00"} {
-		if t, err = time.Parse(layout, normalTime(s)); err == nil {
-			break
-		}
-	}
-	return t, err
-}
-
-func normalTime(s string) string {
-	s = strings.Replace(strings.ToUpper(strings.TrimSpace(s)), " ", "T", 1)
-	return strings.Replace(strings.Replace(s, " UTC", "Z", 1), " ", "", 1)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -85,7 +86,7 @@ func (p *produceFlags) run(cmd *cobra.Command, topic string, files []string) err
 		if err := client.ProduceAsync(cmd.Context(), topic, nil); err != nil {
 			return err
 		}
-		form.maxBytes = client.MaxRecordBytes()
+		form.MaxBytes = client.MaxRecordBytes()
 		s := &sender{cmd: cmd, client: client, topic: topic, form: form, when: when, printAcks: p.acks}
 		if cmd.Flags().Changed("partition") {
 			s.partition = new(int(p.partition))
@@ -94,23 +95,23 @@ func (p *produceFlags) run(cmd *cobra.Command, topic string, files []string) err
 	})
 }
 
-func (p *produceFlags) inputForm(cmd *cobra.Command) (form inputForm, err error) {
-	form.format = p.format
-	if form.separator, err = keySeparator(cmd, p.separator, p.format); err != nil {
+func (p *produceFlags) inputForm(cmd *cobra.Command) (form recordtext.Form, err error) {
+	form.Format = p.format
+	if form.Separator, err = keySeparator(cmd, p.separator, p.format); err != nil {
 		return form, err
 	}
 	if cmd.Flags().Changed("key") {
-		if form.separator != nil {
+		if form.Separator != nil {
 			return form, usagef("-k gives every record one key and -K gives each its own: use one of them")
 		}
-		form.key = append([]byte{}, p.key...)
+		form.Key = append([]byte{}, p.key...)
 	}
 	for _, h := range p.headers {
 		name, value, ok := strings.Cut(h, "=")
 		if !ok || name == "" {
 			return form, usagef("bad header %q: write -H name=value", h)
 		}
-		form.headers = append(form.headers, weir.Header{Key: name, Value: append([]byte{}, value...)})
+		form.Headers = append(form.Headers, weir.Header{Key: name, Value: append([]byte{}, value...)})
 	}
 	return form, nil
 }

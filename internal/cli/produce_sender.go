@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
 )
 
 const (
@@ -27,7 +28,7 @@ type sender struct {
 	client    *weir.Client
 	topic     string
 	partition *int
-	form      inputForm
+	form      recordtext.Form
 	when      *weir.When // nil unless the records are scheduled
 	printAcks bool
 
@@ -57,7 +58,7 @@ func (s *sender) run(files []string, size int64) error {
 	ctx, stop := context.WithCancel(s.cmd.Context())
 	defer stop()
 	s.stop = stop
-	s.form.warn = s.warn
+	s.form.Warn = s.warn
 	s.startProgress(files, size)
 	defer s.progress.stop()
 
@@ -156,7 +157,7 @@ func (s *sender) sendFile(ctx context.Context, name string, in io.Reader) error 
 	// Sending before each read is the whole batching policy: a read of a file
 	// brings thousands of lines, and a read of a terminal brings one.
 	var sendErr error
-	records := newRecordReader(readerFunc(func(p []byte) (int, error) {
+	records := recordtext.NewReader(readerFunc(func(p []byte) (int, error) {
 		if sendErr = s.sendChunk(ctx, name); sendErr != nil {
 			return 0, sendErr
 		}
@@ -168,9 +169,9 @@ func (s *sender) sendFile(ctx context.Context, name string, in io.Reader) error 
 	}), s.form)
 
 	for sendErr == nil {
-		rec, err := records.next()
+		rec, err := records.Next()
 		if err == nil {
-			s.add(rec, records.line)
+			s.add(rec, records.Line())
 		}
 		if sendErr == nil && (err != nil || len(s.chunk) == chunkRecords) {
 			sendErr = s.sendChunk(ctx, name)
@@ -180,7 +181,7 @@ func (s *sender) sendFile(ctx context.Context, name string, in io.Reader) error 
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
-			return inputError(name, records.line, err)
+			return inputError(name, records.Line(), err)
 		}
 	}
 	return sendErr

@@ -6,26 +6,18 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/weirmq/weir/internal/recordtext"
 )
 
 // isTerminal reports whether a command's reader or writer is a terminal.
 func isTerminal(stream any) bool {
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
-}
-
-// unsafeRune reports whether r can move a terminal's cursor, start an escape
-// sequence or reorder the text around it.
-func unsafeRune(r rune) bool {
-	if r < utf8.RuneSelf {
-		return r < ' ' || r == 0x7f
-	}
-	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // escape makes users' text safe to show on one line of a terminal.
@@ -41,7 +33,7 @@ func appendEscaped(dst, src []byte, keep string) []byte {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			dst = fmt.Appendf(dst, `\x%02x`, src[0])
-		case !unsafeRune(r) || strings.ContainsRune(keep, r):
+		case !recordtext.UnsafeRune(r) || strings.ContainsRune(keep, r):
 			dst = append(dst, src[:size]...)
 		case r == '\n':
 			dst = append(dst, `\n`...)

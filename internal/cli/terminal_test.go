@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weirmq/weir/internal/recordtext"
 )
 
 func TestEscape(t *testing.T) {
@@ -43,7 +45,7 @@ func TestListingsAreSafeOnATerminal(t *testing.T) {
 	if err := json.Unmarshal([]byte(out.String()), &back); err != nil || back != hostile {
 		t.Errorf("%s came back as %q, %v", &out, back, err)
 	}
-	if strings.ContainsFunc(strings.TrimSpace(out.String()), unsafeRune) {
+	if strings.ContainsFunc(strings.TrimSpace(out.String()), recordtext.UnsafeRune) {
 		t.Errorf("%q is not safe to show", &out)
 	}
 }

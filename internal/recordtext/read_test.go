@@ -1,4 +1,4 @@
-package cli
+package recordtext
 
 import (
 	"bytes"
@@ -20,6 +20,10 @@ import (
 	"github.com/weirmq/weir"
 )
 
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 // show spells a record out, so that null and empty differ.
 func show(r weir.Record) string {
 	field := func(b []byte) string {
@@ -39,14 +43,14 @@ func show(r weir.Record) string {
 }
 
 // decodeAll shows each record of the input, and each warning and error in its place.
-func decodeAll(in io.Reader, form inputForm) []string {
+func decodeAll(in io.Reader, form Form) []string {
 	var got []string
-	form.warn = func(message string) { got = append(got, "warning: "+message) }
-	if form.maxBytes == 0 {
-		form.maxBytes = 1 << 20
+	form.Warn = func(message string) { got = append(got, "warning: "+message) }
+	if form.MaxBytes == 0 {
+		form.MaxBytes = 1 << 20
 	}
-	for r := newRecordReader(in, form); ; {
-		rec, err := r.next()
+	for r := NewReader(in, form); ; {
+		rec, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return got
 		} else if err != nil {
@@ -65,12 +69,12 @@ func encodeUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestInput(t *testing.T) {
-	lines, keyed := inputForm{format: formatLines}, inputForm{format: formatLines, separator: []byte(":"), maxBytes: 4}
-	raw, jsonLines := inputForm{format: formatRaw, maxBytes: 8}, inputForm{format: formatJSON}
+	lines, keyed := Form{Format: Lines}, Form{Format: Lines, Separator: []byte(":"), MaxBytes: 4}
+	raw, jsonLines := Form{Format: Raw, MaxBytes: 8}, Form{Format: JSON}
 	long := strings.Repeat("x", 1<<20)
 	for _, tc := range []struct {
 		name  string
-		form  inputForm
+		form  Form
 		input string
 		want  []string // each a prefix
 	}{
@@ -124,6 +128,8 @@ func TestInput(t *testing.T) {
 		{"time with no zone", jsonLines, `{"value":1,"time":"2026-03-01T09:00:00"}`, []string{"line 1: time: "}},
 		{"odd headers", jsonLines, `{"value":1,"headers":["a"]}`, []string{"line 1: headers: expected a list"}},
 		{"too many headers", jsonLines, `{"value":1,"headers":[` + strings.Repeat(`"a","b",`, 1024) + `"a","b"]}`, []string{"line 1: the record has 1025 headers"}},
+		{"endless list of headers", jsonLines, `{"value":1,"headers":[` + strings.Repeat(`0,`, maxItems) + `0]}`, []string{"line 1: headers: too many"}},
+		{"endless map of headers", jsonLines, `{"value":1,"headers":{` + strings.Repeat(`"a":[0,0,0,0],`, maxItems/4) + `"a":0}}`, []string{"line 1: headers: too many"}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			if got := decodeAll(strings.NewReader(tc.input), tc.form); !slices.EqualFunc(got, tc.want, strings.HasPrefix) {
@@ -135,8 +141,8 @@ func TestInput(t *testing.T) {
 
 func TestEndlessLineIsRefused(t *testing.T) {
 	endless := readerFunc(func(p []byte) (int, error) { return len(p), nil })
-	for _, format := range []string{formatLines, formatJSON, formatRaw} {
-		if got := decodeAll(endless, inputForm{format: format}); len(got) != 1 || !strings.Contains(got[0], "too long") {
+	for _, format := range []string{Lines, JSON, Raw} {
+		if got := decodeAll(endless, Form{Format: format}); len(got) != 1 || !strings.Contains(got[0], "too long") {
 			t.Errorf("%s: got %.100q", format, got)
 		}
 	}
@@ -144,7 +150,7 @@ func TestEndlessLineIsRefused(t *testing.T) {
 
 func TestReadErrorDoesNotEndALine(t *testing.T) {
 	in := io.MultiReader(strings.NewReader("a\nhalf"), iotest.ErrReader(errors.New("bad sector")))
-	if got, want := decodeAll(in, inputForm{format: formatLines}), []string{`null "a"`, "line 2: bad sector"}; !slices.Equal(got, want) {
+	if got, want := decodeAll(in, Form{Format: Lines}), []string{`null "a"`, "line 2: bad sector"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
@@ -155,7 +161,7 @@ func TestALineIsReturnedWithoutReadingOn(t *testing.T) {
 			t.Errorf("%q: waited for more", typed)
 			return 0, io.EOF
 		}))
-		if rec, err := newRecordReader(in, inputForm{format: formatLines, maxBytes: 9}).next(); err != nil || len(rec.Value) != 1 {
+		if rec, err := NewReader(in, Form{Format: Lines, MaxBytes: 9}).Next(); err != nil || len(rec.Value) != 1 {
 			t.Errorf("%q: got %q, %v", typed, rec.Value, err)
 		}
 	}
@@ -168,7 +174,7 @@ func TestAFileIsReadInLargePieces(t *testing.T) {
 		asked = len(p)
 		return 0, io.EOF
 	})
-	decodeAll(in, inputForm{format: formatLines})
+	decodeAll(in, Form{Format: Lines})
 	if asked < inputBufferBytes {
 		t.Errorf("a read asked for %d bytes", asked)
 	}
@@ -186,7 +192,7 @@ func TestLinesSurviveHoweverTheyAreSaved(t *testing.T) {
 		}
 		file += rapid.SampledFrom([]string{"", "\n", "\r\n"}).Draw(t, "last")
 		for _, saved := range []string{file, byteOrderMark + file, encodeUTF16(file, binary.LittleEndian), encodeUTF16(file, binary.BigEndian)} {
-			got := decodeAll(iotest.OneByteReader(strings.NewReader(saved)), inputForm{format: formatLines, separator: []byte(":")})
+			got := decodeAll(iotest.OneByteReader(strings.NewReader(saved)), Form{Format: Lines, Separator: []byte(":")})
 			if !slices.Equal(got, want) {
 				t.Fatalf("%q: got %q, want %q", saved, got, want)
 			}
@@ -196,15 +202,15 @@ func TestLinesSurviveHoweverTheyAreSaved(t *testing.T) {
 
 // checkJSONRoundTrip wants rec to come back whole from JSON that others can read and show.
 func checkJSONRoundTrip(rec weir.Record) error {
-	line := appendJSONRecord(nil, &weir.Message{Topic: "t", Key: rec.Key, Value: rec.Value, Headers: rec.Headers, Time: rec.Time})
+	line := AppendJSON(nil, &weir.Message{Topic: "t", Key: rec.Key, Value: rec.Value, Headers: rec.Headers, Time: rec.Time})
 	var other struct{ Value *string }
-	if err := json.Unmarshal(line, &other); err != nil || !utf8.Valid(line) || bytes.ContainsFunc(line, unsafeRune) {
+	if err := json.Unmarshal(line, &other); err != nil || !utf8.Valid(line) || bytes.ContainsFunc(line, UnsafeRune) {
 		return fmt.Errorf("%q is not clean JSON: %w", line, err)
 	}
 	if other.Value != nil && *other.Value != string(rec.Value) {
 		return fmt.Errorf("encoding/json reads %s as %q", line, *other.Value)
 	}
-	if got := decodeAll(bytes.NewReader(line), inputForm{format: formatJSON}); !slices.Equal(got, []string{show(rec)}) {
+	if got := decodeAll(bytes.NewReader(line), Form{Format: JSON}); !slices.Equal(got, []string{show(rec)}) {
 		return fmt.Errorf("%s: got %q, want %q", line, got, show(rec))
 	}
 	return nil
@@ -232,7 +238,7 @@ func FuzzLines(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		notRecord := func(s string) bool { return !strings.HasPrefix(s, "null ") }
-		got := slices.DeleteFunc(decodeAll(strings.NewReader(input), inputForm{format: formatLines}), notRecord)
+		got := slices.DeleteFunc(decodeAll(strings.NewReader(input), Form{Format: Lines}), notRecord)
 		if len(input) > 1<<20 || slices.ContainsFunc([]string{"\xff\xfe", "\xfe\xff"}, func(mark string) bool { return strings.HasPrefix(input, mark) }) {
 			return
 		}
@@ -253,8 +259,8 @@ func FuzzJSON(f *testing.F) {
 	f.Add([]byte(`{"payload":null,"ts":5,"headers":["a","b"]}`))
 	f.Add([]byte(`{"payload":{},"headers":{"a":["b",null],"c":1}}`))
 	f.Fuzz(func(t *testing.T, input []byte) {
-		r := newRecordReader(bytes.NewReader(input), inputForm{format: formatJSON, maxBytes: 1 << 20, warn: func(string) {}})
-		for rec, err := r.next(); err == nil; rec, err = r.next() {
+		r := NewReader(bytes.NewReader(input), Form{Format: JSON, MaxBytes: 1 << 20, Warn: func(string) {}})
+		for rec, err := r.Next(); err == nil; rec, err = r.Next() {
 			if err := checkJSONRoundTrip(rec); err != nil {
 				t.Error(err)
 			}
@@ -265,14 +271,14 @@ func FuzzJSON(f *testing.F) {
 func BenchmarkInput(b *testing.B) {
 	value := bytes.Repeat([]byte("x"), 100)
 	for format, line := range map[string][]byte{
-		formatLines: value,
-		formatJSON:  appendJSONRecord(nil, &weir.Message{Topic: "t", Value: value, Time: time.Now()}),
+		Lines: value,
+		JSON:  AppendJSON(nil, &weir.Message{Topic: "t", Value: value, Time: time.Now()}),
 	} {
 		b.Run(format, func(b *testing.B) {
 			lines := bytes.Repeat(append(line, '\n'), 100)
-			r := newRecordReader(readerFunc(func(p []byte) (int, error) { return copy(p, lines), nil }), inputForm{format: format, maxBytes: 1000})
+			r := NewReader(readerFunc(func(p []byte) (int, error) { return copy(p, lines), nil }), Form{Format: format, MaxBytes: 1000})
 			for b.Loop() {
-				if _, err := r.next(); err != nil {
+				if _, err := r.Next(); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -1,4 +1,4 @@
-package cli
+package recordtext
 
 // This file reads JSON values with jsontext. Unmarshalling them would lose what
 // a record must keep: the order of headers, repeated names, and bytes that are
@@ -10,7 +10,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/weirmq/weir/internal/limits"
 )
+
+// maxItems bounds the memory that one line takes to decode. A record with every
+// header that it may have needs a quarter of it.
+const maxItems = 8 * limits.Headers
+
+var errTooManyItems = fmt.Errorf("too many fields or headers: a record has at most %d headers", limits.Headers)
 
 // jsonObject is an object's fields, in order.
 type jsonObject []jsonField
@@ -46,6 +54,9 @@ func splitJSON(raw jsontext.Value) ([]jsontext.Value, error) {
 	}
 	items := make([]jsontext.Value, 0, 16)
 	for decoder.PeekKind() != ']' && decoder.PeekKind() != '}' {
+		if len(items) == maxItems {
+			return nil, errTooManyItems
+		}
 		item, err := decoder.ReadValue()
 		if err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package cli
+package recordtext
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/units"
 )
 
 const (
@@ -26,21 +27,21 @@ const (
 	plainLinesHint = "without --format json, each JSON line is sent as it is"
 )
 
-func (r *recordReader) nextJSON() (weir.Record, error) {
+func (r *Reader) nextJSON() (weir.Record, error) {
 	for {
-		line, err := r.readLine(jsonExpansion*r.maxBytes + jsonFraming)
+		line, err := r.readLine(jsonExpansion*r.MaxBytes + jsonFraming)
 		if err != nil {
 			return weir.Record{}, err
 		}
 		// Files joined with cat keep their marks.
 		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte(byteOrderMark)))
 		if len(line) > 0 {
-			return decodeJSONRecord(line, r.warn)
+			return decodeJSONRecord(line, r.Warn)
 		}
 	}
 }
 
-// decodeJSONRecord reads what appendJSONRecord or kcat -J wrote.
+// decodeJSONRecord reads what AppendJSON or kcat -J wrote.
 func decodeJSONRecord(line []byte, warn func(string)) (rec weir.Record, err error) {
 	switch {
 	case line[0] == '[':
@@ -127,7 +128,7 @@ func (o *jsonObject) takeTime() (time.Time, error) {
 		}
 		return time.UnixMilli(ms), nil
 	}
-	t, err := parseZonedTime(strings.Trim(string(raw), `"`))
+	t, err := units.ParseZonedTime(strings.Trim(string(raw), `"`))
 	if err != nil {
 		return t, fmt.Errorf("%s: %.40s is not a time with a zone, like \"2026-03-01T09:00:00Z\", or Unix milliseconds", name, raw)
 	}
@@ -184,6 +185,9 @@ func decodeHeaderMap(raw jsontext.Value) ([]weir.Header, error) {
 			if values, err = splitJSON(field.value); err != nil {
 				return nil, err
 			}
+		}
+		if len(headers)+len(values) > maxItems {
+			return nil, errTooManyItems
 		}
 		for _, v := range values {
 			value, err := decodeJSONBytes(v)

@@ -1,21 +1,25 @@
-package cli
+// Package recordtext is records as text: the lines and JSON that `weir produce` reads,
+// and the JSON that `weir consume` writes. The HTTP listener uses the same code.
+package recordtext
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // The forms of records on input and output.
 const (
-	formatLines = "lines"
-	formatJSON  = "json"
-	formatRaw   = "raw"
+	Lines = "lines"
+	JSON  = "json"
+	Raw   = "raw"
 )
 
 const (
@@ -23,41 +27,50 @@ const (
 	byteOrderMark    = "\ufeff"
 )
 
-// inputForm says how a file becomes records.
-type inputForm struct {
-	format    string
-	separator []byte        // -K; nil: lines have no key
-	key       []byte        // -k: for records that bring none
-	headers   []weir.Header // -H: added to each record's own
-	maxBytes  int           // the broker's max-record-bytes
-	// warn is told of input that is accepted but may not be what was meant.
-	warn func(message string)
+// Form says how a file becomes records.
+type Form struct {
+	Format    string
+	Separator []byte        // between a line's key and its value; nil: lines have no key
+	Key       []byte        // for records that bring none
+	Headers   []weir.Header // added to each record's own
+	MaxBytes  int           // the broker's max-record-bytes
+	// Warn is told of input that is accepted but may not be what was meant.
+	Warn func(message string)
+	// BufferBytes is the most that one read asks for. The default suits a file.
+	BufferBytes int
 }
 
-// recordReader decodes the records of one file. It never reads ahead of the
+// ErrTooLong is inside the error for a record that is over Form.MaxBytes.
+var ErrTooLong = errors.New("too long")
+
+// Reader decodes the records of one file. It never reads ahead of the
 // line it returns, so that a typed line is not held back.
-type recordReader struct {
-	inputForm
+type Reader struct {
+	Form
 	in   *bufio.Reader
 	long []byte // collects a line that does not fit in's buffer
 	line int    // number of the last line read, or being read
 	done bool
 }
 
-func newRecordReader(in io.Reader, form inputForm) *recordReader {
-	if form.format != formatRaw {
-		in = newTextReader(in)
+// NewReader reads records of that form from in.
+func NewReader(in io.Reader, form Form) *Reader {
+	bufferBytes := cmp.Or(form.BufferBytes, inputBufferBytes)
+	if form.Format != Raw {
+		in = newTextReader(in, bufferBytes)
 	}
-	return &recordReader{inputForm: form, in: bufio.NewReaderSize(in, inputBufferBytes)}
+	return &Reader{Form: form, in: bufio.NewReaderSize(in, bufferBytes)}
 }
 
-// next returns the next record, whose bytes are good until the following call,
-// or io.EOF. After another error r.line is the line at fault, or 0 for none.
-func (r *recordReader) next() (rec weir.Record, err error) {
-	switch r.format {
-	case formatRaw:
+// Line is the number of the last record's line. After an error it is the line at fault, or 0 for none.
+func (r *Reader) Line() int { return r.line }
+
+// Next returns the next record, whose bytes are good until the following call, or io.EOF.
+func (r *Reader) Next() (rec weir.Record, err error) {
+	switch r.Format {
+	case Raw:
 		rec.Value, err = r.readAll()
-	case formatJSON:
+	case JSON:
 		rec, err = r.nextJSON()
 	default:
 		rec, err = r.nextLine()
@@ -66,12 +79,12 @@ func (r *recordReader) next() (rec weir.Record, err error) {
 		return weir.Record{}, err
 	}
 	if rec.Key == nil {
-		rec.Key = r.key
+		rec.Key = r.Key
 	}
 	if rec.Headers == nil {
-		rec.Headers = r.headers
+		rec.Headers = r.Headers
 	} else {
-		rec.Headers = append(rec.Headers, r.headers...)
+		rec.Headers = append(rec.Headers, r.Headers...)
 	}
 	// The client checks these too, but only after later lines have been sent.
 	size := len(rec.Key) + len(rec.Value)
@@ -79,7 +92,7 @@ func (r *recordReader) next() (rec weir.Record, err error) {
 		size += len(h.Key) + len(h.Value)
 	}
 	switch {
-	case size > r.maxBytes:
+	case size > r.MaxBytes:
 		return weir.Record{}, r.tooLong()
 	case len(rec.Headers) > limits.Headers:
 		return weir.Record{}, fmt.Errorf("the record has %d headers, and the limit is %d", len(rec.Headers), limits.Headers)
@@ -87,42 +100,42 @@ func (r *recordReader) next() (rec weir.Record, err error) {
 	return rec, nil
 }
 
-func (r *recordReader) tooLong() error {
-	return fmt.Errorf("too long: the broker takes records of up to %s (raise it with weir serve --max-record-bytes)",
-		formatExactSize(int64(r.maxBytes)))
+func (r *Reader) tooLong() error {
+	return fmt.Errorf("%w: the broker takes records of up to %s (raise it with weir serve --max-record-bytes)",
+		ErrTooLong, units.FormatSize(int64(r.MaxBytes)))
 }
 
-func (r *recordReader) readAll() ([]byte, error) {
+func (r *Reader) readAll() ([]byte, error) {
 	if r.done {
 		return nil, io.EOF
 	}
 	r.done = true
-	value, err := io.ReadAll(io.LimitReader(r.in, int64(r.maxBytes)+1))
+	value, err := io.ReadAll(io.LimitReader(r.in, int64(r.MaxBytes)+1))
 	if value == nil {
 		value = []byte{} // an empty file is an empty value, not a null
 	}
 	return value, err
 }
 
-func (r *recordReader) nextLine() (weir.Record, error) {
+func (r *Reader) nextLine() (weir.Record, error) {
 	for {
-		line, err := r.readLine(r.maxBytes + len(r.separator))
-		if err != nil || r.separator == nil {
+		line, err := r.readLine(r.MaxBytes + len(r.Separator))
+		if err != nil || r.Separator == nil {
 			return weir.Record{Value: line}, err
 		}
-		if key, value, found := bytes.Cut(line, r.separator); found {
+		if key, value, found := bytes.Cut(line, r.Separator); found {
 			return weir.Record{Key: key, Value: value}, nil
 		}
 		// A line of spaces cannot be a record here, and looks empty in an editor.
 		if len(bytes.TrimSpace(line)) > 0 {
-			return weir.Record{}, fmt.Errorf("no key separator %q in %.40q (add it, or leave out -K)", r.separator, line)
+			return weir.Record{}, fmt.Errorf("no key separator %q in %.40q (add it, or leave out -K)", r.Separator, line)
 		}
 	}
 }
 
 // readLine returns the next line that is not empty, without its ending. It
 // gives up on one that is well over limit, so that memory stays bounded.
-func (r *recordReader) readLine(limit int) ([]byte, error) {
+func (r *Reader) readLine(limit int) ([]byte, error) {
 	if r.line == 0 { // input that cannot be read at all has no line at fault
 		if _, err := r.in.Peek(1); err != nil {
 			return nil, err
@@ -160,11 +173,11 @@ func (r *recordReader) readLine(limit int) ([]byte, error) {
 }
 
 // checkFirstLine warns of text whose lines will not be found as its writer sees them.
-func (r *recordReader) checkFirstLine(line []byte) {
+func (r *Reader) checkFirstLine(line []byte) {
 	switch {
 	case len(line) >= 4 && (line[0] == 0 && line[2] == 0 && line[1] != 0 || line[1] == 0 && line[3] == 0 && line[0] != 0):
-		r.warn("the input looks like UTF-16 without a byte-order mark, which is not decoded; convert it with iconv")
+		r.Warn("the input looks like UTF-16 without a byte-order mark, which is not decoded; convert it with iconv")
 	case r.done && bytes.ContainsRune(line, '\r'):
-		r.warn(`the input has CR but no LF, so it is all one line; convert it with tr '\r' '\n'`)
+		r.Warn(`the input has CR but no LF, so it is all one line; convert it with tr '\r' '\n'`)
 	}
 }

@@ -1,4 +1,4 @@
-package cli
+package recordtext
 
 import (
 	"bufio"
@@ -10,9 +10,9 @@ import (
 
 // newTextReader drops a byte-order mark, and decodes UTF-16 that has one. All
 // other bytes pass unchanged.
-func newTextReader(in io.Reader) io.Reader {
+func newTextReader(in io.Reader, bufferBytes int) io.Reader {
 	// The decoder reads 4 KiB at a time, and the size of each read of in is the size of a batch.
-	buffered := bufio.NewReaderSize(in, inputBufferBytes)
+	buffered := bufio.NewReaderSize(in, bufferBytes)
 	return transform.NewReader(buffered, &promptDecoder{Transformer: unicode.BOMOverride(transform.Nop)})
 }
 
