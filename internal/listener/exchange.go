@@ -23,6 +23,8 @@ type Exchange struct {
 	w http.ResponseWriter
 	r *http.Request
 
+	body bodyReader
+
 	mu     sync.Mutex
 	closed bool // the handler has returned, so w must not be used
 }
@@ -30,6 +32,7 @@ type Exchange struct {
 // NewExchange begins to charge for a request. The handler must close the exchange.
 func (s *Set) NewExchange(w http.ResponseWriter, r *http.Request) *Exchange {
 	x := &Exchange{w: w, r: r}
+	x.body = bodyReader{x, s.Limits.FrameTimeout}
 	x.account = s.newAccount(r.RemoteAddr, x.hangUp)
 	return x
 }
@@ -56,14 +59,31 @@ func (x *Exchange) Body(limit int) ([]byte, error) {
 
 func (x *Exchange) readBody(size int) ([]byte, error) {
 	if size > limits.SmallFrame {
-		return x.read(x.r.Context(), x.r.Body, size, firstBytes)
+		return x.read(x.r.Context(), &x.body, size, firstBytes)
 	}
 	if err := x.Grow(x.r.Context(), size); err != nil { // from the client's allowance, so it need not wait
 		return nil, err
 	}
 	body := make([]byte, size)
-	n, err := x.account.read(x.r.Body, body)
+	n, err := x.account.read(&x.body, body)
 	return body[:n], err
+}
+
+// bodyReader reads a body within the frame timeout. As with frameReader, only the
+// time that it waits for the client counts.
+type bodyReader struct {
+	exchange *Exchange
+	left     time.Duration
+}
+
+func (r *bodyReader) Read(buf []byte) (int, error) {
+	began := time.Now()
+	if err := http.NewResponseController(r.exchange.w).SetReadDeadline(began.Add(r.left)); err != nil {
+		return 0, err
+	}
+	n, err := r.exchange.r.Body.Read(buf)
+	r.left -= time.Since(began)
+	return n, err
 }
 
 func bodyTooLarge(limit int) error {

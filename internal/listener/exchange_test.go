@@ -12,6 +12,11 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 )
 
+// recorder takes a deadline, as a real connection does.
+type recorder struct{ *httptest.ResponseRecorder }
+
+func (recorder) SetReadDeadline(time.Time) error { return nil }
+
 func TestAnExchangeReadsABodyUpToItsLimit(t *testing.T) {
 	const limit = 300_000
 	s := budgetOnly()
@@ -19,7 +24,7 @@ func TestAnExchangeReadsABodyUpToItsLimit(t *testing.T) {
 		for _, declared := range []int{size, -1} {
 			r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat("x", size)))
 			r.ContentLength = int64(declared)
-			x := s.NewExchange(httptest.NewRecorder(), r)
+			x := s.NewExchange(recorder{httptest.NewRecorder()}, r)
 			body, err := x.Body(limit)
 			if size > limit && !errcode.Is(err, errcode.Limit) || size <= limit && (err != nil || len(body) != size) {
 				t.Errorf("%d bytes declared as %d: got %d, %v", size, declared, len(body), err)
@@ -43,6 +48,7 @@ func TestAStalledExchangeGivesUpItsMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, charged := budgetOnly(), make(chan struct{})
+			s.Limits.FrameTimeout = time.Hour
 			exhaust(t, s).Release()
 			web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				x := s.NewExchange(w, r)

@@ -92,7 +92,7 @@ func (p *Peer) LocalAddr() net.Addr { return p.raw.LocalAddr() }
 // is later revoked, the connection closes.
 func (p *Peer) Authenticate(token string) error {
 	if p.overLimit {
-		return errcode.New(errcode.Unavailable, "the broker has its max-connections of %d", p.Listeners.Limits.Connections)
+		return p.Listeners.tooManyConnections()
 	}
 	principal, err := p.Listeners.Authenticate(token)
 	if err != nil {
@@ -101,6 +101,10 @@ func (p *Peer) Authenticate(token string) error {
 	p.Pass, p.helloBy = principal.Pass, time.Time{}
 	p.unhook = append(p.unhook, context.AfterFunc(p.Pass.Context(), p.Close))
 	return nil
+}
+
+func (s *Set) tooManyConnections() error {
+	return errcode.New(errcode.Unavailable, "the broker has its max-connections of %d", s.Limits.Connections)
 }
 
 // Write sends one piece of a reply. A client that does not take it in time
