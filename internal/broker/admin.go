@@ -117,10 +117,7 @@ func (b *Broker) roomFor(more int64) error {
 	if err := b.running(); err != nil || more == 0 {
 		return err
 	}
-	total := more
-	for _, t := range b.Topics() {
-		total += t.Settings().Partitions
-	}
+	total := more + int64(b.partitionCount())
 	if total > int64(b.cfg.Limits.Partitions) {
 		return errcode.New(errcode.Limit, "that would make %d partitions, and the broker's max-partitions is %d", total, b.cfg.Limits.Partitions)
 	}

@@ -45,6 +45,7 @@ type Broker struct {
 	logs      *commitlog.Scheduler
 	lock      io.Closer
 	damage    []commitlog.Damage // found on opening, outside any topic
+	marked    bool               // the directory has the mark of a running broker
 	space     space
 	offsets   *ledger.Store
 	scheduled *schedule.Store
@@ -55,12 +56,13 @@ type Broker struct {
 	// the group table's mu, then topicsMu. Of these, only adminMu is held across I/O.
 	adminMu  sync.Mutex   // held to make, alter or delete a topic; guards closed
 	floorMu  sync.Mutex   // held to read a partition's floor from the ledger and set it
-	topicsMu sync.RWMutex // guards byName, byID and changed
+	topicsMu sync.RWMutex // guards byName, byID, partitions and changed
 
-	closed  bool
-	byName  map[string]*Topic
-	byID    map[uint64]*Topic
-	changed chan struct{} // closed and replaced when topics change
+	closed     bool
+	byName     map[string]*Topic
+	byID       map[uint64]*Topic
+	partitions int           // of all topics
+	changed    chan struct{} // closed and replaced when topics change
 
 	stopOnce sync.Once
 	done     chan struct{}
@@ -80,16 +82,16 @@ func Open(cfg Config) (_ *Broker, err error) {
 	}
 	b := &Broker{
 		cfg: cfg, byName: map[string]*Topic{}, byID: map[uint64]*Topic{},
-		groups:  groupTable{live: map[string]*liveGroup{}, occupied: map[string]bool{}},
 		changed: make(chan struct{}), done: make(chan struct{}),
 	}
+	b.groups.init()
 	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
 		return nil, err
 	}
 	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
-	steps := []func() error{b.prepareDir, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.makeReserve, b.Err}
+	steps := []func() error{b.prepareDir, b.markRunning, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.makeReserve, b.Err}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())
@@ -196,6 +198,9 @@ func (b *Broker) Close() (err error) {
 	err = errors.Join(err, closeAll(partitions))
 	if b.logs != nil {
 		err = errors.Join(err, b.logs.Close())
+	}
+	if err == nil {
+		err = b.markStopped()
 	}
 	return errors.Join(err, b.lock.Close())
 }

@@ -122,10 +122,9 @@ func (c topicDeleted) applyTo(b *Broker) error {
 		return errors.Join(err, vfs.Unsure(b.reopenTopic(t)))
 	}
 	b.forgetInJournal(c.id)
-	b.offsets.DropTopics(func(id uint64) bool { return id == c.id })
+	b.dropCommits(t)
 	b.dropTopicFromQueues(t)
 	b.scheduled.DropTopic(c.id)
-	b.forgetEmptyGroups()
 	if err := b.cfg.FS.RemoveAll(gone); err != nil {
 		b.cfg.Logger.Warn("could not remove a deleted topic's files; the next start will", "dir", gone, "error", err)
 	}

@@ -169,12 +169,12 @@ func TestGroupsKeepNothingOfWhatHasGone(t *testing.T) {
 	for _, topic := range []string{"u", "v", "w"} {
 		b.join("g", topic).Leave()
 	}
-	if kept := len(stayer.g.topics); kept > 2 {
+	if kept := len(stayer.g.topics); kept > 1 {
 		t.Errorf("the group remembers %d topics", kept)
 	}
 	stayer.Leave()
 	succeeds(t, b.DeleteTopic("t"))
-	if len(b.groups.live) > 0 {
+	if len(b.groups.live)+len(b.groups.followers) > 0 || b.groups.subscriptions.Load() != 0 {
 		t.Error("a group with no members and no commits is still in memory")
 	}
 }

@@ -29,52 +29,52 @@ type PartitionView struct {
 	End       int64
 	Lag       int64 // retained records that it has not finished
 	Oldest    int64 // the offset of the first of those
-	Missed    int64 // those that have expired ahead of the commit included
+	Missed    int64 // see missed.go
 	Owner     string
 }
 
 // Group describes a group. It does not wait for the disk.
 func (b *Broker) Group(name string) (GroupView, error) {
 	view := GroupView{Name: name}
-	reads, owners := map[string]bool{}, map[group.Partition]string{}
 	g := b.lockGroup(name)
-	if g.shared != nil {
-		defer g.unlock()
+	defer g.unlock()
+	switch {
+	case g.shared != nil:
 		g.shared.describe(&view)
-		return view, nil
+	case g.exists():
+		g.describeOrdered(&view)
+	default:
+		return view, unknownGroup(name)
 	}
-	exists := g.exists()
+	return view, nil
+}
+
+func (g *liveGroup) describeOrdered(view *GroupView) {
 	view.Rebalances = g.rebalances
+	owners := map[group.Partition]string{}
 	for _, id := range g.state.Members() {
 		m := g.members[id]
 		view.Members = append(view.Members, MemberView{m.Name, m.spec})
-		for _, topic := range m.spec.Topics {
-			reads[topic] = true
-		}
 		for _, grant := range g.state.Grants(id) {
 			owners[grant.Partition] = m.Name
 		}
 	}
-	g.unlock()
-	if !exists {
-		return view, unknownGroup(name)
-	}
-	for _, t := range b.Topics() {
-		if !reads[t.Name] && !b.offsets.HasCommitsIn(name, t.ID) {
+	for _, name := range g.topicsRead() {
+		t, err := g.b.Topic(name)
+		if err != nil {
 			continue
 		}
 		for _, p := range t.Partitions() {
-			c, ok := b.Committed(name, p)
+			c, ok := g.b.offsets.Committed(g.name, t.ID, p.Index)
 			start, end := p.Range()
 			oldest := max(start, c.Offset)
 			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest, Owner: owners[p.key()]}
 			if ok {
-				v.Committed, v.Missed = c.Offset, c.Missed+max(0, start-c.Offset)
+				v.Committed, v.Missed = c.Offset, g.missed(p, start, c)
 			}
 			view.Partitions = append(view.Partitions, v)
 		}
 	}
-	return view, nil
 }
 
 // LagTime is the age of the oldest record that the group has yet to read. It

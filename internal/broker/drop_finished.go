@@ -32,7 +32,7 @@ func (b *Broker) dropFinished(t *Topic) (err error) {
 
 // hasNewReader reports whether an ordered group has joined a topic, and has yet to commit there.
 func (b *Broker) hasNewReader(t *Topic) (found bool) {
-	b.eachGroup(func(g *liveGroup) {
+	b.eachFollower(t.Name, func(g *liveGroup) {
 		_, subscribed := g.topics[t.Name]
 		found = found || subscribed && g.hasMembers() && !b.offsets.HasCommitsIn(g.name, t.ID)
 	})

@@ -100,7 +100,8 @@ func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from sett
 // group began its topic holds only newer records, so even "the end" means its start.
 func (m *Member) beginning(ctx context.Context, p *Partition, from settings.Position) (int64, error) {
 	if err := m.whileMember(func(g *liveGroup) {
-		if int(p.Index) >= g.topics[p.Topic.Name].preexisting {
+		sub := g.topics[p.Topic.Name]
+		if int(p.Index) >= sub.preexisting || sub.deletion != nil && sub.deletion.failed.Load() {
 			from = settings.Position{Kind: settings.AtStart}
 		}
 	}); err != nil {
@@ -149,6 +150,7 @@ func (m *Member) store(kind ledger.EntryKind, progress []Progress, done func([]e
 			case c.Missed < 0 || c.Missed > c.Offset:
 				errs[i] = errcode.New(errcode.Invalid, "%d records cannot have been missed before offset %d", c.Missed, c.Offset)
 			default:
+				c.Missed = max(c.Missed, g.takeOwed(c.Partition, c.Offset))
 				entries = append(entries, c.Partition.entry(kind, g.name, c.Commit))
 			}
 		}

@@ -3,7 +3,9 @@ package broker
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -31,8 +33,10 @@ type liveGroup struct {
 	shared     *sharedGroup // nil while it is ordered; a shared group uses none of the five fields above
 	// changingKind keeps all out while the group moves between __offsets and __queues, or leaves the latter.
 	changingKind bool
-	disbanded    bool // it is to be forgotten, whether or not it has commits
-	forgotten    bool // it has left the table, and whoever finds it must look again
+	overtaken    map[*Partition]overtaken // see missed.go
+	departed     bool                     // a member has gone, and unlock has yet to forget the topics that only it read
+	disbanded    bool                     // it is to be forgotten, whether or not it has commits
+	forgotten    bool                     // it has left the table, and whoever finds it must look again
 }
 
 // A subscription is a group's own view of a topic that a member reads. It changes
@@ -44,7 +48,13 @@ type subscription struct {
 	// others hold only newer records, so they begin at their start. It is set by
 	// Member.subscribe, can only fall in setTopic, and is read by Member.beginning.
 	preexisting int
+	// deletion is set if the group had commits in the topic when it began it, but was being
+	// deleted. Should that fail, the commits stand, and preexisting counts as 0.
+	deletion *deletion
 }
+
+// A deletion of a group's commits is known to have failed before any later commit is durable.
+type deletion struct{ failed atomic.Bool }
 
 func newLiveGroup(b *Broker, name string) *liveGroup {
 	return &liveGroup{b: b, name: name, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]subscription{}}
@@ -100,8 +110,12 @@ func (g *liveGroup) setTopic(name string, partitions []*Partition) {
 	if !subscribed {
 		return
 	}
+	if len(partitions) == 0 {
+		g.forgetOvertaken(sub.partitions)
+	}
 	// All of a topic that is deleted and made again is new.
-	g.topics[name] = subscription{partitions, min(sub.preexisting, len(partitions))}
+	sub.partitions, sub.preexisting = partitions, min(sub.preexisting, len(partitions))
+	g.topics[name] = sub
 	g.carryOut(g.state.SetTopic(now(), name, int32(len(partitions))))
 }
 
@@ -116,23 +130,25 @@ func (g *liveGroup) forgetUnreadTopics() {
 	for name := range unread {
 		g.setTopic(name, nil)
 		delete(g.topics, name)
+		g.unfollow(name)
 	}
 }
 
 // topicsRead names the topics, damaged ones too, that the group has a member or a commit for.
-func (g *liveGroup) topicsRead() (topics []string) {
+func (g *liveGroup) topicsRead() []string {
 	if g.shared != nil {
 		return g.shared.topicsRead()
 	}
+	read := map[string]bool{}
 	for _, m := range g.members {
-		topics = append(topics, m.spec.Topics...)
-	}
-	for _, t := range g.b.Topics() {
-		if g.b.offsets.HasCommitsIn(g.name, t.ID) {
-			topics = append(topics, t.Name)
+		for _, name := range m.spec.Topics {
+			read[name] = true
 		}
 	}
-	return topics
+	for _, t := range g.b.committedTopics(g.name) {
+		read[t.Name] = true
+	}
+	return slices.Sorted(maps.Keys(read))
 }
 
 // disband ends every member, and with them every grant.
@@ -172,12 +188,36 @@ func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topi
 			done(nil)
 			return
 		}
-		b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: name}}, done)
+		g.deleteCommits(done)
 	})
 	if err != nil || !wasShared {
 		return err
 	}
 	return b.SyncQueues(ctx)
+}
+
+// deleteCommits lets a member that joins before the deletion is durable know of it.
+func (g *liveGroup) deleteCommits(done func(error)) {
+	table, d := &g.b.groups, new(deletion)
+	table.mu.Lock()
+	table.deletions[g.name] = d
+	table.mu.Unlock()
+	g.b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: g.name}}, func(err error) {
+		d.failed.Store(err != nil)
+		table.mu.Lock()
+		if table.deletions[g.name] == d {
+			delete(table.deletions, g.name)
+		}
+		table.mu.Unlock()
+		done(err)
+	})
+}
+
+// pendingDeletion is the deletion of the group's commits that is on its way to the disk, or nil.
+func (g *liveGroup) pendingDeletion() *deletion {
+	g.b.groups.mu.Lock()
+	defer g.b.groups.mu.Unlock()
+	return g.b.groups.deletions[g.name]
 }
 
 func (g *liveGroup) checkDeletion(allow func(topics []string, hasMembers bool) error) error {

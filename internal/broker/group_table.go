@@ -19,6 +19,15 @@ type groupTable struct {
 	mu       sync.Mutex
 	live     map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock
 	occupied map[string]bool       // the groups that have members, or are shared
+	// followers has, for each topic's name, the groups that must be told of a change
+	// to it, and how many reasons each has. The topic need not exist.
+	followers map[string]map[*liveGroup]int
+	deletions map[string]*deletion // by group: those that are on their way to the disk
+}
+
+func (table *groupTable) init() {
+	table.live, table.occupied = map[string]*liveGroup{}, map[string]bool{}
+	table.followers, table.deletions = map[string]map[*liveGroup]int{}, map[string]*deletion{}
 }
 
 // lockGroup returns a group with its lock held. A group that does not exist is
@@ -42,16 +51,20 @@ func (b *Broker) lockGroup(name string) *liveGroup {
 }
 
 // unlock releases the group's lock, and first tells the table if no member is
-// left. A group with commits stays in the table if it has rebalanced, to keep that count.
+// left. A group with commits stays in the table if it has counts that only the table keeps.
 func (g *liveGroup) unlock() {
 	defer g.mu.Unlock()
+	if g.departed {
+		g.departed = false
+		g.forgetUnreadTopics()
+	}
 	if g.shared != nil && g.shared.isEmpty() {
 		g.shared.dissolve(errStopping) // it has no workers to tell
 	}
 	if g.hasMembers() || g.shared != nil || g.changingKind || g.forgotten {
 		return
 	}
-	g.forgotten = g.disbanded || g.rebalances == 0 || !g.exists()
+	g.forgotten = g.disbanded || g.rebalances == 0 && len(g.overtaken) == 0 || !g.exists()
 	table := &g.b.groups
 	table.mu.Lock()
 	defer table.mu.Unlock()
@@ -66,6 +79,18 @@ func (b *Broker) eachGroup(f func(*liveGroup)) {
 	b.groups.mu.Lock()
 	groups := slices.Collect(maps.Values(b.groups.live))
 	b.groups.mu.Unlock()
+	lockInTurn(groups, f)
+}
+
+// eachFollower is eachGroup for the groups that follow a topic.
+func (b *Broker) eachFollower(topic string, f func(*liveGroup)) {
+	b.groups.mu.Lock()
+	groups := slices.Collect(maps.Keys(b.groups.followers[topic]))
+	b.groups.mu.Unlock()
+	lockInTurn(groups, f)
+}
+
+func lockInTurn(groups []*liveGroup, f func(*liveGroup)) {
 	for _, g := range groups {
 		g.mu.Lock()
 		if !g.forgotten {
@@ -75,10 +100,40 @@ func (b *Broker) eachGroup(f func(*liveGroup)) {
 	}
 }
 
+// follow has the group told of changes to these topics. Call it before looking them up.
+func (g *liveGroup) follow(topics ...string) {
+	table := &g.b.groups
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for _, topic := range topics {
+		if table.followers[topic] == nil {
+			table.followers[topic] = map[*liveGroup]int{}
+		}
+		table.followers[topic][g]++
+	}
+}
+
+// unfollow undoes one call of follow.
+func (g *liveGroup) unfollow(topics ...string) {
+	table := &g.b.groups
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for _, topic := range topics {
+		followers := table.followers[topic]
+		followers[g]--
+		if followers[g] == 0 {
+			delete(followers, g)
+		}
+		if len(followers) == 0 {
+			delete(table.followers, topic)
+		}
+	}
+}
+
 // tellGroups follows a change to a topic. A group that subscribes meanwhile finds
 // the change by itself, and is none the worse for being told as well.
 func (b *Broker) tellGroups(topic string, partitions []*Partition) {
-	b.eachGroup(func(g *liveGroup) {
+	b.eachFollower(topic, func(g *liveGroup) {
 		g.setTopic(topic, partitions)
 		if g.shared != nil && len(partitions) > 0 {
 			g.shared.setTopic(partitions[0].Topic)
@@ -86,8 +141,14 @@ func (b *Broker) tellGroups(topic string, partitions []*Partition) {
 	})
 }
 
-// forgetEmptyGroups follows a loss of commits. unlock does the forgetting.
-func (b *Broker) forgetEmptyGroups() { b.eachGroup(func(*liveGroup) {}) }
+// dropCommits follows the deletion of a topic. unlock forgets each group that had no others.
+func (b *Broker) dropCommits(t *Topic) {
+	for _, name := range b.offsets.DropTopic(t.ID) {
+		g := b.lockGroup(name)
+		g.forgetOvertaken(t.Partitions())
+		g.unlock()
+	}
+}
 
 func (b *Broker) endMembers() { b.eachGroup(func(g *liveGroup) { g.disband(errStopping) }) }
 
@@ -101,15 +162,24 @@ func (g *liveGroup) occupy() {
 // Groups names the groups that have members, commits or queues.
 func (b *Broker) Groups() []string {
 	b.groups.mu.Lock()
-	defer b.groups.mu.Unlock()
-	return b.groupNames()
-}
-
-// groupNames needs the table's lock.
-func (b *Broker) groupNames() []string {
 	names := slices.AppendSeq(b.offsets.Groups(), maps.Keys(b.groups.occupied))
+	b.groups.mu.Unlock()
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// hasMaxGroups needs the table's lock.
+func (b *Broker) hasMaxGroups() bool {
+	count := b.offsets.GroupCount()
+	if count+len(b.groups.occupied) < b.cfg.Limits.Groups { // even if none is counted twice
+		return false
+	}
+	for name := range b.groups.occupied {
+		if !b.offsets.HasCommits(name) {
+			count++
+		}
+	}
+	return count >= b.cfg.Limits.Groups
 }
 
 // admit reports whether the group exists or may be made. If a member is joining,
@@ -121,7 +191,7 @@ func (g *liveGroup) admit(joining bool) error {
 	}
 	b.groups.mu.Lock()
 	defer b.groups.mu.Unlock()
-	if !g.exists() && len(b.groupNames()) >= b.cfg.Limits.Groups {
+	if !g.exists() && b.hasMaxGroups() {
 		return errcode.New(errcode.Limit, "the broker has its max-groups of %d: delete a group, or raise the limit", b.cfg.Limits.Groups)
 	}
 	if err := b.running(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -29,6 +30,7 @@ type Member struct {
 	g        *liveGroup
 	id       group.MemberID
 	changed  chan struct{}
+	ended    atomic.Bool      // err is set
 	starting map[uint64]int64 // the offset that each grant was sent with; Assignment's own
 
 	// Guarded by the group's mu.
@@ -84,22 +86,33 @@ func (m *Member) subscribe(spec MemberSpec) {
 	g.forgetUnreadTopics()
 	m.spec = spec
 	for _, name := range spec.Topics {
-		if _, subscribed := g.topics[name]; subscribed {
-			continue
+		if _, subscribed := g.topics[name]; !subscribed {
+			g.beginTopic(name, spec.Seen)
 		}
-		g.topics[name] = subscription{}
-		t, err := g.b.Topic(name)
-		if err != nil {
-			continue
-		}
-		partitions := t.Partitions()
-		// A topic that was made while the consumer was away holds only newer records.
-		if id, said := spec.Seen[name]; (!said || id == t.ID) && !g.b.offsets.HasCommitsIn(g.name, t.ID) {
-			g.topics[name] = subscription{preexisting: len(partitions)}
-		}
-		g.setTopic(name, partitions)
 	}
 	g.carryOut(g.state.Join(now(), m.id, group.Spec{Topics: spec.Topics, Session: spec.Session, ReleaseTimeout: spec.Release}))
+}
+
+// beginTopic subscribes the group to a topic that none of its members reads.
+func (g *liveGroup) beginTopic(name string, seen map[string]uint64) {
+	g.follow(name)
+	g.topics[name] = subscription{}
+	t, err := g.b.Topic(name)
+	if err != nil {
+		return
+	}
+	partitions, deletion := t.Partitions(), g.pendingDeletion()
+	switch id, said := seen[name]; {
+	case said && id != t.ID: // made while the consumer was away, so it holds only newer records
+	case !g.b.offsets.HasCommitsIn(g.name, t.ID):
+		g.topics[name] = subscription{preexisting: len(partitions)}
+	case deletion != nil:
+		g.topics[name] = subscription{preexisting: len(partitions), deletion: deletion}
+	}
+	if deletion == nil {
+		g.resumeReading(partitions)
+	}
+	g.setTopic(name, partitions)
 }
 
 // whileMember runs f under the group's lock, unless the membership has ended.
@@ -152,6 +165,9 @@ func (m *Member) Leave() {
 	})
 }
 
+// Ended reports whether the member has left or been dropped. It does not wait for its group.
+func (m *Member) Ended() bool { return m.ended.Load() }
+
 // Changed is signalled on joining, when the member's grants change, and when its membership ends.
 func (m *Member) Changed() <-chan struct{} { return m.changed }
 
@@ -164,6 +180,8 @@ func (m *Member) signal() {
 
 func (m *Member) end(why error) {
 	m.err = why
+	m.ended.Store(true)
+	m.g.departed = true
 	delete(m.g.members, m.id)
 	m.g.b.groups.subscriptions.Add(int64(-len(m.spec.Topics)))
 	m.signal()

@@ -36,9 +36,15 @@ func (b *Broker) openOffsets() error {
 	return nil
 }
 
-func (b *Broker) commitsChanged(topic uint64) {
-	if t, err := b.TopicByID(topic); err == nil {
+func (b *Broker) commitsChanged(topic uint64, index int32) {
+	t, err := b.TopicByID(topic)
+	if err != nil {
+		return
+	}
+	if index == ledger.AllPartitions {
 		b.refreshFloors(t)
+	} else if p, err := t.Partition(index); err == nil {
+		b.refreshFloor(p)
 	}
 }
 
@@ -80,6 +86,17 @@ func (b *Broker) slowest(p *Partition) (group string, floor commitlog.Floor) {
 		}
 	}
 	return group, floor
+}
+
+// committedTopics lists the topics, damaged ones too, in which an ordered group has commits.
+func (b *Broker) committedTopics(group string) (topics []*Topic) {
+	for _, id := range b.offsets.TopicsOf(group) {
+		if t, err := b.TopicByID(id); err == nil {
+			topics = append(topics, t)
+		}
+	}
+	sortByName(topics)
+	return topics
 }
 
 // Committed is a group's durable commit in a partition, if it has one. A shared

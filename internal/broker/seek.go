@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/group"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
@@ -59,19 +60,10 @@ func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move) error 
 }
 
 func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle bool) error {
-	var entries []ledger.Entry
-	var voided []group.Partition
 	for _, m := range moves {
-		p, c := m.Partition, ledger.Commit{Offset: m.To}
-		start, end := p.Range()
-		if m.To < 0 || m.To > end {
-			return p.outOfRange(m.To, start, end)
+		if start, end := m.Partition.Range(); m.To < 0 || m.To > end {
+			return m.Partition.outOfRange(m.To, start, end)
 		}
-		if m.From >= 0 {
-			c.Missed = max(0, min(start, m.To)-m.From)
-		}
-		entries = append(entries, p.entry(ledger.EntryCommit, name, c))
-		voided = append(voided, p.key())
 	}
 	shared := false
 	err := await(ctx, func(done func(error)) {
@@ -85,14 +77,34 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 		case shared:
 			done(g.shared.seek(moves))
 		default:
-			g.carryOut(g.state.Void(now(), voided...))
-			b.offsets.Submit(entries, done)
+			g.seekOrdered(moves, onlyIdle, done)
 		}
 	})
 	if err != nil || !shared {
 		return err
 	}
 	return b.SyncQueues(ctx)
+}
+
+// seekOrdered queues the moves' commits, unless one of their topics has been deleted.
+func (g *liveGroup) seekOrdered(moves []Move, consumer bool, done func(error)) {
+	b := g.b
+	// A topic is withdrawn under topicsMu, and then its commits are dropped, behind all that are queued.
+	b.topicsMu.RLock()
+	defer b.topicsMu.RUnlock()
+	for _, m := range moves {
+		if t := m.Partition.Topic; b.byID[t.ID] == nil {
+			done(errcode.New(errcode.UnknownTopic, "topic %q has just been deleted", t.Name))
+			return
+		}
+	}
+	entries, voided := make([]ledger.Entry, len(moves)), make([]group.Partition, len(moves))
+	for i, m := range moves {
+		entries[i] = m.Partition.entry(ledger.EntryCommit, g.name, ledger.Commit{Offset: m.To, Missed: g.missedBy(m, consumer)})
+		voided[i] = m.Partition.key()
+	}
+	g.carryOut(g.state.Void(now(), voided...))
+	b.offsets.Submit(entries, done)
 }
 
 func (g *liveGroup) checkSeek(onlyIdle bool) error {

@@ -207,8 +207,8 @@ func (g *liveGroup) becomeShared(ctx context.Context) error {
 	}
 	g.mu.Lock()
 	s := g.makeShared(nil)
-	for _, t := range b.Topics() {
-		if b.offsets.HasCommitsIn(g.name, t.ID) && b.checkOpen(t) == nil {
+	for _, t := range b.committedTopics(g.name) {
+		if b.checkOpen(t) == nil {
 			s.continueFromCommits(t)
 		}
 	}

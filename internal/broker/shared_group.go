@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/queuelog"
 )
@@ -127,6 +128,9 @@ func (s *sharedGroup) begin(t *Topic, offsets []int64) {
 
 // attach makes a topic that the dispatcher has known to the feeder and to the topic's floors.
 func (s *sharedGroup) attach(t *Topic) {
+	if s.queues[t.ID] == nil {
+		s.follow(t.Name)
+	}
 	s.queues[t.ID] = &queue{topic: t}
 	s.publishAll(t)
 	s.wakeFeeder()
@@ -149,12 +153,15 @@ func (s *sharedGroup) setTopic(t *Topic) {
 // dropTopic forgets the group's state in a topic. Leases there are revoked.
 func (s *sharedGroup) dropTopic(id uint64) {
 	s.state.Drop(id)
+	if q := s.queues[id]; q != nil {
+		s.unfollow(q.topic.Name)
+	}
 	delete(s.queues, id)
 	for _, w := range s.workers {
 		delete(w.topics, id)
 	}
 	s.b.queues.dropPositions(s.name, id)
-	s.b.commitsChanged(id)
+	s.b.commitsChanged(id, ledger.AllPartitions)
 	s.wakeFeeder()
 }
 

@@ -109,6 +109,7 @@ func (s *sharedGroup) newWorker(spec WorkerSpec) *Worker {
 	}
 	w.inbox.signal = make(chan struct{}, 1)
 	s.workers[w.id] = w
+	s.follow(spec.Topics...)
 	s.state.Join(w.id, dispatch.WorkerSpec{Name: w.Name, Slots: spec.Slots, Batch: spec.Batch, Lease: spec.lease})
 	if spec.lease == 0 {
 		w.session = time.AfterFunc(spec.Session, w.checkSession)
@@ -182,6 +183,7 @@ func (w *Worker) end(why error) {
 		w.session.Stop()
 	}
 	delete(w.s.workers, w.id)
+	w.s.unfollow(w.spec.Topics...)
 	w.s.b.groups.subscriptions.Add(int64(-len(w.spec.Topics)))
 	w.inbox.end(why)
 	if len(w.s.workers) == 0 {

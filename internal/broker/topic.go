@@ -20,9 +20,10 @@ type Topic struct {
 	// partitions, and its files are left alone.
 	Damage *commitlog.Damage
 
-	dir   string
-	state atomic.Pointer[topicState]
-	turn  atomic.Uint64 // counts ChoosePartition's choices for records with no key
+	dir     string
+	state   atomic.Pointer[topicState]
+	counted int           // its part of the broker's count of partitions; guarded by topicsMu
+	turn    atomic.Uint64 // counts ChoosePartition's choices for records with no key
 
 	trimMu    sync.Mutex   // held to enforce retention-bytes
 	unchecked atomic.Int64 // bytes produced since that was last done
@@ -102,8 +103,21 @@ func (b *Broker) TopicByID(id uint64) (*Topic, error) {
 // Topics lists the topics by name, damaged ones too.
 func (b *Broker) Topics() []*Topic {
 	b.topicsMu.RLock()
+	topics := slices.Collect(maps.Values(b.byName))
+	b.topicsMu.RUnlock()
+	sortByName(topics)
+	return topics
+}
+
+func sortByName(topics []*Topic) {
+	slices.SortFunc(topics, func(x, y *Topic) int { return cmp.Compare(x.Name, y.Name) })
+}
+
+// partitionCount is how many partitions all topics have together.
+func (b *Broker) partitionCount() int {
+	b.topicsMu.RLock()
 	defer b.topicsMu.RUnlock()
-	return slices.SortedFunc(maps.Values(b.byName), func(x, y *Topic) int { return cmp.Compare(x.Name, y.Name) })
+	return b.partitions
 }
 
 // Changed is closed when a topic is next made, altered or deleted. Take it
@@ -118,6 +132,8 @@ func (b *Broker) Changed() <-chan struct{} {
 func (b *Broker) announce(t *Topic) {
 	b.topicsMu.Lock()
 	b.byName[t.Name], b.byID[t.ID] = t, t
+	b.partitions += len(t.Partitions()) - t.counted
+	t.counted = len(t.Partitions())
 	b.signalChanged()
 	b.topicsMu.Unlock()
 	b.tellGroups(t.Name, t.Partitions())
@@ -128,6 +144,7 @@ func (b *Broker) withdraw(t *Topic) {
 	b.topicsMu.Lock()
 	delete(b.byName, t.Name)
 	delete(b.byID, t.ID)
+	b.partitions -= t.counted
 	b.signalChanged()
 	b.topicsMu.Unlock()
 	b.tellGroups(t.Name, nil)

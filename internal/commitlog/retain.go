@@ -30,6 +30,9 @@ func (l *Log) trimTo(offset int64) error {
 	moved := offset > l.start
 	l.start = max(l.start, min(offset, l.synced.Offset))
 	l.checkOrder()
+	if moved { // a full topic has room again
+		l.notify()
+	}
 	n := 0
 	for n+1 < len(l.segments) && l.segments[n+1].base <= l.start {
 		n++

@@ -3,6 +3,7 @@
 //
 //	format                     its version
 //	lock
+//	running                    there from a start until a clean stop
 //	reserve                    space kept for commits on a full disk
 //	restoring                  there only while a restore is unfinished
 //	__offsets/                 a partition: ordered groups' commits

@@ -23,9 +23,18 @@ func (c *conn) listGroups(*kmsg.ListGroupsRequest) kmsg.Response {
 	}
 	resp := &kmsg.ListGroupsResponse{}
 	for _, name := range names {
-		if _, err := c.Group(name); err == nil { // or else gone just now, or not this client's to see
+		if c.maySee(name) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{Group: name, ProtocolType: consumerProtocol})
 		}
 	}
 	return resp
+}
+
+// maySee looks at a group only for a client that is limited to some topics.
+func (c *conn) maySee(group string) bool {
+	if c.Pass.AllowsAll(access.Consume) {
+		return true
+	}
+	_, err := c.Group(group)
+	return err == nil
 }

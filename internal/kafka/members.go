@@ -45,22 +45,21 @@ type holding struct {
 
 // members finds a member by its id.
 type members struct {
-	mu   sync.Mutex
-	byID map[string]*member
-	live int // how many were left by the last sweep
+	mu      sync.Mutex
+	byID    map[string]*member
+	live    int // how many were left by the last sweep
+	joining int // places that are kept for joins under way
 }
 
 // join adds a member, unless there are limit already.
 func (ms *members) join(b *broker.Broker, spec broker.MemberSpec, limit int) (*member, error) {
+	if err := ms.reserve(limit); err != nil {
+		return nil, err
+	}
+	joined, err := b.Join(spec) // without mu, which every group's heartbeats need
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	if len(ms.byID) >= min(2*ms.live, limit) {
-		ms.sweep()
-	}
-	if len(ms.byID) >= limit {
-		return nil, errcode.New(errcode.Limit, "the broker has %d Kafka members, as many as its max-connections", limit)
-	}
-	joined, err := b.Join(spec)
+	ms.joining--
 	if err != nil {
 		return nil, err
 	}
@@ -69,11 +68,25 @@ func (ms *members) join(b *broker.Broker, spec broker.MemberSpec, limit int) (*m
 	return m, nil
 }
 
+// reserve keeps a place for a member that is about to join.
+func (ms *members) reserve(limit int) error {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if len(ms.byID)+ms.joining >= min(2*ms.live, limit) {
+		ms.sweep()
+	}
+	if len(ms.byID)+ms.joining >= limit {
+		return errcode.New(errcode.Limit, "the broker has %d Kafka members, as many as its max-connections", limit)
+	}
+	ms.joining++
+	return nil
+}
+
 // sweep forgets the members that have left or been dropped.
 func (ms *members) sweep() {
 	live := map[string]*member{}
 	for id, m := range ms.byID {
-		if _, err := m.Grants(false); err == nil {
+		if !m.Ended() {
 			live[id] = m
 		}
 	}

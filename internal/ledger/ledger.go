@@ -9,6 +9,8 @@ import "github.com/weirmq/weir/internal/record"
 type Ledger struct {
 	Groups      map[string]map[uint64]map[int32]Commit // by group, topic and partition
 	ProducerIDs int64
+
+	readers map[uint64]map[string]map[int32]Commit // the same commits, by topic, group and partition
 }
 
 // Apply plays one entry, on opening and while running alike.
@@ -16,7 +18,9 @@ func (l *Ledger) Apply(e Entry) {
 	old, committed := l.Groups[e.Group][e.Topic][e.Partition]
 	switch {
 	case e.Kind == EntryDeleteGroup:
-		delete(l.Groups, e.Group)
+		for topic := range l.Groups[e.Group] {
+			l.forget(e.Group, topic)
+		}
 		return
 	case e.Kind == EntryProducerIDs:
 		l.ProducerIDs = max(l.ProducerIDs, e.Offset)
@@ -26,16 +30,39 @@ func (l *Ledger) Apply(e Entry) {
 	case e.Kind == EntryCommit:
 		e.Missed += old.Missed
 	}
+	l.commitsOf(e.Group, e.Topic)[e.Partition] = e.Commit
+}
+
+// commitsOf returns a group's commits in a topic, making room for the first if need be.
+func (l *Ledger) commitsOf(group string, topic uint64) map[int32]Commit {
+	if commits := l.Groups[group][topic]; commits != nil {
+		return commits
+	}
 	if l.Groups == nil {
 		l.Groups = map[string]map[uint64]map[int32]Commit{}
+		l.readers = map[uint64]map[string]map[int32]Commit{}
 	}
-	if l.Groups[e.Group] == nil {
-		l.Groups[e.Group] = map[uint64]map[int32]Commit{}
+	if l.Groups[group] == nil {
+		l.Groups[group] = map[uint64]map[int32]Commit{}
 	}
-	if l.Groups[e.Group][e.Topic] == nil {
-		l.Groups[e.Group][e.Topic] = map[int32]Commit{}
+	if l.readers[topic] == nil {
+		l.readers[topic] = map[string]map[int32]Commit{}
 	}
-	l.Groups[e.Group][e.Topic][e.Partition] = e.Commit
+	commits := map[int32]Commit{}
+	l.Groups[group][topic], l.readers[topic][group] = commits, commits
+	return commits
+}
+
+// forget drops a group's commits in a topic, and the group if it has no others.
+func (l *Ledger) forget(group string, topic uint64) {
+	delete(l.Groups[group], topic)
+	if len(l.Groups[group]) == 0 {
+		delete(l.Groups, group)
+	}
+	delete(l.readers[topic], group)
+	if len(l.readers[topic]) == 0 {
+		delete(l.readers, topic)
+	}
 }
 
 // ApplyBatch plays a batch of entries: all of them, or after an error none.
@@ -52,8 +79,8 @@ func (l *Ledger) ApplyBatch(b record.Batch) error {
 
 // Furthest is the highest commit of any group in a partition, or 0.
 func (l *Ledger) Furthest(topic uint64, partition int32) (offset int64) {
-	for _, topics := range l.Groups {
-		offset = max(offset, topics[topic][partition].Offset)
+	for _, commits := range l.readers[topic] {
+		offset = max(offset, commits[partition].Offset)
 	}
 	return offset
 }
@@ -73,14 +100,18 @@ func (l *Ledger) Snapshot() []Entry {
 
 // DropTopics forgets the commits in topics that are gone, and groups that have no others.
 func (l *Ledger) DropTopics(gone func(topic uint64) bool) {
-	for group, topics := range l.Groups {
-		for topic := range topics {
-			if gone(topic) {
-				delete(topics, topic)
-			}
-		}
-		if len(topics) == 0 {
-			delete(l.Groups, group)
+	for topic := range l.readers {
+		if gone(topic) {
+			l.dropTopic(topic)
 		}
 	}
+}
+
+// dropTopic forgets the commits in one topic, and returns the groups that had any.
+func (l *Ledger) dropTopic(topic uint64) (groups []string) {
+	for group := range l.readers[topic] {
+		l.forget(group, topic)
+		groups = append(groups, group)
+	}
+	return groups
 }

@@ -38,13 +38,27 @@ func (s *Store) Groups() []string {
 	return slices.Collect(maps.Keys(s.ledger.Groups))
 }
 
+// GroupCount is how many groups have commits.
+func (s *Store) GroupCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.ledger.Groups)
+}
+
+// TopicsOf lists the topics in which a group has commits, in no order.
+func (s *Store) TopicsOf(group string) []uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.ledger.Groups[group]))
+}
+
 // Slowest is the group that is furthest behind in a partition, of those that
 // have read its topic. With none, it is "" at offset 0.
 func (s *Store) Slowest(topic uint64, partition int32) (group string, offset int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, topics := range s.ledger.Groups {
-		if commits := topics[topic]; commits != nil && (group == "" || commits[partition].Offset < offset) {
+	for name, commits := range s.ledger.readers[topic] {
+		if group == "" || commits[partition].Offset < offset {
 			group, offset = name, commits[partition].Offset
 		}
 	}

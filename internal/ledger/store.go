@@ -20,9 +20,13 @@ type Config struct {
 	WithRoom func(write func() error) error
 	// Running returns an error once the broker has stopped.
 	Running func() error
-	// Changed is told of each topic in which commits have changed, before those who made them are.
-	Changed func(topic uint64)
+	// Changed is told of each partition in which commits have changed, before those who made
+	// them are. When a group begins a topic or is deleted, that is AllPartitions.
+	Changed func(topic uint64, partition int32)
 }
+
+// AllPartitions stands for every partition of a topic.
+const AllPartitions = -1
 
 // Store keeps a Ledger in one ordinary log, always in sync mode.
 //
@@ -179,20 +183,28 @@ func (s *Store) append(entries []Entry) error {
 }
 
 func (s *Store) apply(entries []Entry) {
-	changed := map[uint64]bool{}
+	type place struct {
+		topic     uint64
+		partition int32
+	}
+	changed := map[place]bool{}
 	s.mu.Lock()
 	for _, e := range entries {
-		changed[e.Topic] = true
-		if e.Kind == EntryDeleteGroup {
-			for topic := range s.ledger.Groups[e.Group] {
-				changed[topic] = true
+		switch topics := s.ledger.Groups[e.Group]; {
+		case e.Kind == EntryDeleteGroup:
+			for topic := range topics {
+				changed[place{topic, AllPartitions}] = true
 			}
+		case topics[e.Topic] == nil:
+			changed[place{e.Topic, AllPartitions}] = true
+		default:
+			changed[place{e.Topic, e.Partition}] = true
 		}
 		s.ledger.Apply(e)
 	}
 	s.mu.Unlock()
-	for topic := range changed {
-		s.cfg.Changed(topic)
+	for at := range changed {
+		s.cfg.Changed(at.topic, at.partition)
 	}
 }
 
@@ -213,15 +225,23 @@ func (s *Store) snapshot() error {
 	return err
 }
 
-// DropTopics forgets the commits in topics that are gone. It waits its turn,
-// behind any commit to them that is still queued. gone must not call the store.
+// DropTopics forgets the commits in topics that were deleted before the store was
+// opened. gone must not call the store.
 func (s *Store) DropTopics(gone func(topic uint64) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ledger.DropTopics(gone)
+}
+
+// DropTopic forgets the commits in a topic that has just been deleted, and returns
+// the groups that had any. It waits its turn, behind any commit that is still queued.
+func (s *Store) DropTopic(topic uint64) (groups []string) {
 	turn := make(chan struct{})
 	s.Submit(nil, func(error) { close(turn) }) // fails only when stopping
 	<-turn
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ledger.DropTopics(gone)
+	return s.ledger.dropTopic(topic)
 }
 
 // Close stores what is queued, refuses more, and closes the log.

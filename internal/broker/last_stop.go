@@ -1,0 +1,32 @@
+package broker
+
+import (
+	"errors"
+
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// markRunning says if the last stop was unclean, and lets the next start know the
+// same of this run. Recovery is the same either way, so a full disk may do without the mark.
+func (b *Broker) markRunning() error {
+	unclean, err := datadir.MarkRunning(b.cfg.FS, b.cfg.Dir)
+	b.marked = err == nil
+	switch {
+	case errors.Is(err, vfs.ErrUnsure):
+		return err
+	case err != nil:
+		b.cfg.Logger.Warn("the next start will not know whether this run stopped cleanly", "error", err)
+	case unclean:
+		b.cfg.Logger.Warn("the last stop was unclean: the broker was killed, or crashed, or its machine or its disk failed; recovering")
+	}
+	return nil
+}
+
+// markStopped is the last step of a stop in which nothing has failed.
+func (b *Broker) markStopped() error {
+	if !b.marked || b.Err() != nil {
+		return nil
+	}
+	return datadir.MarkStopped(b.cfg.FS, b.cfg.Dir)
+}
