@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/limits"
@@ -14,6 +15,7 @@ type GroupSummary struct {
 	Members int
 	Topics  []string
 	Lag     int64 // of all its partitions together
+	Shared  bool  // see [GroupInfo]
 }
 
 // GroupInfo describes a group.
@@ -21,6 +23,10 @@ type GroupInfo struct {
 	Name       string
 	Members    []Member
 	Partitions []GroupPartition
+	// Shared says that the group hands out single records. Otherwise it is ordered,
+	// and gives each partition to one member.
+	Shared bool
+	Queues []Queue // of a shared group, by topic
 }
 
 // Member is one running consumer.
@@ -29,7 +35,9 @@ type Member struct {
 	Topics     []string
 }
 
-// GroupPartition is a group's progress in one partition.
+// GroupPartition is a group's progress in one partition. In a shared group,
+// Committed is the lowest unfinished offset, Lag counts every unfinished record,
+// and there is no Owner.
 type GroupPartition struct {
 	Topic     string
 	Partition int
@@ -61,8 +69,10 @@ func (c *Client) ListGroups(ctx context.Context) ([]GroupSummary, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapped(groups, func(g wire.GroupSummary) GroupSummary {
-		return GroupSummary{Name: g.Name, Members: int(g.Members), Topics: g.Topics, Lag: g.Lag}
+	slices.Sort(groups.Shared)
+	return mapped(groups.Groups, func(g wire.GroupSummary) GroupSummary {
+		_, shared := slices.BinarySearch(groups.Shared, g.Name)
+		return GroupSummary{Name: g.Name, Members: int(g.Members), Topics: g.Topics, Lag: g.Lag, Shared: shared}
 	}), nil
 }
 
@@ -74,6 +84,8 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupInfo, err
 	}
 	return GroupInfo{
 		Name:    name,
+		Shared:  group.Shared,
+		Queues:  mapped(group.Queues, queue),
 		Members: mapped(group.Members, func(m wire.GroupMember) Member { return Member(m) }),
 		Partitions: mapped(group.Partitions, func(p wire.GroupPartition) GroupPartition {
 			return GroupPartition{
@@ -85,7 +97,8 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupInfo, err
 }
 
 // SeekGroup moves a group's commits in a topic, all of them or none. The group
-// may be running, or may not exist yet.
+// may be running, or may not exist yet. A shared group counts all before each new
+// place as finished, and delivers all from there on afresh, with no attempts counted.
 func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move, error) {
 	if err := seek.To.check(); err != nil {
 		return nil, public(err, false)
@@ -104,7 +117,8 @@ func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move,
 	return mapped(moves, func(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }), nil
 }
 
-// DeleteGroup forgets a group's commits. Its running members end with [ErrUnknownGroup].
+// DeleteGroup forgets a group's commits and, if it is shared, its settings and
+// pending records. Its running members end with [ErrUnknownGroup].
 func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 	return c.core.DeleteGroup(ctx, name)
 }

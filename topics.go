@@ -22,6 +22,7 @@ type TopicInfo struct {
 	RetentionBytes int64
 	Capacity       int64
 	WhenFull       string
+	DropFinished   bool
 	// Err, in a listing, says why the broker cannot open the topic.
 	Err error
 }
@@ -68,6 +69,10 @@ func Capacity(n int64) TopicSetting { return setting(settings.Capacity, n) }
 func WhenFull(policy string) TopicSetting {
 	return choice(settings.WhenFull, settings.WhenFullNames, policy)
 }
+
+// DropFinished removes the records that every group that reads the topic has
+// finished, and none while no group does. It suits a queue.
+func DropFinished(on bool) TopicSetting { return setting(settings.DropFinished, settings.Switch(on)) }
 
 func setting(name string, value int64) TopicSetting {
 	return TopicSetting{value: settings.Value{Name: name, Value: value}}
@@ -155,6 +160,7 @@ func topicInfo(t client.Topic) TopicInfo {
 		RetentionBytes: s.RetentionBytes,
 		Capacity:       s.Capacity,
 		WhenFull:       settings.WhenFullNames[s.WhenFull],
+		DropFinished:   s.DropFinished != 0,
 	}
 }
 

@@ -50,6 +50,22 @@ groups:
         annotations:
           summary: "records of {{ $labels.topic }} expired before group {{ $labels.group }} read them"
 
+      # increase() misses what a series had counted before it was first scraped.
+      - alert: WeirDeadLetters
+        expr: >-
+          increase(weir_group_dead_letters_total[15m]) > 0
+          or (weir_group_dead_letters_total > 0 unless last_over_time(weir_group_dead_letters_total[1h] offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: "group {{ $labels.group }} sent records of {{ $labels.topic }} to its dead-letter topic"
+
+      - alert: WeirFailedRecords
+        expr: weir_group_pending_records{state="failed"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "group {{ $labels.group }} has {{ $value }} failed record(s) in {{ $labels.topic }}: weir group pending says why"
+
       - alert: WeirGroupUnstable
         expr: increase(weir_group_rebalances_total[10m]) > 20
         for: 10m

@@ -24,6 +24,15 @@ tests:
       - {series: 'weir_group_lag_seconds{group="good",topic="t",partition="0"}', values: 200x70}
       - {series: 'weir_group_missed_records_total{group="bad",topic="t",partition="0"}', values: 0x55 7x15}
       - {series: 'weir_group_missed_records_total{group="good",topic="t",partition="0"}', values: 7x70}
+      - {series: 'weir_group_dead_letters_total{group="bad",topic="t"}', values: 0x55 1x15}
+      - {series: 'weir_group_dead_letters_total{group="bad-from-the-first",topic="t"}', values: _x55 1x15}
+      - {series: 'weir_group_dead_letters_total{group="bad-after-a-restart",topic="t"}', values: 7x55 1x15}
+      - {series: 'weir_group_dead_letters_total{group="good",topic="t"}', values: 7x70}
+      - {series: 'weir_group_dead_letters_total{group="good-and-new",topic="t"}', values: _x55 0x15}
+      - {series: 'weir_group_dead_letters_total{group="good-after-a-gap",topic="t"}', values: 7x30 _x20 7x20}
+      - {series: 'weir_group_pending_records{group="bad",state="failed",topic="t"}', values: 1x70}
+      - {series: 'weir_group_pending_records{group="good",state="failed",topic="t"}', values: 0x58 1x12}
+      - {series: 'weir_group_pending_records{group="good",state="waiting",topic="t"}', values: 9x70}
       - {series: 'weir_group_rebalances_total{group="bad"}', values: 0+5x70}
       - {series: 'weir_group_rebalances_total{group="good"}', values: 0x55 50x15}
       - {series: 'process_open_fds{job="weir",instance="bad"}', values: 900x70}
@@ -46,6 +55,10 @@ tests:
           - {labels: '{alertname="WeirSlowDisk",instance="bad"}', value: 1}
           - {labels: '{alertname="WeirGroupBehind",group="bad"}', value: 1}
           - {labels: '{alertname="WeirGroupMissedRecords",group="bad"}', value: 1}
+          - {labels: '{alertname="WeirDeadLetters",group="bad"}', value: 1}
+          - {labels: '{alertname="WeirDeadLetters",group="bad-from-the-first"}', value: 1}
+          - {labels: '{alertname="WeirDeadLetters",group="bad-after-a-restart"}', value: 1}
+          - {labels: '{alertname="WeirFailedRecords",group="bad"}', value: 1}
           - {labels: '{alertname="WeirGroupUnstable",group="bad"}', value: 1}
           - {labels: '{alertname="WeirDescriptorsLow",instance="bad"}', value: 1}
           - {labels: '{alertname="WeirCertificateExpiring",instance="bad"}', value: 1}

@@ -42,6 +42,8 @@ type Config struct {
 	JournalBytes int
 	// The limits of the same names.
 	MaxRecordBytes, MaxPartitions, MaxGroups, MaxConnections, MaxBufferBytes int
+	// MaxPending bounds the records that one shared group has taken up and not finished.
+	MaxPending int
 	// MaxScheduled bounds how many scheduled records wait, and MaxScheduledBytes their size.
 	MaxScheduled      int
 	MaxScheduledBytes int64
@@ -60,6 +62,7 @@ type TopicDefaults struct {
 	RetentionBytes int64
 	Capacity       int64
 	WhenFull       string // "drop-oldest" or "reject"
+	DropFinished   bool
 }
 
 // values are the defaults that are set, as the broker takes them.
@@ -75,7 +78,7 @@ func (d TopicDefaults) values() ([]settings.Value, error) {
 	set := settings.Topic{
 		Partitions: int64(d.Partitions), Durability: int64(durability), SyncIntervalMs: milliseconds(d.SyncInterval),
 		SegmentBytes: d.SegmentBytes, RetentionMs: milliseconds(d.Retention), RetentionBytes: d.RetentionBytes,
-		Capacity: d.Capacity, WhenFull: int64(whenFull),
+		Capacity: d.Capacity, WhenFull: int64(whenFull), DropFinished: settings.Switch(d.DropFinished),
 	}
 	values := slices.DeleteFunc(set.Values(), func(v settings.Value) bool { return v.Value == 0 })
 	_, err := settings.Default().With(values...)

@@ -62,7 +62,7 @@ func (b *Broker) start(cfg Config) error {
 		OnSync: meter.OnSync, OnProduce: meter.OnProduce,
 		Limits: limits.Limits{
 			RecordBytes: cfg.MaxRecordBytes, Partitions: cfg.MaxPartitions, Groups: cfg.MaxGroups,
-			Scheduled: cfg.MaxScheduled, ScheduledBytes: cfg.MaxScheduledBytes,
+			Pending: cfg.MaxPending, Scheduled: cfg.MaxScheduled, ScheduledBytes: cfg.MaxScheduledBytes,
 			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree, JournalBytes: cfg.JournalBytes,
 		},
 	})

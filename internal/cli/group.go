@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,11 +16,12 @@ func newGroupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "group",
 		Aliases: []string{"groups"},
-		Short:   "List, describe, seek and delete consumer groups",
-		Example: "  weir group describe billing\n  weir group seek billing --topic orders --to @-2h",
+		Short:   "Inspect, alter, seek and delete consumer groups",
+		Example: "  weir group describe billing\n  weir group seek billing --topic orders --to @-2h\n  weir group pending workers",
 	}
 	conn := addConnectionFlags(cmd)
-	cmd.AddCommand(newGroupListCommand(conn), newGroupDescribeCommand(conn), newGroupSeekCommand(conn), newGroupDeleteCommand(conn))
+	cmd.AddCommand(newGroupListCommand(conn), newGroupDescribeCommand(conn), newGroupSeekCommand(conn), newGroupDeleteCommand(conn),
+		newGroupAlterCommand(conn), newGroupPendingCommand(conn), newGroupRetryCommand(conn), newGroupSkipCommand(conn))
 	return cmd
 }
 
@@ -43,13 +44,14 @@ func commitCell(offset int64) any {
 	return offset
 }
 
-func newGroupListCommand(conn *connection) *cobra.Command {
-	type entry struct {
-		Name    string   `json:"name"`
-		Members int      `json:"members"`
-		Topics  []string `json:"topics"`
-		Lag     int64    `json:"lag"`
+func kindName(shared bool) string {
+	if shared {
+		return "shared"
 	}
+	return "ordered"
+}
+
+func newGroupListCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
@@ -62,16 +64,7 @@ func newGroupListCommand(conn *connection) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				entries := make([]entry, len(groups))
-				rows := newTable("NAME", "MEMBERS", "LAG", "TOPICS")
-				for i, g := range groups {
-					entries[i] = entry{g.Name, g.Members, orEmpty(g.Topics), g.Lag}
-					rows.row(g.Name, g.Members, g.Lag, strings.Join(g.Topics, ","))
-				}
-				if wantJSON(cmd) {
-					return printJSON(cmd, entries)
-				}
-				return rows.print(cmd)
+				return printGroups(cmd, groups)
 			})
 		},
 	}
@@ -79,93 +72,49 @@ func newGroupListCommand(conn *connection) *cobra.Command {
 	return cmd
 }
 
-func newGroupDescribeCommand(conn *connection) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "describe GROUP",
-		Short: "Show a group's progress and members",
-		Long: `Show a group's progress in each partition, and its members.
-
-COMMITTED is the next offset to read, and END is one past the last record. AGE is
-that of the oldest unread record. MISSED counts records that expired unread.`,
-		Example: "  weir group describe billing --format json",
-		Args:    needName("GROUP", settings.CheckGroupName),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return conn.with(cmd, func(client *weir.Client) error {
-				group, err := client.DescribeGroup(cmd.Context(), args[0])
-				switch {
-				case err != nil:
-					return err
-				case wantJSON(cmd):
-					return printJSON(cmd, newGroupJSON(group))
-				}
-				return groupTable(group).print(cmd)
-			})
-		},
+func printGroups(cmd *cobra.Command, groups []weir.GroupSummary) error {
+	type entry struct {
+		Name    string   `json:"name"`
+		Members int      `json:"members"`
+		Topics  []string `json:"topics"`
+		Lag     int64    `json:"lag"`
+		Kind    string   `json:"kind"`
 	}
-	addFormatFlag(cmd)
-	return cmd
+	headings := []any{"NAME", "MEMBERS", "LAG", "TOPICS"}
+	if slices.ContainsFunc(groups, func(g weir.GroupSummary) bool { return g.Shared }) {
+		headings = append(headings, "KIND")
+	}
+	entries := make([]entry, len(groups))
+	rows := newTable(headings...)
+	for i, g := range groups {
+		entries[i] = entry{g.Name, g.Members, orEmpty(g.Topics), g.Lag, kindName(g.Shared)}
+		cells := []any{g.Name, g.Members, g.Lag, strings.Join(g.Topics, ","), kindName(g.Shared)}
+		rows.row(cells[:len(headings)]...)
+	}
+	if wantJSON(cmd) {
+		return printJSON(cmd, entries)
+	}
+	return rows.print(cmd)
 }
 
-type groupJSON struct {
-	Name       string               `json:"name"`
-	Members    []memberJSON         `json:"members"`
-	Partitions []groupPartitionJSON `json:"partitions"`
-}
-
-type memberJSON struct {
-	Name    string   `json:"name"`
-	Address string   `json:"address"`
-	Topics  []string `json:"topics"`
-}
-
-type groupPartitionJSON struct {
-	Topic      string  `json:"topic"`
-	Partition  int     `json:"partition"`
-	Committed  *int64  `json:"committed"`
-	End        int64   `json:"end"`
-	Lag        int64   `json:"lag"`
-	LagSeconds float64 `json:"lag_seconds"`
-	Missed     int64   `json:"missed"`
-	Owner      string  `json:"owner"`
-}
-
-func newGroupJSON(g weir.GroupInfo) groupJSON {
-	out := groupJSON{g.Name, make([]memberJSON, len(g.Members)), make([]groupPartitionJSON, len(g.Partitions))}
-	for i, m := range g.Members {
-		out.Members[i] = memberJSON{m.Name, m.Addr, orEmpty(m.Topics)}
+// holdings says what is lost with a group.
+func holdings(g weir.GroupInfo) string {
+	if !g.Shared {
+		return "commits in " + plural(len(g.Partitions), "partition")
 	}
-	for i, p := range g.Partitions {
-		out.Partitions[i] = groupPartitionJSON{
-			Topic: p.Topic, Partition: p.Partition, Committed: commitJSON(p.Committed), End: p.End,
-			Lag: p.Lag, LagSeconds: float64(p.LagTime.Milliseconds()) / 1000, Missed: p.Missed, Owner: p.Owner,
-		}
+	var pending int64
+	for _, q := range g.Queues {
+		pending += q.Running + q.Waiting + q.Failed
 	}
-	return out
-}
-
-func groupTable(g weir.GroupInfo) *table {
-	rows := newTable("TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "AGE", "MISSED", "OWNER")
-	for _, p := range g.Partitions {
-		age := ""
-		if p.Lag > 0 {
-			age = formatDuration(p.LagTime.Round(time.Second))
-		}
-		rows.row(p.Topic, p.Partition, commitCell(p.Committed), p.End, p.Lag, age, p.Missed, p.Owner)
-	}
-	if len(g.Members) > 0 {
-		rows.row()
-		rows.row("MEMBER", "ADDRESS", "TOPICS")
-	}
-	for _, m := range g.Members {
-		rows.row(m.Name, m.Addr, strings.Join(m.Topics, ","))
-	}
-	return rows
+	return "its settings, its progress and the attempts of " + plural(pending, "pending record")
 }
 
 func newGroupDeleteCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "delete GROUP",
-		Short:   "Delete a group's commits, and stop its members",
+		Use:   "delete GROUP",
+		Short: "Delete a group's progress, and stop its members",
+		Long: `Delete a group's progress, and stop its members. A shared group also loses its
+settings, and what it knew of its pending records. The topics keep their records.`,
 		Example: "  weir group delete billing --yes",
 		Args:    needName("GROUP", settings.CheckGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -174,8 +123,8 @@ func newGroupDeleteCommand(conn *connection) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if err := confirm(cmd, "Delete group %s, with %s and commits in %s?", args[0],
-					plural(len(group.Members), "running member"), plural(len(group.Partitions), "partition")); err != nil {
+				if err := confirm(cmd, "Delete group %s, with %s and %s?", args[0],
+					plural(len(group.Members), "running member"), holdings(group)); err != nil {
 					return err
 				}
 				if err := client.DeleteGroup(cmd.Context(), args[0]); err != nil {

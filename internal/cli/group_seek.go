@@ -17,7 +17,10 @@ func newGroupSeekCommand(conn *connection) *cobra.Command {
 		Use:   "seek GROUP --topic TOPIC --to WHERE",
 		Short: "Move a group's commits, to read again or to skip",
 		Long: `Move a group's commits in a topic, to read records again or to skip them.
-The group may be running, or may not exist yet.`,
+The group may be running, or may not exist yet.
+
+A shared group counts all before the new place as finished, even what is running
+or has failed. It delivers all from there on afresh, with no attempts counted.`,
 		Example: `  weir group seek billing --topic orders --to @-2h --dry-run
   weir group seek billing --topic orders --to 1500 -p 3`,
 		Args: needName("GROUP", settings.CheckGroupName),

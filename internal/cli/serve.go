@@ -26,7 +26,7 @@ type serveFlags struct {
 	topics              topicFlags
 	logLevel, logFormat string
 
-	journalBytes, recordBytes, bufferBytes, partitions, groups, connections, scheduled int64
+	journalBytes, recordBytes, bufferBytes, partitions, groups, pending, connections, scheduled int64
 }
 
 func newServeCommand() *cobra.Command {
@@ -74,6 +74,7 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	cobra.CheckErr(err)
 	s.config.MinFree, s.recordBytes = d.MinFree, int64(d.RecordBytes)
 	s.partitions, s.groups, s.connections = int64(d.Partitions), int64(d.Groups), int64(d.Connections)
+	s.pending = int64(d.Pending)
 	s.scheduled, s.config.MaxScheduledBytes = int64(d.Scheduled), d.ScheduledBytes
 	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
 	s.journalBytes = int64(d.JournalBytes)
@@ -81,6 +82,7 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+formatExactSize(limits.RecordCeiling))
 	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
 	f.Var(countValue(&s.groups), "max-groups", "most groups")
+	f.Var(countValue(&s.pending), "max-pending", "most unfinished records that one shared group takes up")
 	f.Var(countValue(&s.scheduled), "max-scheduled", "most scheduled records that wait, of all topics together")
 	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "most that the scheduled records may hold together")
 	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
@@ -113,6 +115,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 		{"max-record-bytes", s.recordBytes, &c.MaxRecordBytes},
 		{"max-partitions", s.partitions, &c.MaxPartitions},
 		{"max-groups", s.groups, &c.MaxGroups},
+		{"max-pending", s.pending, &c.MaxPending},
 		{"max-scheduled", s.scheduled, &c.MaxScheduled},
 		{"max-connections", s.connections, &c.MaxConnections},
 		{"max-buffer-bytes", s.bufferBytes, &c.MaxBufferBytes},
@@ -127,7 +130,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 	}
 	if _, err := (limits.Limits{
 		RecordBytes: c.MaxRecordBytes, BufferBytes: c.MaxBufferBytes, Partitions: c.MaxPartitions, Groups: c.MaxGroups,
-		Scheduled: c.MaxScheduled, ScheduledBytes: c.MaxScheduledBytes,
+		Pending: c.MaxPending, Scheduled: c.MaxScheduled, ScheduledBytes: c.MaxScheduledBytes,
 	}).WithDefaults(); err != nil {
 		return c, usageError{err}
 	}
@@ -137,7 +140,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 	t := s.topics
 	c.Topics = embedded.TopicDefaults{
 		Partitions: int(t.partitions), Durability: t.durability, SyncInterval: t.syncInterval, SegmentBytes: t.segmentBytes,
-		Retention: t.retention, RetentionBytes: t.retentionBytes, Capacity: t.capacity, WhenFull: t.whenFull,
+		Retention: t.retention, RetentionBytes: t.retentionBytes, Capacity: t.capacity, WhenFull: t.whenFull, DropFinished: t.dropFinished,
 	}
 	var err error
 	c.Logger, err = s.logger(cmd)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -41,7 +40,7 @@ func newTopicCreateCommand(conn *connection) *cobra.Command {
 serve was told otherwise, that is one partition, sync durability, and no expiry.`,
 		Example: `  weir topic create orders -p 4
   weir topic create clicks --durability fast --retention 7d --retention-bytes 10GB
-  weir topic create jobs --capacity 10000 --when-full reject`,
+  weir topic create jobs --capacity 10000 --when-full reject --drop-finished`,
 		Args: needName("NAME", settings.CheckTopicName),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := flags.check(cmd); err != nil {
@@ -138,64 +137,4 @@ func newTopicDeleteCommand(conn *connection) *cobra.Command {
 	}
 	addYesFlag(cmd)
 	return cmd
-}
-
-func newTopicRedriveCommand(conn *connection) *cobra.Command {
-	var to string
-	cmd := &cobra.Command{
-		Use:   "redrive DEAD-LETTER-TOPIC",
-		Short: "Send dead letters back to where they came from",
-		Long: `Send dead letters back to the topics they came from, up to the end seen at the
-start. Progress is kept in the group weir-redrive, so a second run sends only
-what is new. Every group of a topic gets what is sent back to it, not only the
-one that failed: --to a topic of that group's own avoids this.`,
-		Example: "  weir topic redrive orders.dead\n  weir topic redrive orders.dead --to orders.retry",
-		Args:    needName("DEAD-LETTER-TOPIC", settings.CheckTopicName),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := settings.CheckTopicName(to); err != nil && cmd.Flags().Changed("to") {
-				return usageError{err}
-			}
-			return conn.with(cmd, func(client *weir.Client) error {
-				stop := showRedrive(cmd, client, args[0])
-				sent, err := client.Redrive(cmd.Context(), args[0], to)
-				stop()
-				if err != nil && sent == 0 {
-					return err
-				} else if err != nil {
-					return fmt.Errorf("%w\n%s sent back; another run goes on from there", err, plural(sent, "record"))
-				}
-				notef(cmd, "sent back %s", plural(sent, "record"))
-				return nil
-			})
-		},
-	}
-	cmd.Flags().StringVar(&to, "to", "", "send them all to this `topic` instead")
-	return cmd
-}
-
-// showRedrive shows on a terminal how far the redrive's group has got, until stop is called.
-func showRedrive(cmd *cobra.Command, client *weir.Client, topic string) (stop func()) {
-	if !isTerminal(cmd.ErrOrStderr()) {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(cmd.Context())
-	committed := func() (sum int64) {
-		group, _ := client.DescribeGroup(ctx, "weir-redrive") // it may not exist yet
-		for _, p := range group.Partitions {
-			if p.Topic == topic {
-				sum += max(p.Committed, 0)
-			}
-		}
-		return sum
-	}
-	before, bar := committed(), startProgress(cmd, "redriving", inRecords, 0)
-	go func() {
-		for ; ctx.Err() == nil; pause(ctx, progressDelay) {
-			bar.done.Store(max(committed()-before, 0))
-		}
-	}()
-	return func() {
-		cancel()
-		bar.stop()
-	}
 }

@@ -15,6 +15,7 @@ type topicFlags struct {
 	durability, whenFull                               string
 	syncInterval, retention                            time.Duration
 	partitions, segmentBytes, retentionBytes, capacity int64
+	dropFinished                                       bool
 }
 
 // add adds the flags. Only serve has defaults to show: elsewhere a flag that is
@@ -35,6 +36,7 @@ func (t *topicFlags) add(cmd *cobra.Command, withDefaults bool) {
 	f.Var(sizeValue(&t.retentionBytes), "retention-bytes", "delete the oldest records when the whole topic is larger; 0 for no cap")
 	f.Var(countValue(&t.capacity), "capacity", "most records in each partition; 0 for no cap")
 	addChoiceFlag(cmd, &t.whenFull, "when-full", "at --capacity, drop records or make producers wait for the slowest group", settings.WhenFullNames...)
+	f.BoolVar(&t.dropFinished, "drop-finished", false, "delete the records that every group has finished; =false turns it off")
 }
 
 // changes lists the settings whose flags were given.
@@ -53,6 +55,7 @@ func (t *topicFlags) changes(cmd *cobra.Command) []settings.Value {
 	set("retention-bytes", settings.RetentionBytes, t.retentionBytes)
 	set("capacity", settings.Capacity, t.capacity)
 	set("when-full", settings.WhenFull, int64(slices.Index(settings.WhenFullNames, t.whenFull)))
+	set("drop-finished", settings.DropFinished, settings.Switch(t.dropFinished))
 	return changes
 }
 
@@ -78,6 +81,7 @@ func (t *topicFlags) clientSettings(cmd *cobra.Command) []weir.TopicSetting {
 		settings.RetentionBytes: weir.RetentionBytes(t.retentionBytes),
 		settings.Capacity:       weir.Capacity(t.capacity),
 		settings.WhenFull:       weir.WhenFull(t.whenFull),
+		settings.DropFinished:   weir.DropFinished(t.dropFinished),
 	}
 	var given []weir.TopicSetting
 	for _, change := range t.changes(cmd) {

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
@@ -17,12 +19,14 @@ type topicJSON struct {
 	RetentionBytes int64  `json:"retention_bytes"`
 	Capacity       int64  `json:"capacity"`
 	WhenFull       string `json:"when_full"`
+	DropFinished   bool   `json:"drop_finished"`
 }
 
 func newTopicJSON(t weir.TopicInfo) topicJSON {
 	return topicJSON{
 		Name: t.Name, Durability: t.Durability, SyncIntervalMs: t.SyncInterval.Milliseconds(), SegmentBytes: t.SegmentBytes,
 		RetentionMs: t.Retention.Milliseconds(), RetentionBytes: t.RetentionBytes, Capacity: t.Capacity, WhenFull: t.WhenFull,
+		DropFinished: t.DropFinished,
 	}
 }
 
@@ -39,6 +43,13 @@ func bound[T ~int64](value T, format func(T) string) string {
 		return "none"
 	}
 	return format(value)
+}
+
+func onOrOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
 }
 
 func totals(partitions []weir.PartitionInfo) (records, bytes int64) {
@@ -76,17 +87,24 @@ func printTopics(cmd *cobra.Command, topics []weir.TopicInfo) error {
 		Error      string `json:"error,omitempty"`
 	}
 	entries := make([]entry, len(topics))
-	rows := newTable("NAME", "PARTITIONS", "DURABILITY", "RETENTION", "RETENTION-BYTES", "CAPACITY")
+	headings := []any{"NAME", "PARTITIONS", "DURABILITY", "RETENTION", "RETENTION-BYTES", "CAPACITY"}
+	if slices.ContainsFunc(topics, func(t weir.TopicInfo) bool { return t.DropFinished }) {
+		headings = append(headings, "DROP-FINISHED")
+	}
+	rows := newTable(headings...)
 	for i, t := range topics {
 		entries[i] = entry{topicJSON: newTopicJSON(t), Partitions: t.Partitions}
 		if t.Err != nil {
 			entries[i].Error = t.Err.Error()
 			notef(cmd, "weir: warning: %v", t.Err)
-			rows.row(t.Name, "", "", "", "", "")
+			rows.row([]any{t.Name, "", "", "", "", "", ""}[:len(headings)]...)
 			continue
 		}
-		rows.row(t.Name, t.Partitions, t.Durability, bound(t.Retention, formatDuration),
-			bound(t.RetentionBytes, formatExactSize), bound(t.Capacity, formatCount))
+		cells := []any{
+			t.Name, t.Partitions, t.Durability, bound(t.Retention, formatDuration),
+			bound(t.RetentionBytes, formatExactSize), bound(t.Capacity, formatCount), onOrOff(t.DropFinished),
+		}
+		rows.row(cells[:len(headings)]...)
 	}
 	if wantJSON(cmd) {
 		return printJSON(cmd, entries)
@@ -136,6 +154,7 @@ func printTopic(cmd *cobra.Command, t weir.TopicInfo, partitions []weir.Partitio
 	rows.row("retention-bytes", bound(t.RetentionBytes, formatExactSize))
 	rows.row("capacity", bound(t.Capacity, formatCount))
 	rows.row("when-full", t.WhenFull)
+	rows.row("drop-finished", onOrOff(t.DropFinished))
 	rows.row("holds", plural(records, "record")+" in "+formatSize(bytes))
 	rows.row()
 	rows.row("PARTITION", "START", "END", "SIZE")

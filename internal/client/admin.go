@@ -49,12 +49,12 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 }
 
 // ListGroups returns every group.
-func (c *Client) ListGroups(ctx context.Context) ([]wire.GroupSummary, error) {
+func (c *Client) ListGroups(ctx context.Context) (wire.Groups, error) {
 	var reply wire.Groups
 	if err := c.do(ctx, c.config.RetryFor, wire.TypeListGroups, &wire.Empty{}, &reply); err != nil {
-		return nil, err
+		return wire.Groups{}, err
 	}
-	return reply.Groups, nil
+	return reply, nil
 }
 
 // DescribeGroup returns a group's members and its progress.
@@ -87,4 +87,27 @@ func (c *Client) Health(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return reply.Problems, nil
+}
+
+// stream makes a request that changes nothing, and passes each part of its answer to
+// onPart. It uses a connection of its own, so that a long answer delays no other request.
+func (c *Client) stream(ctx context.Context, t wire.Type, request wire.Message, onPart func(body []byte) error) error {
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	cn, err := c.dialWithRetry(ctx, c.newRetrier(c.config.RetryFor))
+	if err != nil {
+		return c.public(err, false)
+	}
+	defer cn.close()
+	defer context.AfterFunc(ctx, cn.closeSocket)()
+
+	answer := make(chan error, 1)
+	err = cn.send(t, request, &exchange{reply: &wire.Empty{}, onPart: onPart, onDone: func(err error) { answer <- err }})
+	if err == nil {
+		err = <-answer
+	}
+	if err != nil && ctx.Err() != nil {
+		err = interrupted(ctx, nil)
+	}
+	return c.public(err, false)
 }

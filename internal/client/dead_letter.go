@@ -5,47 +5,46 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
-)
-
-// The headers of a dead letter, in the order in which they are added.
-const (
-	topicHeader     = "weir-topic"
-	partitionHeader = "weir-partition"
-	offsetHeader    = "weir-offset"
-	groupHeader     = "weir-group"
-	errorHeader     = "weir-error"
 )
 
 // newDeadLetter returns a message's record, with headers that say where it came
 // from and why the group gave up on it.
 func newDeadLetter[H Header](m Message[H], group string, reason error) Record[H] {
-	headers := append(slices.Clip(m.Headers),
-		H{Key: topicHeader, Value: []byte(m.Topic)},
-		H{Key: partitionHeader, Value: strconv.AppendInt(nil, int64(m.Partition), 10)},
-		H{Key: offsetHeader, Value: strconv.AppendInt(nil, m.Offset, 10)},
-		H{Key: groupHeader, Value: []byte(group)},
-		H{Key: errorHeader, Value: fmt.Appendf(nil, "%.1000s", reason.Error())},
-	)
+	about := record.DeadLetter{
+		Topic: m.Topic, Partition: int32(m.Partition), Offset: m.Offset, Group: group,
+		Error: fmt.Sprintf("%.*s", limits.ErrorBytes, reason.Error()),
+	}
+	headers := slices.Clip(m.Headers)
+	for _, h := range about.Headers() {
+		headers = append(headers, H{Key: string(h.Name), Value: h.Value})
+	}
 	return Record[H]{Key: m.Key, Value: m.Value, Headers: headers, Time: m.Time}
 }
 
-// parseDeadLetter undoes newDeadLetter. It returns the original record, and the
-// headers that were added. It removes only the last header of each name, since
+// parseDeadLetter returns a dead letter's original record, and the headers that a
+// client or the broker added. It removes only the last header of each name, since
 // earlier ones are the record's own.
 func parseDeadLetter(letter Message[header]) (original Record[header], added map[string]string) {
 	headers := slices.Clone(letter.Headers)
 	added = map[string]string{}
-	for _, key := range []string{topicHeader, partitionHeader, offsetHeader, groupHeader, errorHeader} {
+	for _, key := range []string{record.ErrorHeader, record.GroupHeader, record.OffsetHeader, record.PartitionHeader, record.TopicHeader} {
 		for i, h := range slices.Backward(headers) {
-			if h.Key == key {
-				added[key] = string(h.Value)
-				headers = slices.Delete(headers, i, i+1)
-				break
+			if h.Key != key {
+				continue
 			}
+			added[key] = string(h.Value)
+			end := i + 1
+			// Only the broker adds the attempts, and it puts them straight after the error.
+			if key == record.ErrorHeader && end < len(headers) && headers[end].Key == record.AttemptsHeader {
+				end++
+			}
+			headers = slices.Delete(headers, i, end)
+			break
 		}
 	}
 	return Record[header]{Key: letter.Key, Value: letter.Value, Headers: headers, Time: letter.Time}, added

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
@@ -15,7 +16,7 @@ import (
 // redriveGroup is the group whose commits say which dead letters have been sent back.
 const redriveGroup = "weir-redrive"
 
-// A redriver is one call of Redrive.
+// A redriver is one call of Redrive or RedriveOne.
 type redriver struct {
 	client *Client
 	from   string // the dead-letter topic
@@ -25,22 +26,29 @@ type redriver struct {
 	sent   int64
 }
 
-// Redrive sends the records of a dead-letter topic to the topic to or, if that is
-// empty, to the topics they came from. It returns how many it sent.
-func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64, error) {
+func (c *Client) newRedriver(ctx context.Context, from, to string) (*redriver, error) {
 	groups, err := c.ListGroups(ctx)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if to != "" {
 		if _, err := c.lookUp(ctx, to, false); err != nil {
-			return 0, c.public(err, false)
+			return nil, c.public(err, false)
 		}
 	}
-	if err := settings.CheckTopicName(deadLetterTopic); err != nil {
-		return 0, c.public(err, false)
+	if err := settings.CheckTopicName(from); err != nil {
+		return nil, c.public(err, false)
 	}
-	r := redriver{client: c, from: deadLetterTopic, to: to, groups: groups, warned: map[[2]string]bool{}}
+	return &redriver{client: c, from: from, to: to, groups: groups.Groups, warned: map[[2]string]bool{}}, nil
+}
+
+// Redrive sends the records of a dead-letter topic to the topic to or, if that is
+// empty, to the topics they came from. It returns how many it sent.
+func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64, error) {
+	r, err := c.newRedriver(ctx, deadLetterTopic, to)
+	if err != nil {
+		return 0, err
+	}
 	if join, err := r.shouldJoin(ctx); !join {
 		return 0, err
 	}
@@ -55,6 +63,47 @@ func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64
 	return r.sent, err
 }
 
+// RedriveOne is Redrive for the record at one offset. It keeps no progress.
+func (c *Client) RedriveOne(ctx context.Context, deadLetterTopic string, partition int, offset int64, to string) error {
+	missing := c.public(errcode.New(errcode.OutOfRange, "topic %q partition %d has no record at offset %d", deadLetterTopic, partition, offset), false)
+	if offset < 0 {
+		return missing
+	}
+	r, err := c.newRedriver(ctx, deadLetterTopic, to)
+	if err != nil {
+		return err
+	}
+	opts := DefaultOptions(deadLetterTopic)
+	opts.Partition = &partition
+	opts.From = settings.Position{Kind: settings.AtOffset, Value: offset}
+	opts.OnGap = func(Gap) error { return missing }
+	letter, err := r.readFirst(ctx, opts)
+	switch {
+	case err != nil:
+		return c.public(err, false)
+	case letter == nil:
+		return missing
+	}
+	if err := r.send(ctx, *letter); err != nil {
+		return cannotRedrive(*letter, err)
+	}
+	return nil
+}
+
+// readFirst returns the first record that opts select, or nil if there is none yet.
+func (r *redriver) readFirst(ctx context.Context, opts Options) (first *Message[header], err error) {
+	opts.UntilEnd = true
+	opts.Limit = 1
+	err = Read(ctx, r.client, &opts, func(msgs []Message[header]) bool {
+		first = new(msgs[0])
+		return false
+	})
+	if err == nil && first == nil {
+		err = interrupted(ctx, nil) // nil, unless ctx has ended
+	}
+	return first, err
+}
+
 // shouldJoin checks the first record of a topic that has never been redriven.
 // Joining leaves the group on the topic. If the topic was named by mistake, the
 // group would show lag for ever, and hold up the producers of a bounded queue.
@@ -64,19 +113,9 @@ func (r *redriver) shouldJoin(ctx context.Context) (bool, error) {
 			return true, nil
 		}
 	}
-	opts := DefaultOptions(r.from)
-	opts.UntilEnd = true
-	opts.Limit = 1
-	var first *Message[header]
-	err := Read(ctx, r.client, &opts, func(msgs []Message[header]) bool {
-		first = new(msgs[0])
-		return false
-	})
-	if err != nil {
-		return false, err
-	}
+	first, err := r.readFirst(ctx, DefaultOptions(r.from))
 	if first == nil {
-		return false, interrupted(ctx, nil) // nil, unless ctx has ended
+		return false, err
 	}
 	_, added := parseDeadLetter(*first)
 	if _, err := r.destination(added); err != nil {
@@ -99,10 +138,10 @@ func cannotRedrive(letter Message[header], err error) error {
 
 // destination returns the topic for a dead letter with these added headers.
 func (r *redriver) destination(added map[string]string) (string, error) {
-	name := cmp.Or(r.to, added[topicHeader])
+	name := cmp.Or(r.to, added[record.TopicHeader])
 	switch name {
 	case "":
-		return "", r.client.public(errcode.New(errcode.Invalid, "it has no %s header, so name the topic to send it to", topicHeader), false)
+		return "", r.client.public(errcode.New(errcode.Invalid, "it has no %s header, so name the topic to send it to", record.TopicHeader), false)
 	case r.from:
 		return "", r.client.public(errcode.New(errcode.Invalid, "it would go back to the dead-letter topic itself"), false)
 	}
@@ -123,13 +162,13 @@ func (r *redriver) send(ctx context.Context, letter Message[header]) error {
 	}
 	// A record with no key goes back to the partition that it came from. A key finds
 	// its own partition, even if the topic has grown.
-	if original.Key == nil && name == added[topicHeader] {
-		p, err := strconv.Atoi(added[partitionHeader])
+	if original.Key == nil && name == added[record.TopicHeader] {
+		p, err := strconv.Atoi(added[record.PartitionHeader])
 		if err == nil && p >= 0 && int64(p) < topic.Settings.Partitions {
 			original.Partition = &p
 		}
 	}
-	r.warnOfOtherGroups(name, added[groupHeader])
+	r.warnOfOtherGroups(name, added[record.GroupHeader])
 	if _, err := Produce[position](ctx, c, name, []Record[header]{original}); err != nil {
 		return err
 	}

@@ -21,6 +21,10 @@ var (
 	members    = gauge("weir_group_members", "Members of the group.")
 	rebalances = counter("weir_group_rebalances_total", "Changes of the group's assignment.")
 
+	pending     = gauge("weir_group_pending_records", "A shared group's records that are running, waiting for another attempt, or failed.")
+	failures    = counter("weir_group_failures_total", "Attempts of a shared group that failed or lost their lease.")
+	deadLetters = counter("weir_group_dead_letters_total", "Records that a shared group sent to its dead-letter topic.")
+
 	diskFree    = gauge("weir_disk_free_bytes", "Room left on the data directory's disk.")
 	damaged     = gauge("weir_damaged_partitions", "Partitions in which damage has been found. An unreadable topic counts as one.")
 	connections = gauge("weir_connections", "Open connections of clients.")
@@ -81,16 +85,7 @@ func collectTopics(out *exposition, topics []*broker.Topic) {
 // must stand together, and to keep every group's view would take too much memory.
 func collectGroups(out *exposition, b *broker.Broker) {
 	names := b.Groups()
-	eachGroup := func(write func(broker.GroupView)) {
-		for _, name := range names {
-			if out.failed() {
-				return
-			}
-			if g, err := b.Group(name); err == nil { // or else deleted just now
-				write(g)
-			}
-		}
-	}
+	eachGroup := func(write func(broker.GroupView)) { viewGroups(out, b, names, write) }
 	eachPartition := func(f *family, value func(broker.PartitionView) float64) {
 		eachGroup(func(g broker.GroupView) {
 			for _, v := range g.Partitions {
@@ -98,11 +93,49 @@ func collectGroups(out *exposition, b *broker.Broker) {
 			}
 		})
 	}
-	eachGroup(func(g broker.GroupView) { out.add(members, float64(len(g.Members)), label{"group", g.Name}) })
+	var shared []string
+	eachGroup(func(g broker.GroupView) {
+		out.add(members, float64(len(g.Members)), label{"group", g.Name})
+		if g.Shared {
+			shared = append(shared, g.Name)
+		}
+	})
 	eachGroup(func(g broker.GroupView) { out.add(rebalances, float64(g.Rebalances), label{"group", g.Name}) })
 	eachPartition(lagRecords, func(v broker.PartitionView) float64 { return float64(v.Lag) })
 	eachPartition(lagSeconds, func(v broker.PartitionView) float64 { return b.LagTime(v).Seconds() })
 	eachPartition(missed, func(v broker.PartitionView) float64 { return float64(v.Missed) })
+	collectQueues(out, b, shared)
+}
+
+func collectQueues(out *exposition, b *broker.Broker, groups []string) {
+	eachQueue := func(write func(q broker.QueueView, group, topic label)) {
+		viewGroups(out, b, groups, func(g broker.GroupView) {
+			for _, q := range g.Queues {
+				write(q, label{"group", g.Name}, label{"topic", q.Topic.Name})
+			}
+		})
+	}
+	eachQueue(func(q broker.QueueView, group, topic label) {
+		out.add(pending, float64(q.Running), group, label{"state", "running"}, topic)
+		out.add(pending, float64(q.Waiting), group, label{"state", "waiting"}, topic)
+		out.add(pending, float64(q.Failed), group, label{"state", "failed"}, topic)
+	})
+	eachQueue(func(q broker.QueueView, group, topic label) { out.add(failures, float64(q.Failures), group, topic) })
+	eachQueue(func(q broker.QueueView, group, topic label) {
+		out.add(deadLetters, float64(q.DeadLetters), group, topic)
+	})
+}
+
+// viewGroups calls write with each named group, until the scraper has gone.
+func viewGroups(out *exposition, b *broker.Broker, names []string, write func(broker.GroupView)) {
+	for _, name := range names {
+		if out.failed() {
+			return
+		}
+		if g, err := b.Group(name); err == nil { // or else deleted just now
+			write(g)
+		}
+	}
 }
 
 func countDamaged(b *broker.Broker, topics []*broker.Topic) int {

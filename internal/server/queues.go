@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"github.com/weirmq/weir/internal/access"
@@ -36,19 +37,25 @@ func (c *conn) alterGroup(_ request, m *wire.AlterGroup) (wire.Message, error) {
 		return nil, err
 	}
 
-	ctx, isNew := c.storing(), false
+	ctx, isNew, becameShared := c.storing(), false, false
 	if m.Kind != wire.KeepKind {
+		before, _ := c.b.Group(m.Group) // SetKind reports a group that is missing
 		err := c.b.SetKind(ctx, m.Group, m.Kind == wire.Shared, func(topics []string) error { return c.AllowGroup(m.Group, topics) })
 		isNew = t != nil && errcode.Is(err, errcode.UnknownGroup)
 		if err != nil && !isNew {
 			return nil, err
 		}
+		becameShared = !isNew && !before.Shared && m.Kind == wire.Shared
 	}
 	switch {
 	case t != nil && m.Kind != wire.Ordered:
 		err = c.b.AlterQueue(ctx, m.Group, t, changes)
 	case isNew:
 		err = c.makeOrdered(ctx, m.Group, t)
+	}
+	if err != nil && becameShared { // the error's own class would say that nothing was written
+		err = &errcode.Error{Code: errcode.From(err).Code, Class: errcode.Unknown,
+			Message: fmt.Sprintf("group %q is now shared, but changing its settings failed: %v", m.Group, err)}
 	}
 	return &wire.Empty{}, err
 }

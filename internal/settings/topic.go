@@ -62,6 +62,14 @@ type Value struct {
 	Value int64
 }
 
+// Switch is the value of a setting that is on or off.
+func Switch(on bool) int64 {
+	if on {
+		return 1
+	}
+	return 0
+}
+
 // Default is what a topic gets when neither its maker nor the broker's flags say otherwise.
 func Default() Topic { return Topic{Partitions: 1, SyncIntervalMs: 10, SegmentBytes: 64 << 20} }
 

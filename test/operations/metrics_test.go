@@ -56,6 +56,7 @@ func monitored(t *testing.T) *site {
 	s.produce("t", 0, 100, 50)
 	s.must(s.Consume(s.ctx, `a "b" \`, []string{"t"}, func(context.Context, weir.Message) error { return nil }, weir.Limit(10)))
 	s.produce("t", 100, 30, 50)
+	s.must(s.AlterGroup(s.ctx, "workers", weir.GroupChanges{Topic: "t"}))
 	if s.DeleteTopic(s.ctx, "missing") == nil {
 		t.Fatal("deleted a missing topic")
 	}

@@ -1,0 +1,65 @@
+package client
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/wire"
+)
+
+// AlterGroup changes a group's kind, or its settings in a topic.
+func (c *Client) AlterGroup(ctx context.Context, request *wire.AlterGroup) error {
+	return explainOldBroker(c.doAtMostOnce(ctx, wire.TypeAlterGroup, request, &wire.Empty{}))
+}
+
+// ListPending returns a shared group's running, waiting and failed records.
+func (c *Client) ListPending(ctx context.Context, request *wire.Pending) ([]wire.PendingRecord, error) {
+	var records []wire.PendingRecord
+	err := c.stream(ctx, wire.TypePending, request, func(body []byte) error {
+		records = append(records, wire.PendingRecord{})
+		return wire.Decode(body, &records[len(records)-1])
+	})
+	if err != nil {
+		return nil, explainOldBroker(err)
+	}
+	return records, nil
+}
+
+// ChangePending retries or skips records, as t says, and returns how many.
+func (c *Client) ChangePending(ctx context.Context, t wire.Type, request *wire.Selection) (int64, error) {
+	var reply wire.Selected
+	if err := c.doAtMostOnce(ctx, t, request, &reply); err != nil {
+		return 0, explainOldBroker(err)
+	}
+	return reply.Count, nil
+}
+
+// doAtMostOnce is like do, but never repeats a request that may have taken effect.
+// A second "skip all" would also skip the records that had failed since the first.
+func (c *Client) doAtMostOnce(ctx context.Context, t wire.Type, request, reply wire.Message) error {
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	retry := c.newRetrier(c.config.RetryFor)
+	for {
+		cn, err := c.connect(ctx)
+		if err == nil {
+			err = cn.call(ctx, t, request, reply)
+			if err == nil || inDoubt(err) {
+				retry.succeeded()
+				return c.public(err, true)
+			}
+		}
+		if err = retry.wait(ctx, err); err != nil {
+			return c.public(err, false)
+		}
+	}
+}
+
+// explainOldBroker adds the reason to the refusal of a broker that does not know these requests.
+func explainOldBroker(err error) error {
+	if CodeOf(err) == errcode.Unsupported {
+		return fmt.Errorf("the broker is too old for shared groups, so upgrade it (%w)", err)
+	}
+	return err
+}
