@@ -23,6 +23,8 @@ type Config struct {
 	// KafkaAdvertise is the address that Kafka's clients are told to use. The
 	// default is the one that each connected to.
 	KafkaAdvertise string
+	// HTTP is the address for HTTP clients. The default is none.
+	HTTP string
 
 	// TLSCert and TLSKey are PEM files, read again when they change.
 	TLSCert, TLSKey string

@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/httpapi"
 	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/listener"
@@ -23,9 +24,9 @@ import (
 
 // Broker is a running broker.
 type Broker struct {
-	core                         *broker.Broker
-	listeners                    *listener.Set
-	addr, metricsAddr, kafkaAddr string
+	core                                   *broker.Broker
+	listeners                              *listener.Set
+	addr, metricsAddr, kafkaAddr, httpAddr string
 
 	stops    []func() error // in the order started
 	stopOnce sync.Once
@@ -87,6 +88,11 @@ func (b *Broker) start(cfg Config) error {
 			return err
 		}
 	}
+	if cfg.HTTP != "" {
+		if b.httpAddr, err = httpapi.Listen(b.listeners, cfg.HTTP); err != nil {
+			return err
+		}
+	}
 	if cfg.Metrics != "" {
 		var stop func() error
 		if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, b.core, b.listeners, cfg.Logger); err != nil {
@@ -121,6 +127,9 @@ func (b *Broker) secure(cfg Config) (s listener.Config, err error) {
 	if _, err = s.CheckAddr(cfg.Listen); err == nil && cfg.Kafka != "" {
 		_, err = s.CheckAddr(cfg.Kafka)
 	}
+	if err == nil && cfg.HTTP != "" {
+		_, err = s.CheckAddr(cfg.HTTP)
+	}
 	return s, err
 }
 
@@ -147,6 +156,9 @@ func (b *Broker) MetricsAddr() string { return b.metricsAddr }
 
 // KafkaAddr is the address for Kafka's clients, or empty.
 func (b *Broker) KafkaAddr() string { return b.kafkaAddr }
+
+// HTTPAddr is the address for HTTP clients, or empty.
+func (b *Broker) HTTPAddr() string { return b.httpAddr }
 
 // Close answers the requests in flight, syncs everything and stops. It returns
 // Err, and may be called more than once.

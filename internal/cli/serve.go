@@ -55,6 +55,7 @@ The topic flags are defaults for new topics, and change none that exists.`,
 	f.StringVar(&c.Metrics, "metrics", "127.0.0.1:7421", "`address` of /metrics and /healthz, or off")
 	f.StringVar(&c.Kafka, "kafka", off, "`address` for Kafka's clients, or off")
 	f.StringVar(&c.KafkaAdvertise, "kafka-advertise", "", "`address` that Kafka's clients are told to use, if not the one they dialled")
+	f.StringVar(&c.HTTP, "http", off, "`address` for HTTP clients, or off")
 	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM certificate `file`, read again when it changes")
 	f.StringVar(&c.TLSKey, "tls-key", "", "PEM key `file` of --tls-cert")
 	f.StringVar(&c.Tokens, "tokens", "", "require a token from this `file` (see weir token)")
@@ -99,7 +100,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return c, usagef("--tls-cert and --tls-key go together")
 	}
-	for _, addr := range []*string{&c.Metrics, &c.Kafka} {
+	for _, addr := range []*string{&c.Metrics, &c.Kafka, &c.HTTP} {
 		if *addr == off {
 			*addr = ""
 		}
@@ -174,7 +175,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	log.Info("ready", "listen", b.Addr(), "metrics", cmp.Or(b.MetricsAddr(), off), "kafka", cmp.Or(b.KafkaAddr(), off),
-		"data", config.Dir, "version", buildVersion())
+		"http", cmp.Or(b.HTTPAddr(), off), "data", config.Dir, "version", buildVersion())
 	notifySystemd(log, daemon.SdNotifyReady)
 
 	outcome := "stopped itself"

@@ -48,6 +48,14 @@ var routes = []route{
 	},
 }
 
+// Routes lists each route's method and path, for the tests that must cover them all.
+func Routes() (list []string) {
+	for _, r := range routes {
+		list = append(list, r.method+" "+r.path)
+	}
+	return list
+}
+
 // match returns the name in a decoded path. http.ServeMux would not do: a group's
 // name may be "/" or "a//b", and every error must be JSON, never a redirect.
 func (r *route) match(path string) (name string, ok bool) {

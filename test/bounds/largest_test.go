@@ -22,7 +22,7 @@ func largest(s *site) []request {
 	wide, full := s.topicID(wideTopic), s.topicID(fullTopic)
 	member := native(wire.TypeJoin, &wire.Join{Group: "members", Topics: []string{wideTopic}, SessionMs: 3_600_000})
 	worker := native(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{wideTopic}, SessionMs: 3_600_000, Slots: limits.WorkerSlots, Batch: limits.LeaseBatch})
-	return []request{
+	return append(largestHTTP(s), []request{
 		native(wire.TypeHello, &wire.Hello{Token: long}),
 		native(wire.TypeMetadata, &wire.Metadata{Names: repeat(fullTopic, most)}).asHeavy(),
 		native(wire.TypeMetadata, &wire.Metadata{Names: repeat(strings.Repeat("\x00", 15), most)}).as("bad names").asHeavy(),
@@ -87,7 +87,7 @@ func largest(s *site) []request {
 
 		scrape("/metrics"),
 		scrape("/healthz"),
-	}
+	}...)
 }
 
 // The room in a native frame, and in Kafka's two kinds, after the fields that are not being filled.

@@ -33,6 +33,7 @@ var listeners = map[string]struct {
 }{
 	"Addr":        {"weir", nativeKinds},
 	"KafkaAddr":   {"kafka", kafkaKinds},
+	"HTTPAddr":    {"http", httpKinds},
 	"MetricsAddr": {"metrics", func(*site) []string { return []string{"metrics", "healthz"} }},
 }
 

@@ -50,7 +50,7 @@ func (s *site) in(t testing.TB) *site {
 
 // startBroker runs a broker with every listener, and returns their addresses.
 func startBroker(cfg embedded.Config) (*embedded.Broker, map[string]string, error) {
-	cfg.Metrics, cfg.Kafka, cfg.Logger, cfg.NoAutoCreate = anyPort, anyPort, silent, true
+	cfg.Metrics, cfg.Kafka, cfg.HTTP, cfg.Logger, cfg.NoAutoCreate = anyPort, anyPort, anyPort, silent, true
 	b, err := embedded.Start(cfg)
 	if err != nil {
 		return nil, nil, err
