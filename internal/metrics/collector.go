@@ -14,6 +14,7 @@ var (
 	logBytes   = gauge("weir_log_bytes", "Size of the partition's segments.")
 	logStart   = gauge("weir_log_start_offset", "Offset of the oldest retained record.")
 	logEnd     = gauge("weir_log_end_offset", "One past the offset of the last synced record.")
+	scheduled  = gauge("weir_scheduled_records", "Scheduled records that wait to be appended to the topic.")
 
 	lagRecords = gauge("weir_group_lag_records", "Retained records that the group has yet to commit.")
 	lagSeconds = gauge("weir_group_lag_seconds", "Age of the oldest record that the group has yet to commit.")
@@ -38,6 +39,9 @@ var (
 func collect(out *exposition, b *broker.Broker, s Server) {
 	topics := b.Topics()
 	collectTopics(out, topics)
+	for _, t := range topics {
+		out.add(scheduled, float64(b.ScheduledCount(t)), label{"topic", t.Name})
+	}
 	collectGroups(out, b)
 	out.add(damaged, float64(countDamaged(b, topics)))
 	out.add(connections, float64(s.Connections()))
@@ -139,7 +143,7 @@ func viewGroups(out *exposition, b *broker.Broker, names []string, write func(br
 }
 
 func countDamaged(b *broker.Broker, topics []*broker.Topic) int {
-	count := min(1, len(b.CommitDamage()))
+	count := min(1, len(b.CommitDamage())) + min(1, len(b.ScheduledDamage()))
 	for _, t := range topics {
 		if t.Damage != nil {
 			count++

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
@@ -56,6 +57,8 @@ func monitored(t *testing.T) *site {
 	s.produce("t", 0, 100, 50)
 	s.must(s.Consume(s.ctx, `a "b" \`, []string{"t"}, func(context.Context, weir.Message) error { return nil }, weir.Limit(10)))
 	s.produce("t", 100, 30, 50)
+	_, scheduleErr := s.Schedule(s.ctx, "t", weir.After(time.Hour), make([]weir.Record, 3)...)
+	s.must(scheduleErr)
 	s.must(s.AlterGroup(s.ctx, "workers", weir.GroupChanges{Topic: "t"}))
 	if s.DeleteTopic(s.ctx, "missing") == nil {
 		t.Fatal("deleted a missing topic")
@@ -74,6 +77,7 @@ func TestMetricsSayWhatHappened(t *testing.T) {
 		"weir_log_end_offset" + partition:                                        130,
 		"weir_group_lag_records" + progress:                                      100,
 		"weir_group_missed_records_total" + progress:                             20,
+		`weir_scheduled_records{topic="t"}`:                                      3,
 		"weir_produce_duration_seconds_count":                                    2,
 		"weir_damaged_partitions":                                                0,
 		"weir_healthy":                                                           1,
