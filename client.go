@@ -26,7 +26,7 @@ type Client struct {
 type DialOption func(*dialConfig)
 
 type dialConfig struct {
-	token    func() string
+	token    *func() string // a pointer keeps this type comparable, as it was when released
 	tls      *tls.Config
 	retryFor time.Duration
 	log      *slog.Logger
@@ -38,7 +38,7 @@ func Token(token string) DialOption { return TokenFunc(func() string { return to
 
 // TokenFunc is [Token] for a secret that may be rotated. token is called for each
 // new connection, from any goroutine.
-func TokenFunc(token func() string) DialOption { return func(c *dialConfig) { c.token = token } }
+func TokenFunc(token func() string) DialOption { return func(c *dialConfig) { c.token = &token } }
 
 // TLS encrypts every connection. An empty config trusts the system's roots, and
 // nil means no TLS.
@@ -60,13 +60,13 @@ func Name(name string) DialOption { return func(c *dialConfig) { c.name = name }
 // ctx ends or [RetryFor] passes, but a bad token or certificate fails at once.
 // Once Dial has returned, ctx no longer matters.
 func Dial(ctx context.Context, addr string, opts ...DialOption) (*Client, error) {
-	config := dialConfig{retryFor: 30 * time.Second}
+	config := dialConfig{token: new(func() string), retryFor: 30 * time.Second}
 	for _, opt := range opts {
 		opt(&config)
 	}
 	core, err := client.Dial(ctx, client.Config{
 		Addr:        addr,
-		Token:       config.token,
+		Token:       *config.token,
 		TLS:         config.tls,
 		RetryFor:    config.retryFor,
 		Logger:      config.log,
