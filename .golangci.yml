@@ -275,6 +275,47 @@ linters:
             - github.com/weirmq/weir/internal/envelope$
             - github.com/weirmq/weir/internal/client$
             - github.com/weirmq/weir/internal/wire$
+        units:
+          list-mode: strict
+          files: ["${config-path}/internal/units/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/dustin/go-humanize
+        recordtext:
+          list-mode: strict
+          files: ["${config-path}/internal/recordtext/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir$
+            - github.com/weirmq/weir/internal/units$
+            - github.com/go-json-experiment/json
+            - golang.org/x/text
+        httpapi:
+          list-mode: strict
+          files: ["${config-path}/internal/httpapi/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir$
+            - github.com/weirmq/weir/internal/access$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/dispatch$
+            - github.com/weirmq/weir/internal/listener$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/recordtext$
+            - github.com/weirmq/weir/internal/units$
+            - github.com/klauspost/compress
         embedded:
           list-mode: strict
           files: ["${config-path}/embedded/*.go", "!$test"]
@@ -287,6 +328,7 @@ linters:
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/backup$
             - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/httpapi$
             - github.com/weirmq/weir/internal/kafka$
             - github.com/weirmq/weir/internal/listener$
             - github.com/weirmq/weir/internal/metrics$
