@@ -28,6 +28,7 @@ const firstContact = 2 * time.Second
 // connection holds the flags that say how to reach a broker.
 type connection struct {
 	broker, token, tokenFile, tlsCA string
+	name                            string // empty means the default; only consume sets it
 	tls                             bool
 	timeout                         time.Duration
 }
@@ -145,7 +146,7 @@ func (c *connection) options(cmd *cobra.Command) ([]weir.DialOption, error) {
 		return nil, err
 	}
 	return []weir.DialOption{
-		token, weir.TLS(config), weir.RetryFor(c.timeout), weir.Logger(slog.New(noteHandler{cmd: cmd})),
+		token, weir.TLS(config), weir.RetryFor(c.timeout), weir.Name(c.name), weir.Logger(slog.New(noteHandler{cmd: cmd})),
 	}, nil
 }
 

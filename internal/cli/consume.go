@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -25,8 +25,8 @@ type consumeFlags struct {
 	group, separator, format, commit, onGap string
 	origin                                  originValue
 	partition, count                        int64
-	untilEnd                                bool
-	exec                                    execFlags
+	untilEnd, shared                        bool
+	worker                                  workerFlags
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -42,25 +42,33 @@ has written out. What sits in a pipe counts as delivered, and is lost to the
 group if the pipe's reader dies. So write a worker with --exec, which commits a
 record only once its command has succeeded.
 
+For a queue of jobs, add --shared. The broker then hands out single records, so
+any number of workers share a partition, and a slow or failing job holds up only
+the later jobs with its key. The broker counts the attempts. --attempts, --backoff
+and --dead-letter then change the group's settings, which last.
+
 ` + execHelp,
 		Example: `  weir consume orders -e
   weir consume orders -o @-2h --format json
-  weir consume orders -g billing --exec ./charge.sh --attempts 5 --dead-letter orders.dead`,
+  weir consume orders -g billing --exec ./charge.sh --attempts 5 --dead-letter orders.dead
+  weir consume jobs -g workers --shared --concurrency 8 --exec ./job.sh --dead-letter jobs.dead`,
 		Args: needArgs("TOPIC..."),
 		RunE: c.run,
 	}
 	f := cmd.Flags()
 	f.StringVarP(&c.group, "group", "g", "", "consume as a member of this `group`, and commit")
+	f.BoolVar(&c.shared, "shared", false, "take single records from a shared group, rather than whole partitions")
 	f.VarP(&c.origin, "offset", "o", "begin at start, end, N, -N (the last N of each partition) or @TIME;\nin a group, only where nothing is committed")
 	f.VarP(partitionValue(&c.partition), "partition", "p", "read this partition alone; not with -g")
 	f.VarP(countValue(&c.count), "count", "n", "exit after this many records")
-	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit at the ends seen at the start; with -g, once the group has committed up to them")
+	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit at the ends seen at the start; with -g, once the group has finished all before them")
 	f.StringVarP(&c.separator, "key-separator", "K", "", "print the key and `sep` before each value; \\t is a tab")
 	addChoiceFlag(cmd, &c.format, "format", "form of the output", formatLines, formatJSON, formatRaw)
 	f.StringVar(&c.commit, "commit", "", "`when` to commit: batch, record, or a duration (default batch; record with --exec)")
 	addChoiceFlag(cmd, &c.onGap, "on-gap", "what to do when records expired unread", "warn", "fail")
-	c.exec.add(f)
+	c.worker.add(f)
 	c.conn = addConnectionFlags(cmd)
+	f.StringVar(&c.conn.name, "name", "", "this worker's `name` in the group (default: the host and the process id)")
 	return cmd
 }
 
@@ -83,7 +91,7 @@ func (c *consumeFlags) run(cmd *cobra.Command, topics []string) error {
 	}
 	client, err := dial(cmd)
 	if err == nil {
-		if c.exec.command != "" {
+		if c.worker.command != "" {
 			err = c.work(cmd, client, topics, options)
 		} else {
 			err = c.print(cmd, client, topics, options, separator)
@@ -93,6 +101,9 @@ func (c *consumeFlags) run(cmd *cobra.Command, topics []string) error {
 	// A signal is how a consumer is meant to end.
 	if cmd.Context().Err() != nil && (client == nil || errors.Is(err, context.Canceled)) {
 		return nil
+	}
+	if errors.Is(err, weir.ErrFailedRecords) {
+		return fmt.Errorf("%w\nSee 'weir group pending %s', and retry or skip them", err, c.group)
 	}
 	return err
 }
@@ -107,10 +118,15 @@ func (c *consumeFlags) check(cmd *cobra.Command, topics []string) error {
 	if err := settings.CheckGroupName(c.group); err != nil && given("group") {
 		return usageError{err}
 	}
-	for _, needs := range [][2]string{
-		{"commit", "group"}, {"attempts", "exec"}, {"exec-timeout", "exec"},
-		{"dead-letter", "exec"}, {"dead-letter", "attempts"}, {"dead-letter", "group"},
-	} {
+	needed := [][2]string{
+		{"commit", "group"}, {"shared", "group"}, {"concurrency", "group"}, {"release-timeout", "group"}, {"exec-timeout", "exec"},
+	}
+	if !c.shared { // a shared group's settings are the broker's to apply, whatever the worker does
+		needed = append(needed, [][2]string{
+			{"attempts", "exec"}, {"backoff", "exec"}, {"dead-letter", "exec"}, {"dead-letter", "attempts"}, {"dead-letter", "group"},
+		}...)
+	}
+	for _, needs := range needed {
 		if given(needs[0]) && !given(needs[1]) {
 			return usagef("--%s needs --%s", needs[0], needs[1])
 		}
@@ -120,12 +136,16 @@ func (c *consumeFlags) check(cmd *cobra.Command, topics []string) error {
 		return usagef("-p cannot go with -g: the broker shares out a group's partitions")
 	case given("count") && c.count == 0:
 		return usagef("-n must be at least 1")
-	case given("attempts") && (c.exec.attempts == 0 || c.exec.attempts > math.MaxInt32):
-		return usagef("--attempts must be from 1 to %s; leave it out to try for ever", formatCount(math.MaxInt32))
+	case given("name") && (c.conn.name == "" || len(c.conn.name) > limits.NameBytes):
+		return usagef("--name must have from 1 to %d bytes", limits.NameBytes)
+	case c.shared && c.onGap == "fail":
+		return usagef("--on-gap fail cannot go with --shared: the broker counts the records that expire, as missed in 'weir group describe'")
+	case c.shared && given("commit") && c.commit != commitBatch && c.commit != commitRecord:
+		return usagef("with --shared, --commit is batch or record: each record is acknowledged as it finishes")
 	case given("exec") && (given("format") || given("key-separator")):
 		return usagef("--exec gives its command the bare value, so it cannot go with --format or -K")
 	}
-	return c.exec.check(cmd, topics)
+	return c.worker.check(cmd, topics)
 }
 
 func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
@@ -144,9 +164,12 @@ func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
 			return fmt.Errorf("%s; to go on without them, use --on-gap warn", gap)
 		}))
 	}
+	if c.group == "" {
+		return options, nil
+	}
+	options = append(options, c.worker.groupOptions(c.shared)...)
 	switch {
-	case c.group == "":
-	case c.commit == commitRecord, c.commit == "" && c.exec.command != "":
+	case c.commit == commitRecord, c.commit == "" && c.worker.command != "":
 		options = append(options, weir.CommitEachRecord())
 	case c.commit != commitBatch && c.commit != "":
 		every, err := parseDuration(c.commit)
@@ -160,6 +183,8 @@ func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
 
 func (c *consumeFlags) print(cmd *cobra.Command, client *weir.Client, topics []string, options []weir.Option, separator []byte) error {
 	p := newPrinter(cmd, c.format, separator, c.group != "")
+	p.writer.attempts = c.shared
+	p.grace = c.worker.timeToDrain(cmd, outputGrace)
 	if c.untilEnd && p.file != nil {
 		p.progress = startProgress(cmd, "consuming", inRecords, c.count)
 	}

@@ -2,44 +2,36 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/weirmq/weir"
-	"github.com/weirmq/weir/internal/settings"
 )
 
-const execHelp = `--exec runs its command through the shell for each record. The value is on stdin,
-and the rest is in WEIR_RECORD_TOPIC, _PARTITION, _OFFSET, _KEY, _KEY_BASE64,
-_TIME, _HEADERS (JSON), _GROUP and _ATTEMPT. The exit code says what follows:
-
-  0         handled
-  75        try again, without counting an attempt
-  126, 127  the command cannot run, so the worker stops
-  other     a failed attempt: try again, up to --attempts`
-
 const (
+	exitBadRecord     = 65 // EX_DATAERR
 	exitTryAgain      = 75 // EX_TEMPFAIL
 	exitNotExecutable = 126
 	exitNotFound      = 127
 
-	finishGrace = 5 * time.Second // for a command to finish after a signal, if it has no --exec-timeout
-	killGrace   = 2 * time.Second // for a command to exit once it is told to
+	killGrace = 2 * time.Second // for a command to exit once it is told to
 
-	firstBackoff, maxBackoff = 100 * time.Millisecond, 10 * time.Second
+	firstBackoff, maxBackoff = 100 * time.Millisecond, 10 * time.Second // with no group, as in an ordered one
 
 	recordVariable = "WEIR_RECORD_"
 	// maxVariableBytes keeps a variable within what every system can pass on.
@@ -48,97 +40,80 @@ const (
 )
 
 var (
+	errBadRecord = errors.New("the command says that the record can never succeed")
 	errTryAgain  = errors.New("the command asked to be tried again")
 	errCannotRun = errors.New("the --exec command cannot be run")
 	errNoReader  = errors.New("the command's output is no longer read")
 )
 
-type execFlags struct {
-	command, deadLetter string
-	attempts            int64
-	timeout             time.Duration
-}
-
-func (e *execFlags) add(f *pflag.FlagSet) {
-	f.StringVar(&e.command, "exec", "", "run this shell `command` for each record, and print nothing")
-	f.Var(countValue(&e.attempts), "attempts", "give up on a record after this many failures (default: never)")
-	f.StringVar(&e.deadLetter, "dead-letter", "", "send a record that was given up on to this `topic` and go on, instead of stopping")
-	f.Var(durationValue(&e.timeout), "exec-timeout", "end a command that runs longer, as a failed attempt (default: none)")
-}
-
-func (e *execFlags) check(cmd *cobra.Command, topics []string) error {
-	// An unset variable in a script must not commit records that nothing handled.
-	if cmd.Flags().Changed("exec") && strings.TrimSpace(e.command) == "" {
-		return usagef("--exec needs a command")
-	}
-	// Nor must a slip in the command send every record to the dead letters.
-	if e.command != "" {
-		if err := checkShellSyntax(cmd.Context(), e.command); err != nil {
-			return usagef("the shell cannot parse the --exec command: %w", err)
-		}
-	}
-	if err := settings.CheckTopicName(e.deadLetter); err != nil && cmd.Flags().Changed("dead-letter") {
-		return usageError{err}
-	}
-	if slices.Contains(topics, e.deadLetter) {
-		return usagef("--dead-letter %s is also being consumed, so a bad record would go round for ever", e.deadLetter)
-	}
-	return nil
-}
-
 // worker runs the --exec command.
 type worker struct {
-	execFlags
-	cmd   *cobra.Command
-	group string
-	env   []string
-	// abort ends when a command may no longer finish after a signal.
+	workerFlags
+	cmd     *cobra.Command
+	group   string
+	shared  bool
+	env     []string
+	shell   *shell
+	running atomic.Int64 // commands
+	// abort ends when a command may no longer finish after a signal. Its cause says why.
 	abort context.Context
 }
 
 func (c *consumeFlags) work(cmd *cobra.Command, client *weir.Client, topics []string, options []weir.Option) error {
-	abort, cancel := context.WithCancel(context.WithoutCancel(cmd.Context()))
-	defer cancel()
-	w := &worker{execFlags: c.exec, cmd: cmd, group: c.group, abort: abort}
+	sh, err := startShell()
+	if err != nil {
+		return fmt.Errorf("%w: %w", errCannotRun, err)
+	}
+	abort, cancel := context.WithCancelCause(context.WithoutCancel(cmd.Context()))
+	defer cancel(nil)
+	w := &worker{workerFlags: c.worker, cmd: cmd, group: c.group, shared: c.shared, shell: sh, abort: abort}
 	w.env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, recordVariable) })
 
-	// A second signal must not end this process and leave the command running.
+	// A second signal must not end this process before its records are given back.
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		defer signal.Stop(signals)
-		defer cancel()
-		w.awaitAbort(signals)
+		cancel(w.awaitAbort(signals))
 	}()
+	return closeAfter(sh, w.consume(client, topics, options))
+}
 
-	if c.group == "" {
-		if err := readBatches(cmd.Context(), client, topics, options, w.handleAlone); !errors.Is(err, errNoReader) {
+func (w *worker) consume(client *weir.Client, topics []string, options []weir.Option) error {
+	ctx := w.cmd.Context()
+	if w.group == "" {
+		if err := readBatches(ctx, client, topics, options, w.handleAlone); !errors.Is(err, errNoReader) {
 			return err
 		}
 		return nil
 	}
-	options = append(options, weir.Backoff(firstBackoff, maxBackoff))
-	if w.attempts > 0 {
-		options = append(options, weir.Attempts(int(w.attempts)))
+	// w.abort ends the drain, so a handler's context ends only if its record is lost.
+	options = append(options, weir.DrainTimeout(math.MaxInt64))
+	err := client.Consume(ctx, w.group, topics, w.handle, options...)
+	if errors.As(err, new(commandError)) {
+		return errors.New(escape(err.Error())) // the command's stderr may quote the record
 	}
-	if w.deadLetter != "" {
-		options = append(options, weir.DeadLetter(w.deadLetter))
-	}
-	return client.Consume(cmd.Context(), c.group, topics, w.handle, options...)
+	return err
 }
 
-// awaitAbort returns at the second signal, or once the first one's grace is over.
-func (w *worker) awaitAbort(signals <-chan os.Signal) {
-	var grace <-chan time.Time
-	for range 2 {
-		select {
-		case <-signals:
-			grace = time.After(max(finishGrace, w.timeout))
-		case <-grace:
-			return
-		case <-w.abort.Done():
-			return
-		}
+// awaitAbort returns at the second signal, or once the first one's drain is over, and says which.
+func (w *worker) awaitAbort(signals <-chan os.Signal) error {
+	select {
+	case <-signals:
+	case <-w.abort.Done():
+		return nil
+	}
+	drain := w.timeToDrain(w.cmd, max(defaultDrain, w.timeout))
+	if n := w.running.Load(); n > 0 && drain > 0 {
+		notef(w.cmd, "weir: draining: waiting up to %s for %s; a second signal ends the wait", formatDuration(drain), plural(n, "running command"))
+	}
+	select {
+	case <-signals:
+		return errors.New("the worker got a second signal")
+	case <-time.After(drain):
+		return errors.New("the worker's time to drain was over (--drain-timeout)")
+	case <-w.abort.Done():
+		return nil
 	}
 }
 
@@ -148,6 +123,8 @@ func (w *worker) handle(ctx context.Context, m weir.Message) error {
 	switch {
 	case errors.Is(err, errTryAgain):
 		return weir.Outage(err)
+	case errors.Is(err, errBadRecord):
+		return weir.Permanent(err)
 	case errors.Is(err, errCannotRun):
 		return weir.Stop(err)
 	case errors.Is(err, errNoReader), err != nil && w.cmd.Context().Err() != nil:
@@ -160,10 +137,11 @@ func (w *worker) handle(ctx context.Context, m weir.Message) error {
 // handleAlone does for a reader with no group what the client does for a member.
 func (w *worker) handleAlone(batch []weir.Message) error {
 	ctx := w.cmd.Context()
+	first, most := cmp.Or(w.backoff.first, firstBackoff), cmp.Or(w.backoff.most, maxBackoff)
 	for _, m := range batch {
 		m.Attempt = 1
-		for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
-			err := w.run(ctx, &m)
+		for backoff := first; ctx.Err() == nil; backoff = min(2*backoff, most) {
+			err := w.run(context.WithoutCancel(ctx), &m)
 			if err == nil || ctx.Err() != nil {
 				break
 			} else if errors.Is(err, errNoReader) {
@@ -187,16 +165,17 @@ func recordName(m *weir.Message) string {
 	return fmt.Sprintf("topic %s, partition %d, offset %d", m.Topic, m.Partition, m.Offset)
 }
 
-// run runs the command once. If ctx ends because the partition was lost, the
-// command is ended too; if because of a signal, it may finish.
-func (w *worker) run(ctx context.Context, m *weir.Message) error {
+// run runs the command once. held ends if the record is no longer this worker's.
+func (w *worker) run(held context.Context, m *weir.Message) error {
+	w.running.Add(1)
+	defer w.running.Add(-1)
 	running, end := context.WithCancelCause(w.abort)
 	defer end(nil)
-	defer context.AfterFunc(ctx, func() {
-		if w.cmd.Context().Err() == nil {
-			end(errors.New("the command was ended, as its partition moved to another member"))
+	defer context.AfterFunc(held, func() {
+		if w.shared {
+			end(errors.New("its lease had ended"))
 		} else {
-			notef(w.cmd, "weir: letting the running command finish; a second signal ends it")
+			end(errors.New("the worker had lost its partition"))
 		}
 	})()
 	if w.timeout > 0 {
@@ -205,17 +184,39 @@ func (w *worker) run(ctx context.Context, m *weir.Message) error {
 		}).Stop()
 	}
 
-	child := shellCommand(running, w.command)
+	child := w.shell.command(running, w.command)
 	child.Env = slices.Concat(w.env, w.variables(m))
 	child.Stdin, child.Stdout, child.Stderr = bytes.NewReader(m.Value), w.cmd.OutOrStdout(), w.cmd.ErrOrStderr()
 	child.WaitDelay = killGrace
+	if w.group == "" { // nothing keeps the error
+		return w.runChild(running, child, m)
+	}
+	tail, err := newStderrTail(child.Stderr)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errCannotRun, err)
+	}
+	child.Stderr = tail.pipe
+	err = w.runChild(running, child, m)
+	stderr := tail.finish()
+	if err != nil {
+		return commandError{err, stderr}
+	}
+	return nil
+}
+
+// runChild runs a command whose context is running, and says what its end means.
+func (w *worker) runChild(running context.Context, child *exec.Cmd, m *weir.Message) error {
 	err := child.Run()
+	defer w.shell.forget(child)
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay): // the latter: it left a child that holds stdin
 		return nil
 	case running.Err() != nil:
-		killDescendants(child)
+		if child.Process != nil {
+			killDescendants(child)
+			notef(w.cmd, "weir: killed the command for %s: %v", recordName(m), context.Cause(running))
+		}
 		return context.Cause(running)
 	case !exited, exit.ExitCode() == exitNotExecutable, exit.ExitCode() == exitNotFound:
 		return fmt.Errorf("%w (%w): check its name and permissions", errCannotRun, err)
@@ -225,6 +226,8 @@ func (w *worker) run(ctx context.Context, m *weir.Message) error {
 		return fmt.Errorf("%w (%w): nothing reads its stderr", errCannotRun, err)
 	case exit.ExitCode() == exitTryAgain:
 		return fmt.Errorf("%w (%w)", errTryAgain, err)
+	case exit.ExitCode() == exitBadRecord && w.shared:
+		return fmt.Errorf("%w (%w)", errBadRecord, err)
 	}
 	return fmt.Errorf("the command failed: %w", err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,15 +12,19 @@ import (
 	"github.com/weirmq/weir"
 )
 
-// outputGrace is how long a signal waits for a write to a pipe that nobody reads.
+// outputGrace is how long a signal waits for a write to a pipe that nobody reads, by default.
 const outputGrace = 2 * time.Second
 
 // printer writes batches to stdout for consume.
 type printer struct {
-	writer   recordWriter
 	file     *os.File // stdout, if that is a regular file
 	commits  bool     // a batch is committed once it is printed
+	grace    time.Duration
 	progress *progress
+
+	mu     sync.Mutex // guards the rest, and is held for a whole batch
+	writer recordWriter
+	err    error // of the first batch that failed, which may have left half a line
 }
 
 func newPrinter(cmd *cobra.Command, format string, separator []byte, commits bool) *printer {
@@ -27,6 +32,7 @@ func newPrinter(cmd *cobra.Command, format string, separator []byte, commits boo
 	p := &printer{
 		writer:   recordWriter{out: out, format: format, separator: separator, terminal: isTerminal(out)},
 		commits:  commits,
+		grace:    outputGrace,
 		progress: hiddenProgress(),
 	}
 	if f, ok := out.(*os.File); ok {
@@ -37,11 +43,18 @@ func newPrinter(cmd *cobra.Command, format string, separator []byte, commits boo
 	return p
 }
 
-// print returns nil once the batch is written out. After an error it must not
-// be called again, as the write may have been abandoned and still be under way.
+// print returns nil once the batch is written out. After an error the write may
+// have been abandoned, and still be under way.
 func (p *printer) print(ctx context.Context, batch []weir.Message) error {
 	done := make(chan error, 1)
-	go func() { done <- p.write(batch) }()
+	go func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.err == nil {
+			p.err = p.write(batch)
+		}
+		done <- p.err
+	}()
 	select {
 	case err := <-done:
 		return err
@@ -50,7 +63,7 @@ func (p *printer) print(ctx context.Context, batch []weir.Message) error {
 	select {
 	case err := <-done:
 		return err
-	case <-time.After(outputGrace):
+	case <-time.After(p.grace):
 		return ctx.Err()
 	}
 }

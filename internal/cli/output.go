@@ -24,6 +24,7 @@ type recordWriter struct {
 	format    string
 	separator []byte // -K; nil: keys are not shown
 	terminal  bool   // escape users' bytes
+	attempts  bool   // JSON says which attempt each record is at
 	buf       []byte
 }
 
@@ -44,7 +45,11 @@ func (w *recordWriter) write(messages []weir.Message) error {
 func (w *recordWriter) append(m *weir.Message) {
 	switch w.format {
 	case formatJSON:
-		w.buf = append(recordtext.AppendJSON(w.buf, m), '\n')
+		w.buf = recordtext.AppendJSON(w.buf, m)
+		if w.attempts {
+			w.buf = fmt.Appendf(w.buf[:len(w.buf)-len("}")], `,"attempt":%d}`, m.Attempt)
+		}
+		w.buf = append(w.buf, '\n')
 	case formatRaw:
 		w.appendData(m.Value, "\t\n")
 	default:

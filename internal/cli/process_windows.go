@@ -13,9 +13,19 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// shellCommand runs line through cmd.exe, whose quoting is not that of os/exec,
+// A shell runs commands. On Windows they outlive a worker that is killed.
+type shell struct{}
+
+func startShell() (*shell, error) { return new(shell), nil }
+
+// Close has nothing to end.
+func (*shell) Close() error { return nil }
+
+func (*shell) forget(*exec.Cmd) {}
+
+// command runs line through cmd.exe, whose quoting is not that of os/exec,
 // in a process group of its own, so that Ctrl-C lets it finish.
-func shellCommand(ctx context.Context, line string) *exec.Cmd {
+func (*shell) command(ctx context.Context, line string) *exec.Cmd {
 	child := exec.CommandContext(ctx, cmp.Or(os.Getenv("ComSpec"), "cmd.exe"))
 	child.SysProcAttr = &syscall.SysProcAttr{
 		CmdLine:       `cmd.exe /D /S /C "` + line + `"`,

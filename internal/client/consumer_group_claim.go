@@ -52,6 +52,7 @@ func (m *member) handleAssignment(body []byte) error {
 	m.grants = assignment.Grants
 	m.reconcile()
 	signal(m.wakeCommitter)
+	signal(m.assigned)
 	return nil
 }
 

@@ -26,6 +26,7 @@ type member struct {
 	conn          *conn
 	fetcher       *fetcher
 	wakeCommitter chan struct{} // gets a token when there is something to send, or an answer came
+	assigned      chan struct{} // gets a token when an assignment came
 
 	handlerCtx     context.Context // the parent of every handler's context
 	cancelHandlers context.CancelFunc
@@ -57,6 +58,7 @@ func newMember(g *groupConsumer, cn *conn) *member {
 		conn:          cn,
 		fetcher:       newFetcher(g.client),
 		wakeCommitter: make(chan struct{}, 1),
+		assigned:      make(chan struct{}, 1),
 		claims:        map[claimKey]*claim{},
 		unreached:     maps.Clone(g.ends),
 	}
@@ -83,6 +85,7 @@ func (m *member) run(ctx context.Context, retry *retrier) (stopped bool, err err
 	fetchRetry := m.client.newRetrier(m.opts.retryFor(m.client))
 	fetchRetry.quiet = true // retry logs the same outage
 	helpers.Go(func() { m.fetcher.run(fetching, fetchRetry) })
+	helpers.Go(func() { m.reportStandby(fetching) })
 	if m.opts.UntilEnd {
 		helpers.Go(func() { m.pollGroup(fetching) })
 	}

@@ -41,6 +41,7 @@
 //	consumer_group_worker.go     calling the handler, and retrying a record
 //	consumer_group_handler.go    the handler, and the errors that it may return
 //	consumer_group_commit.go     sending commits and releases
+//	consumer_group_standby.go    saying that a member has no partition
 //	consumer_group_until_end.go  knowing when the whole group is at the end
 //	consumer_shared.go           Consume in a shared group, which joins and joins again
 //	consumer_shared_session.go   one connection as a worker: deliveries, revocations, its loss

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -488,4 +489,16 @@ func TestJoiningAgainKeepsAlteredSettings(t *testing.T) {
 	r.until("it works in the new topic", func() bool { return slices.Contains(got.list(), 1) })
 	r.proxy.cut()
 	nextJoin("once every topic has them", wire.QueueChanges{})
+}
+
+func TestBrokerTooOldForSharedGroups(t *testing.T) {
+	r := newQueue(t, 1)
+	r.proxy.setTap(func(kind wire.Type, body []byte) {
+		var failure wire.Failure
+		if kind == wire.TypeError && wire.Decode(body, &failure) == nil {
+			body[0] = byte(errcode.Unsupported) // what a broker says to a request that it does not know
+		}
+	})
+	r.drain("t") // so that the broker refuses the worker
+	wantText(t, r.work(new(seen).handle), "too old for shared groups")
 }
