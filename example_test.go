@@ -122,6 +122,35 @@ func ExampleDeadLetter() {
 	// sent back: 1
 }
 
+func ExampleShared() {
+	ctx := context.Background()
+	c, stop := connect()
+	defer stop()
+	ada := []byte("ada") // jobs with one key run one at a time, in order
+	_, err := c.Produce(ctx, "mail", weir.Record{Key: ada, Value: []byte("welcome")}, weir.Record{Key: ada}, weir.Record{Key: ada, Value: []byte("receipt")})
+	must(err)
+
+	must(c.Consume(ctx, "mailers", []string{"mail"}, func(_ context.Context, m weir.Message) error {
+		switch {
+		case len(m.Value) == 0:
+			return weir.Permanent(errors.New("no text"))
+		case m.Offset == 0 && m.Attempt == 1:
+			return weir.RetryAfter(10*time.Millisecond, errors.New("the mail server is busy"))
+		}
+		fmt.Printf("sent %s at attempt %d\n", m.Value, m.Attempt)
+		return nil
+	}, weir.Shared(), weir.Concurrency(8), weir.DeadLetter("mail.dead"), weir.UntilEnd()))
+
+	for m, err := range c.Read(ctx, "mail.dead", weir.UntilEnd()) {
+		must(err)
+		fmt.Printf("a dead letter for %s\n", m.Key)
+	}
+	// Output:
+	// sent welcome at attempt 2
+	// sent receipt at attempt 1
+	// a dead letter for ada
+}
+
 func ExampleClient_SeekGroup() {
 	ctx := context.Background()
 	c, stop := connect()

@@ -473,7 +473,7 @@ func TestJoiningAgainKeepsAlteredSettings(t *testing.T) {
 	})
 	defer func() {
 		cancel()
-		<-result
+		_ = receive(r, result) // the cuts may have left acknowledgements in doubt
 	}()
 	given := wire.QueueChanges{SetAttempts: true, QueueSettings: wire.QueueSettings{Attempts: 7}}
 	nextJoin := func(what string, want wire.QueueChanges) {
