@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -16,7 +17,7 @@ const NoOldest = commitlog.NoOldest
 // is called when the topic's mode says that the producer may be told. Produce
 // itself blocks only while the disk is behind.
 func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(offset int64, err error)) {
-	began := time.Now()
+	began := commitlog.SystemClock.Mono()
 	if err := b.checkBatch(batch); err != nil {
 		done(0, err)
 		return
@@ -26,18 +27,47 @@ func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(off
 		done(0, err)
 		return
 	}
-	count, size := record.Batch(batch).Count(), int64(len(batch))
-	p.Append(batch, oldest, func(offset int64, err error) {
-		b.noteWrite(err)
-		if err == nil {
-			p.RecordsIn.Add(count)
-			p.BytesIn.Add(size)
-			if b.cfg.OnProduce != nil {
-				b.cfg.OnProduce(time.Since(began))
-			}
+	r := newReceipt()
+	r.broker, r.partition, r.began, r.done = b, p, began, done
+	r.records, r.bytes = record.Batch(batch).Count(), int64(len(batch))
+	p.Append(batch, oldest, r.onAppend)
+}
+
+// A receipt is a produce that awaits its log's answer. Keyed load has a batch for
+// every record or two, so receipts are used again, where a closure would be garbage.
+type receipt struct {
+	broker         *Broker
+	partition      *Partition
+	began          time.Duration
+	records, bytes int64
+	done           func(offset int64, err error)
+	onAppend       commitlog.Done // finish, bound once
+}
+
+var receipts sync.Pool
+
+func newReceipt() *receipt {
+	r, ok := receipts.Get().(*receipt)
+	if !ok {
+		r = new(receipt)
+		r.onAppend = r.finish
+	}
+	return r
+}
+
+func (r *receipt) finish(offset int64, err error) {
+	b, done := r.broker, r.done
+	b.noteWrite(err)
+	if err == nil {
+		r.partition.RecordsIn.Add(r.records)
+		r.partition.BytesIn.Add(r.bytes)
+		if b.cfg.OnProduce != nil {
+			b.cfg.OnProduce(commitlog.SystemClock.Mono() - r.began)
 		}
-		done(offset, err)
-	})
+	}
+	*r = receipt{onAppend: r.onAppend}
+	receipts.Put(r)
+	done(offset, err)
 }
 
 func (b *Broker) checkBatch(batch []byte) error {
