@@ -56,6 +56,7 @@ func (l *Log) WhenSynced(done Done) {
 		done(0, refusal)
 	default:
 		l.waiters = append(l.waiters, waiter{offset: acked, end: acked, done: done})
+		l.awaited = true
 		l.requestSync()
 		l.mu.Unlock()
 	}

@@ -81,3 +81,23 @@ func BenchmarkLoneProducer(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkWriteThenSync is the path of a queue's state: sixteen workers each append in
+// fast mode, and then wait for the sync that they ask for.
+func BenchmarkWriteThenSync(b *testing.B) {
+	l, batch := onDisk(b, settings.Fast), batch(0, 0, 0, 1)
+	b.ReportAllocs()
+	b.SetParallelism(8)
+	b.RunParallel(func(pb *testing.PB) {
+		told := make(chan error, 1)
+		done := func(_ int64, err error) { told <- err }
+		for pb.Next() {
+			l.Append(batch, NoOldest, done)
+			written := <-told
+			l.WhenSynced(done)
+			if written != nil || <-told != nil {
+				b.Error("not acknowledged")
+			}
+		}
+	})
+}

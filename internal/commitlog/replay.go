@@ -63,12 +63,15 @@ func secureLastFrame(fsys vfs.FS, v *JournalSurvey) (err error) {
 // Replay gives logs that have just been opened the batches that only the journal
 // holds. It must come before any other use of them. After an error it may be tried again.
 func (s *Scheduler) Replay(logs ...*Log) error {
-	s.upkeepMu.Lock()
-	defer s.upkeepMu.Unlock()
 	byID := make(map[LogID]*Log, len(logs))
 	for _, l := range logs {
 		byID[l.id] = l
 	}
+	if len(s.journal.filesAhead(byID)) == 0 { // so making a topic never waits for Upkeep
+		return nil
+	}
+	s.upkeepMu.Lock()
+	defer s.upkeepMu.Unlock()
 	for _, f := range s.journal.filesAhead(byID) {
 		err := f.eachRun(s.env.FS, f.end, func(run Run) error {
 			if l := byID[run.Log]; l != nil {

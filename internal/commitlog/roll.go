@@ -26,6 +26,9 @@ func (l *Log) roll(skipTo int64) error {
 		return err
 	}
 	sealed := l.active
+	if err := l.checkInPlace(sealed.segment); err != nil { // no checkpoint will look at it again
+		return err
+	}
 	at := Mark{Offset: max(sealed.end.Offset, skipTo), Pos: SegmentHeaderSize, Time: sealed.end.Time}
 	successor, err := createSegment(l.env, l.dir, at)
 	if err != nil {

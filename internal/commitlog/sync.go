@@ -27,7 +27,8 @@ type turns struct {
 	wanted    bool          // a sync has been asked for since the last turn began
 	scheduled bool          // the log is waiting for a turn, or having one
 	tick      time.Duration // the interval whose next tick the log awaits, or 0
-	// syncsOften says that its last turn synced the segment, so zeros ahead are worth laying.
+	awaited   bool          // WhenSynced has been called since the last turn began
+	// syncsOften says that the last turn synced the segment for someone who was waiting, so zeros ahead are worth laying.
 	syncsOften bool
 }
 
@@ -86,8 +87,8 @@ func (l *Log) endTurn() {
 // takeOwnTurn writes and syncs the log's own segment.
 func (l *Log) takeOwnTurn() {
 	l.mu.Lock()
-	l.wanted = false
-	l.syncsOften = l.settings.Durability == settings.Sync
+	l.syncsOften = l.settings.Durability == settings.Sync || l.awaited
+	l.wanted, l.awaited = false, false
 	l.mu.Unlock()
 	l.write()
 	_ = l.sync(false) // after an error the log has failed, and has told everyone
@@ -150,7 +151,7 @@ func (l *Log) giveToJournal(f *frameBuilder) bool {
 	}
 	l.tail.read(f.add(l.id, l.next.Offset, int(size)), size)
 	l.journalled = l.next
-	l.wanted, l.syncsOften = false, false
+	l.wanted, l.awaited, l.syncsOften = false, false, false
 	return true
 }
 

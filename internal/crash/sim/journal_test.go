@@ -277,17 +277,22 @@ func TestFailedDeletionKeepsRecordsThatOnlyTheJournalHolds(t *testing.T) {
 }
 
 func TestSegmentThatIsRemovedInUseDoesNotCostItsJournalledRecords(t *testing.T) {
-	b := withJournal(t, turnsOften)
-	b.create("t", 2)
-	b.create("other", 2)
-	b.put("t", 3)
-	segment := segmentOf(b.disk, "t", 0)
-	check(t, errors.Join(b.disk.RemoveAll(segment), b.disk.SyncDir(filepath.Dir(segment))))
-	b.turnOver("other")
-	if err := b.try(b.partition("t", 0), 1, nil); err == nil || !strings.Contains(b.problems(), segment) {
-		t.Fatalf("a produce got %v, and health says %q", err, b.problems())
+	for _, rolls := range []bool{false, true} {
+		b := withJournal(t, turnsOften)
+		b.create("t", 2)
+		b.create("other", 2)
+		b.put("t", 3)
+		segment := segmentOf(b.disk, "t", 0)
+		check(t, errors.Join(b.disk.RemoveAll(segment), b.disk.SyncDir(filepath.Dir(segment))))
+		if rolls && b.partition("t", 0).Roll() == nil {
+			t.Fatal("a segment that has no name was sealed")
+		}
+		b.turnOver("other")
+		if err := b.try(b.partition("t", 0), 1, nil); err == nil || !strings.Contains(b.problems(), segment) {
+			t.Fatalf("a produce got %v, and health says %q", err, b.problems())
+		}
+		b.cutPower().holds("t", 0, 3)
 	}
-	b.cutPower().holds("t", 0, 3)
 }
 
 func TestJournalThatIsRemovedInUseIsFlushedAndMadeAgain(t *testing.T) {
