@@ -14,10 +14,12 @@ import (
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/dispatch"
+	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/queuelog"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/schedule"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -36,6 +38,43 @@ func exampleDir() (disk *simfs.FS, topic string) {
 	check(t.Partitions()[0].Roll())
 	check(b.Close())
 	return disk, filepath.Join(dataDir, datadir.TopicsName, datadir.TopicDirName(t.ID, "orders")+datadir.TopicSuffix)
+}
+
+// exampleJournal is a file of the journal with one frame, as a broker writes it.
+func exampleJournal() []byte {
+	disk := simfs.New()
+	check(openBroker(disk, new(clock)).Close())
+	s := settings.Default()
+	s.Partitions = 2
+	check(datadir.CreateTopic(disk, datadir.TopicPath(dataDir, 0x0123456789abcdef, "orders"), s))
+	b := openBroker(disk, new(clock))
+	defer func() { check(b.Close()) }()
+	batch := record.Begin(nil).Append(&record.Record{Value: []byte("hello")})
+	batch.Seal(0, 0, 1)
+	for _, p := range must(b.Topic("orders")).Partitions() { // the first is alone, and syncs its own segment
+		produce(b, p, batch)
+	}
+	return must(vfs.ReadFile(disk, filepath.Join(datadir.JournalPath(dataDir), "00000000000000000000.journal")))
+}
+
+// withoutTag checks that a file of the journal has one good frame. It then blanks the
+// tag, which is random, and the two checksums that cover it.
+func withoutTag(t *testing.T, file []byte) []byte {
+	disk, intact := simfs.New(), 0
+	check(vfs.WriteFile(disk, "/journal", file))
+	check(commitlog.ReadFrames(disk, "/journal", func(f commitlog.Frame) error {
+		if f.Intact {
+			intact++
+		}
+		return nil
+	}))
+	if _, err := envelope.Open("WJNL", file); err != nil || intact != 1 {
+		t.Fatalf("%d intact frames, and a header with the error %v, in %x", intact, err, file)
+	}
+	clear(file[:4])
+	clear(file[24:36])
+	clear(file[40:48])
+	return file
 }
 
 // TestStorageDoc compares each block of hex in the doc with what the code writes.
@@ -65,6 +104,7 @@ func TestStorageDoc(t *testing.T) {
 		"segment":    file(segment),
 		"index":      file(commitlog.IndexPath(segment)),
 		"checkpoint": checkpoint[512:],
+		"journal":    withoutTag(t, exampleJournal()),
 		"commit":     commit[record.HeaderSize:],
 	}
 	if padded := append(bytes.Clone(checkpoint[512:]), make([]byte, 512-56)...); !bytes.Equal(checkpoint[:512], padded) {
@@ -76,7 +116,11 @@ func TestStorageDoc(t *testing.T) {
 
 	doc := strings.ReplaceAll(string(must(os.ReadFile("../../docs/storage.md"))), "\r\n", "\n")
 	for _, block := range regexp.MustCompile("(?s)```hex (\\w+)\n(.*?)```").FindAllStringSubmatch(doc, -1) {
-		if got := parseHex(block[2]); !bytes.Equal(got, want[block[1]]) {
+		got := parseHex(block[2])
+		if block[1] == "journal" {
+			got = withoutTag(t, got)
+		}
+		if !bytes.Equal(got, want[block[1]]) {
 			t.Errorf("the doc's %s is\n%x, and the code writes\n%x", block[1], got, want[block[1]])
 		}
 		delete(want, block[1])

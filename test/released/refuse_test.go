@@ -1,0 +1,98 @@
+package released
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/record"
+)
+
+const releaseCommit = "f99a90487b43eff6c8a670ee804c42f33a947353"
+
+// buildRelease builds the released binary from the repository's history.
+func buildRelease(t *testing.T) string {
+	if testing.Short() || runtime.GOOS == "windows" {
+		t.Skip("builds the released binary, with a shell; left out by -short")
+	}
+	if err := exec.CommandContext(t.Context(), "git", "cat-file", "-e", releaseCommit).Run(); err != nil && os.Getenv("CI") != "true" {
+		t.Skipf("needs git, and a clone that has the release's commit: %v", err)
+	}
+	source := t.TempDir()
+	build := exec.CommandContext(t.Context(), "sh", "-ec", `git archive "$1" | tar -x -C "$2"; cd "$2"; go build -trimpath -o weir ./cmd/weir`, "sh", releaseCommit, source)
+	build.Dir = "../.."
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the release: %v\n%s", err, out)
+	}
+	return filepath.Join(source, "weir")
+}
+
+// snapshot is every name in a directory, with each file's contents.
+func snapshot(t *testing.T, dir string) map[string]string {
+	all := map[string]string{}
+	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var data []byte
+		if err == nil && !entry.IsDir() {
+			data, err = os.ReadFile(path)
+		}
+		all[path] = string(data)
+		return err
+	}))
+	return all
+}
+
+// killedWithJournal is a directory as a kill leaves it, with records that only its journal holds.
+func killedWithJournal(t *testing.T) string {
+	running := copyOfData(t)
+	b := open(t, running)
+	topic, err := b.Topic("orders")
+	check(t, err)
+	batch := record.Begin(nil).Append(&record.Record{Value: []byte("journalled")})
+	batch.Seal(0, 0, 1)
+	for _, p := range topic.Partitions() {
+		stored := make(chan error, 1)
+		b.Produce(p, batch, broker.NoOldest, func(_ int64, err error) { stored <- err })
+		check(t, <-stored)
+	}
+	b.Upkeep() // so that nothing changes during the copy
+	killed := filepath.Join(t.TempDir(), "data")
+	check(t, os.CopyFS(killed, os.DirFS(running)))
+	if files, _ := filepath.Glob(filepath.Join(datadir.JournalPath(killed), "*"+commitlog.JournalSuffix)); len(files) == 0 {
+		t.Fatal("the journal is empty")
+	}
+	return killed
+}
+
+// The release would not replay the journal, and would give acknowledged offsets out again.
+func TestReleaseRefusesANewDirectoryAndChangesNothing(t *testing.T) {
+	release := buildRelease(t)
+	fresh := filepath.Join(t.TempDir(), "data")
+	b, err := broker.Open(broker.Config{Dir: fresh, Logger: quiet})
+	check(t, err)
+	check(t, b.Close())
+	for _, dir := range []string{fresh, killedWithJournal(t)} {
+		before := snapshot(t, dir)
+		for _, args := range []string{"serve --listen 127.0.0.1:0 --metrics off", "verify", "repair --yes"} {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			out, err := exec.CommandContext(ctx, release, append(strings.Fields(args), "--data", dir)...).CombinedOutput()
+			cancel()
+			if err == nil || !bytes.Contains(out, []byte("written by a newer Weir")) {
+				t.Errorf("%s: %v\n%s", args, err, out)
+			}
+			if !maps.Equal(snapshot(t, dir), before) {
+				t.Fatalf("%s has changed the directory", args)
+			}
+		}
+	}
+}
