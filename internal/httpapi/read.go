@@ -59,6 +59,9 @@ func (c *call) read() error {
 	}
 
 	found, err := c.awaitPage(p, offset, limit, wait)
+	if errcode.Is(err, errcode.Unavailable) && c.broker.Deleted(t) {
+		return errcode.New(errcode.UnknownTopic, "topic %q has been deleted", t.Name)
+	}
 	start, end := p.Range()
 	c.setNumber("Weir-Start-Offset", start)
 	c.setNumber("Weir-End-Offset", end)
