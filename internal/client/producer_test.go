@@ -9,7 +9,11 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/listener"
+	"github.com/weirmq/weir/internal/server"
+	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -23,10 +27,16 @@ func TestCloseEndsAProduceThatIsAboutToWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	b, err := embedded.Start(embedded.Config{Dir: t.TempDir(), MinFree: 1, Logger: slog.New(slog.DiscardHandler)})
+	// Not package embedded, which imports this package through its HTTP listener.
+	quiet := slog.New(slog.DiscardHandler)
+	b, err := broker.Open(broker.Config{Dir: "/data", FS: simfs.New(), Logger: quiet, AutoCreate: true, Limits: limits.Limits{MinFree: 1}})
 	ok(err)
 	defer func() { ok(b.Close()) }()
-	c, err := Dial(ctx, Config{Addr: b.Addr(), RetryFor: 30 * time.Second, WrapError: func(err error, _ bool) error { return err }})
+	listeners := listener.NewSet(listener.Config{Broker: b, Logger: quiet})
+	defer listeners.Close()
+	addr, err := server.Listen(listeners, "127.0.0.1:0", nil)
+	ok(err)
+	c, err := Dial(ctx, Config{Addr: addr, RetryFor: 30 * time.Second, WrapError: func(err error, _ bool) error { return err }})
 	ok(err)
 	produce := func() error {
 		_, err := Produce[position](ctx, c, "t", []Record[header]{{}})
