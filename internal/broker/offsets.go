@@ -31,7 +31,6 @@ func (b *Broker) openOffsets() error {
 				return err
 			}
 		}
-		b.refreshFloors(t)
 	}
 	return nil
 }
@@ -60,7 +59,7 @@ func (b *Broker) refreshFloors(t *Topic) {
 
 // refreshFloor tells a partition of a topic that rejects when full how far all its groups have come.
 func (b *Broker) refreshFloor(p *Partition) {
-	if !p.Topic.Settings().Rejects() {
+	if !p.Topic.Settings().Rejects() || !b.queues.loaded.Load() {
 		return
 	}
 	b.floorMu.Lock()

@@ -43,6 +43,7 @@ type queues struct {
 	leaseKey [32]byte      // signs the names of leases; no lease outlives it
 	pending  atomic.Int64  // jobs, of all groups together
 	backups  atomic.Int64  // under way; they keep finished records from being dropped
+	loaded   atomic.Bool   // every group's position is known, so floors may be set and tasks started
 	stopping atomic.Bool   // no task may start; set before each group's lock is taken for the last time
 	tasks    sync.WaitGroup
 
@@ -88,6 +89,7 @@ func (b *Broker) openQueues() error {
 	for _, name := range slices.Sorted(maps.Keys(saved)) {
 		b.loadShared(name, saved[name], incomplete)
 	}
+	b.startQueues()
 	if incomplete {
 		b.cfg.Logger.Error("shared groups have lost entries to damage, and each resumes from its lowest unfinished record")
 		// Otherwise each start would rewind them again.
@@ -96,6 +98,17 @@ func (b *Broker) openQueues() error {
 		}
 	}
 	return nil
+}
+
+// startQueues follows the loading of the last group. A snapshot or a floor that
+// came any earlier would leave groups out, and their jobs would be lost.
+func (b *Broker) startQueues() {
+	b.queues.store.Start()
+	b.queues.loaded.Store(true)
+	for _, t := range b.Topics() {
+		b.refreshFloors(t)
+	}
+	b.eachShared((*sharedGroup).startTasks)
 }
 
 // resumeAfterQueues makes sure that no partition gives out an offset that a group has already seen.

@@ -295,7 +295,7 @@ func (s *sharedGroup) ring() {
 
 // startTasks starts or wakes the goroutines that do the group's I/O. An idle group has none.
 func (s *sharedGroup) startTasks() {
-	if s.b.queues.stopping.Load() {
+	if !s.b.queues.loaded.Load() || s.b.queues.stopping.Load() {
 		return
 	}
 	if len(s.workers) > 0 && !s.feeding {

@@ -82,16 +82,18 @@ const retryEvery = 200 * time.Millisecond
 
 var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
 
-// Open takes over a log that has been replayed.
+// Open takes over a log that has been replayed. What is submitted waits for Start.
 func Open(log *commitlog.Log, cfg Config) *Store {
 	s := &Store{cfg: cfg, log: log, wake: make(chan struct{}, 1), appended: make(chan error, 1)}
 	s.stall = &stall{begun: make(chan struct{})}
 	s.closing, s.close = context.WithCancel(context.Background())
 	_, s.end = log.Range()
 	log.Watch(s.wake)
-	s.tasks.Go(s.writer)
 	return s
 }
+
+// Start begins to write. Any write may bring a snapshot, so EachGroup must have every group by now.
+func (s *Store) Start() { s.tasks.Go(s.writer) }
 
 // Submit queues a group's entries, of which there may be none. It never blocks, and never calls w itself.
 func (s *Store) Submit(group string, entries []dispatch.Entry, w Waiter) {
