@@ -14,13 +14,16 @@ import (
 // worker costs nothing.
 func (s *sharedGroup) feeder() {
 	watched := map[*Partition]bool{}
-	defer s.watch(watched, nil)
+	defer s.watch(watched, nil) // if the group is dissolved
 	for {
 		var topics []*Topic
 		needed := false
 		s.whileShared(func() {
 			needed = len(s.workers) > 0
 			s.feeding = needed
+			if !needed { // under the lock, since the next feeder watches with the same channel
+				s.watch(watched, nil)
+			}
 			for _, q := range s.queues {
 				topics = append(topics, q.topic)
 			}
