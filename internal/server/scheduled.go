@@ -54,16 +54,8 @@ func scheduleTime(m *wire.Schedule) broker.When {
 	return broker.When{Delay: time.Duration(min(max(m.Ms, -most), most)) * time.Millisecond}
 }
 
-// namedTopic finds a topic that the client has a right to.
-func (c *conn) namedTopic(right access.Right, name string) (*broker.Topic, error) {
-	if err := c.Allow(right, name); err != nil {
-		return nil, err
-	}
-	return c.b.Topic(name)
-}
-
 func (c *conn) listScheduled(_ request, m *wire.ListScheduled) (wire.Message, error) {
-	t, err := c.namedTopic(access.Consume, m.Topic)
+	t, err := c.topicNamed(access.Consume, m.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +71,7 @@ func (c *conn) listScheduled(_ request, m *wire.ListScheduled) (wire.Message, er
 }
 
 func (c *conn) cancelScheduled(_ request, m *wire.CancelScheduled) (wire.Message, error) {
-	t, err := c.namedTopic(access.Admin, m.Topic)
+	t, err := c.topicNamed(access.Admin, m.Topic)
 	if err != nil {
 		return nil, err
 	}
