@@ -2,7 +2,9 @@ package broker
 
 import (
 	"context"
+	"time"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
 )
 
@@ -16,6 +18,27 @@ func (t *Topic) ChoosePartition(key []byte) *Partition {
 		return partitions[record.KeyPartition(key, len(partitions))]
 	}
 	return partitions[t.turn.Add(1)%uint64(len(partitions))]
+}
+
+// keepRoomFor is how long a full partition keeps room for the broker's own records
+// after it has refused one. They are tried again at least once a second.
+const keepRoomFor = 1500 * time.Millisecond
+
+// fits reports whether the partition would take count of the broker's own records.
+func (p *Partition) fits(count int64) bool {
+	s := p.Topic.Settings()
+	return !s.Rejects() || count <= s.Capacity && p.HasOwnRoom(count)
+}
+
+// partitionWithRoom is ChoosePartition, but with no key it passes over partitions that are full, unless all are.
+func (t *Topic) partitionWithRoom(key []byte) (p *Partition) {
+	for range t.Partitions() {
+		p = t.ChoosePartition(key)
+		if key != nil || p.fits(1) {
+			break
+		}
+	}
+	return p
 }
 
 // An ownAppend is one batch of the broker's own, on its way to the disk.
@@ -34,8 +57,11 @@ func (b *Broker) startAppend(p *Partition, batch record.Batch) ownAppend {
 		return a
 	}
 	count, size := batch.Count(), batch.Size()
-	p.Append(batch, NoOldest, func(_ int64, err error) {
+	p.AppendOwn(batch, func(_ int64, err error) {
 		b.noteWrite(err)
+		if errcode.Is(err, errcode.TopicFull) {
+			p.KeepRoom(keepRoomFor)
+		}
 		if err == nil {
 			p.RecordsIn.Add(count)
 			p.BytesIn.Add(size)

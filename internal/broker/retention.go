@@ -40,6 +40,7 @@ func (b *Broker) retain(t *Topic) {
 		return
 	}
 	for _, p := range t.Partitions() {
+		p.ReleaseRoom()
 		// On a full disk the roll fails, and removing what can be removed matters all the more.
 		b.warnRetention(t, p.RollIfOld())
 		b.warnRetention(t, b.expire(p))

@@ -143,7 +143,7 @@ func (b *Broker) placeScheduled(topic uint64, due []ScheduledRecord) (map[*Parti
 			p = t.ChoosePartition(r.Key)
 		default:
 			if keyless == nil {
-				keyless = t.partitionWithRoom()
+				keyless = t.partitionWithRoom(nil)
 			}
 			p = keyless
 		}
@@ -152,29 +152,13 @@ func (b *Broker) placeScheduled(topic uint64, due []ScheduledRecord) (map[*Parti
 			d = &dueBatch{batch: record.Begin(nil)}
 		}
 		if !p.fits(int64(len(d.ids)) + 1) {
+			p.KeepRoom(keepRoomFor)
 			return batches, errcode.New(errcode.TopicFull, "topic full: partition %d of %q has no room", p.Index, t.Name)
 		}
 		d.batch, d.ids = d.batch.Append(&r.Record), append(d.ids, r.ID)
 		batches[p] = d
 	}
 	return batches, nil
-}
-
-// fits reports whether the partition would take a batch of count records.
-func (p *Partition) fits(count int64) bool {
-	s := p.Topic.Settings()
-	return !s.Rejects() || count <= s.Capacity && p.HasRoom(count)
-}
-
-// partitionWithRoom is the next partition in turn that is not full, if there is one.
-func (t *Topic) partitionWithRoom() (p *Partition) {
-	for range t.Partitions() {
-		p = t.ChoosePartition(nil)
-		if p.fits(1) {
-			break
-		}
-	}
-	return p
 }
 
 // ExportScheduled is for a backup. It calls start with an id above all that have been

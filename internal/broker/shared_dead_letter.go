@@ -87,7 +87,7 @@ func (s *sharedGroup) startDeadLetter(from *Topic, to string, letter dispatch.De
 	}
 	batch := record.Begin(nil).Append(&r)
 	batch.Seal(0, 0, 1)
-	return s.b.startAppend(t.ChoosePartition(r.Key), batch), nil
+	return s.b.startAppend(t.partitionWithRoom(r.Key), batch), nil
 }
 
 func (s *sharedGroup) reportDeadLetters(q *queue, to string, letters []dispatch.DeadLetter, errs []error) {

@@ -23,7 +23,12 @@ type decision struct {
 // Append adds a batch that record.Check has accepted. It copies b, and blocks
 // only while too much is unsynced. oldest is the producer's oldest unresolved
 // sequence, or NoOldest.
-func (l *Log) Append(b record.Batch, oldest int64, done Done) {
+func (l *Log) Append(b record.Batch, oldest int64, done Done) { l.add(b, oldest, false, done) }
+
+// AppendOwn is Append for a batch that the broker has made. It may use the room that KeepRoom keeps.
+func (l *Log) AppendOwn(b record.Batch, done Done) { l.add(b, NoOldest, true, done) }
+
+func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	l.mu.Lock()
 	if l.unwritable != nil { // the disk may have room again
 		l.mu.Unlock()
@@ -34,7 +39,7 @@ func (l *Log) Append(b record.Batch, oldest int64, done Done) {
 		l.requestSync()
 		l.drained.Wait()
 	}
-	d, err := l.decide(b, oldest)
+	d, err := l.decide(b, oldest, own)
 	if err != nil {
 		l.mu.Unlock()
 		done(0, err)
@@ -43,6 +48,9 @@ func (l *Log) Append(b record.Batch, oldest int64, done Done) {
 	var writeTo int64
 	if !d.repeat {
 		writeTo = l.apply(b, d)
+	}
+	if own {
+		l.useKeptRoom(b.Count())
 	}
 	fast := l.settings.Durability == settings.Fast
 	l.waiters = append(l.waiters, waiter{offset: d.offset, end: d.offset + b.Count(), onWrite: fast, done: done})
@@ -62,7 +70,7 @@ func (l *Log) Append(b record.Batch, oldest int64, done Done) {
 
 // decide refuses a batch, or says where it goes: at the end, or if it is a
 // repeat, where it went before. The caller holds mu.
-func (l *Log) decide(b record.Batch, oldest int64) (decision, error) {
+func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
 	if l.refusal != nil {
 		return decision{}, l.refusal
 	}
@@ -75,7 +83,11 @@ func (l *Log) decide(b record.Batch, oldest int64) (decision, error) {
 	if l.settings.Rejects() && b.Count() > l.settings.Capacity {
 		return decision{}, errcode.New(errcode.Limit, "a batch of %d records can never fit the topic's capacity of %d", b.Count(), l.settings.Capacity)
 	}
-	if !l.hasRoom(b.Count()) {
+	needed := b.Count()
+	if !own {
+		needed += l.keptRoom()
+	}
+	if !l.hasRoom(needed) {
 		return decision{}, ErrFull
 	}
 	now := moment{wall: max(l.next.Time, l.env.Clock.Wall()), mono: l.env.Clock.Mono(), ours: true}

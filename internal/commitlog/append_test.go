@@ -17,7 +17,7 @@ func TestDecidingChangesNothing(t *testing.T) {
 	defer r.mu.Unlock()
 	before := r.marks
 	for range 2 {
-		if d, err := r.decide(batch(9, 0, 3, 2), 0); err != nil || d.repeat || d.offset != 3 || d.at.wall != today {
+		if d, err := r.decide(batch(9, 0, 3, 2), 0, false); err != nil || d.repeat || d.offset != 3 || d.at.wall != today {
 			t.Fatalf("decided %+v, %v", d, err)
 		}
 	}
@@ -34,7 +34,7 @@ func TestApplyingConsultsNoClockOrLimit(t *testing.T) {
 	for i := range int64(10) {
 		b := batch(9, uint32(10*i), 10*i, 10)
 		decider.mu.Lock()
-		d, err := decider.decide(b, NoOldest)
+		d, err := decider.decide(b, NoOldest, false)
 		decider.mu.Unlock()
 		check(t, err)
 		for _, r := range []*rig{decider, follower} {

@@ -1,6 +1,10 @@
 package commitlog
 
-import "github.com/weirmq/weir/internal/errcode"
+import (
+	"time"
+
+	"github.com/weirmq/weir/internal/errcode"
+)
 
 // ErrFull refuses a batch that a topic with when-full=reject has no room for.
 var ErrFull = errcode.New(errcode.TopicFull, "topic full")
@@ -26,8 +30,15 @@ func (l *Log) SetFloor(floor Floor) {
 	}
 }
 
-// HasRoom reports whether count more records would escape ErrFull.
+// HasRoom reports whether count more records would escape ErrFull in Append.
 func (l *Log) HasRoom(count int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hasRoom(count+l.keptRoom()) || l.refusal != nil
+}
+
+// HasOwnRoom is HasRoom for AppendOwn.
+func (l *Log) HasOwnRoom(count int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.hasRoom(count) || l.refusal != nil
@@ -35,6 +46,49 @@ func (l *Log) HasRoom(count int64) bool {
 
 func (l *Log) hasRoom(count int64) bool {
 	return !l.settings.Rejects() || l.next.Offset+count <= max(l.floor.Finished, l.start)+l.settings.Capacity
+}
+
+// Producers that wait for room take it the moment that it is freed. The broker's own
+// records are only tried again now and then, so they would never get any. While
+// they wait, every other place that is freed is therefore kept for them.
+type keeping struct {
+	active bool
+	until  time.Duration // monotonic
+	from   int64         // half of what floor.Finished has risen beyond this is kept
+}
+
+// KeepRoom keeps half of the room that is freed for AppendOwn, for at least d from now.
+func (l *Log) KeepRoom(d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.keeping.active {
+		l.keeping = keeping{active: true, from: l.floor.Finished}
+	}
+	l.keeping.until = l.env.Clock.Mono() + d
+}
+
+// ReleaseRoom ends a KeepRoom whose time is over.
+func (l *Log) ReleaseRoom() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.keeping.active && l.env.Clock.Mono() >= l.keeping.until {
+		l.keeping = keeping{}
+		l.notify()
+	}
+}
+
+// keptRoom is how many places Append must leave free. It is at most half the capacity, rounded up.
+func (l *Log) keptRoom() int64 {
+	if !l.keeping.active {
+		return 0
+	}
+	freed := min(max(0, l.floor.Finished-l.keeping.from), l.settings.Capacity)
+	return (freed + 1) / 2
+}
+
+// useKeptRoom follows an AppendOwn. If that has used all that was kept, the next place may be the producers'.
+func (l *Log) useKeptRoom(count int64) {
+	l.keeping.from = min(l.keeping.from+2*count, l.floor.Finished+1)
 }
 
 // advanceRing keeps a fixed-capacity log to its newest records. The start

@@ -48,6 +48,7 @@ type Log struct {
 	settings  settings.Topic
 	segments  []*segment // by offset, never empty; the last is the active one
 	floor     Floor
+	keeping   keeping
 	tail      tail
 	latest    moment    // when the last batch was appended
 	drained   sync.Cond // signalled when synced moves, a turn ends or refusal is set
