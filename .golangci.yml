@@ -347,6 +347,11 @@ linters:
           allow:
             - $gostd
             - github.com/weirmq/weir/internal/cli$
+        crash-checkers:
+          list-mode: strict
+          files: ["${config-path}/internal/crash/check/*.go", "${config-path}/internal/crash/jobcheck/*.go"]
+          allow:
+            - $gostd
         crash-main:
           list-mode: strict
           files: ["${config-path}/cmd/weir-crash/*.go", "!$test"]

@@ -73,9 +73,13 @@ With no flags it runs, briefly, all that needs no root. It works in the
 temporary directory, touches no other broker, and exits 1 if a promise is broken.`,
 		Example: `  weir-crash
   sudo weir-crash --fault kill,power --runs 500 --format json > crashes.json
+  sudo weir-crash --workload jobs --fault kill,power --runs 34
   sudo weir-crash --fault power --sync-interval 10ms,100ms,1s`,
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if h.workload == workloadJobs && !cmd.Flags().Changed("fault") {
+				h.faults = []string{faultKill, faultSim}
+			}
 			if err := errors.Join(among("format", []string{format}, []string{"table", "json"}), h.check(cmd.Flags().Changed)); err != nil {
 				return err
 			}
@@ -92,6 +96,7 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&h.faults, "fault", []string{faultKill, faultSim, faultConsumer}, "`faults` to inject: kill, power, sim, consumer")
+	flags.StringVar(&h.workload, "workload", workloadRecords, "records (an ordered group) or jobs (a shared group, dead letters and scheduled records)")
 	flags.StringSliceVar(&h.modes, "durability", allModes, "`modes` to test")
 	flags.IntVar(&h.runs, "runs", 0, "runs of each mode (kill, power), crash states (sim), or kills of each kind (consumer); a few by default")
 	flags.Uint64Var(&h.seed, "seed", 0, "seed of the first run; each further run takes the next (default random)")
@@ -112,7 +117,12 @@ func (o *options) check(given func(flag string) bool) error {
 	if err := among("filesystem", []string{o.filesystem}, slices.Sorted(maps.Keys(powercut.FileSystems))); err != nil {
 		return err
 	}
+	if err := among("workload", []string{o.workload}, []string{workloadRecords, workloadJobs}); err != nil {
+		return err
+	}
 	switch {
+	case o.workload == workloadJobs && (slices.Contains(o.faults, faultConsumer) || len(o.intervals) > 0):
+		return errors.New("--workload jobs takes the faults kill, power and sim, and no --sync-interval")
 	case given("filesystem") && !slices.Contains(o.faults, faultPower):
 		return errors.New("--filesystem needs --fault power")
 	case given("runs") && (o.runs < 1 || o.runs > 1e8):

@@ -4,6 +4,9 @@
 // plan.go draws a run from its seed, run.go carries it out, and package check
 // judges it. Package sim does the same on a simulated disk. duplicates.go,
 // rebalance.go and crowd.go measure what the death of a consumer costs.
+//
+// The workload of a job queue has the same parts: jobs_plan.go, jobs_run.go, and
+// packages jobcheck and jobsim.
 package crash
 
 import (
@@ -31,14 +34,18 @@ const (
 
 	modeFast = "fast"
 
+	workloadRecords = "records"
+	workloadJobs    = "jobs"
+
 	defaultFilesystem = "ext4"
 )
 
 // What a run without --runs does.
 const (
-	briefRuns   = 10
-	briefStates = 2000
-	briefKills  = 4
+	briefRuns    = 10
+	briefStates  = 2000
+	briefKills   = 4
+	briefJobRuns = 2
 )
 
 // maxFailures ends a test that would otherwise fill the disk with kept directories.
@@ -55,7 +62,7 @@ type options struct {
 	intervals                  []time.Duration
 	runs, parallel             int
 	seed                       uint64
-	weir, filesystem           string
+	weir, filesystem, workload string
 }
 
 type harness struct {
@@ -98,6 +105,10 @@ func (h *harness) test(ctx context.Context) (err error) {
 
 func (h *harness) inject(ctx context.Context, fault string) error {
 	switch {
+	case h.workload == workloadJobs && fault == faultSim:
+		return h.simulateJobs(ctx, cmp.Or(h.runs, briefStates))
+	case h.workload == workloadJobs:
+		return each(h.modes, func(mode string) error { return h.crashJobs(ctx, fault, mode, cmp.Or(h.runs, briefJobRuns)) })
 	case fault == faultSim:
 		return h.simulate(ctx, cmp.Or(h.runs, briefStates))
 	case fault == faultConsumer:

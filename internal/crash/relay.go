@@ -13,10 +13,12 @@ type relay struct {
 	listener net.Listener
 	running  sync.WaitGroup
 
-	mu      sync.Mutex // guards target and closed, and is held while target is dialled
+	mu      sync.Mutex // guards the rest, and is held while target is dialled
 	changed *sync.Cond
 	target  string
 	closed  bool
+	severed bool
+	clients []net.Conn // all that it has passed on
 }
 
 func newRelay() (*relay, error) {
@@ -50,7 +52,7 @@ func (r *relay) point(target string) {
 
 func (r *relay) serve(client net.Conn) {
 	defer func() { _ = client.Close() }()
-	broker, err := r.dial()
+	broker, err := r.dial(client)
 	if err != nil {
 		return // the client sees a closed connection, and tries again
 	}
@@ -63,16 +65,28 @@ func (r *relay) serve(client net.Conn) {
 	_, _ = io.Copy(client, broker)
 }
 
-func (r *relay) dial() (net.Conn, error) {
+func (r *relay) dial(client net.Conn) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for r.target == "" && !r.closed {
+	for r.target == "" && !r.closed && !r.severed {
 		r.changed.Wait()
 	}
-	if r.closed {
+	if r.closed || r.severed {
 		return nil, net.ErrClosed
 	}
+	r.clients = append(r.clients, client)
 	return net.Dial("tcp", r.target)
+}
+
+// sever ends every connection, and refuses new ones. Nothing that a client sends after it gets through.
+func (r *relay) sever() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.severed = true
+	r.changed.Broadcast()
+	for _, client := range r.clients {
+		_ = client.Close() // it may have ended already
+	}
 }
 
 // close waits for the connections to end, as they do when the broker is gone.

@@ -6,24 +6,27 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/crash/check"
+	"github.com/weirmq/weir/internal/crash/jobsim"
 	"github.com/weirmq/weir/internal/crash/proc"
 	"github.com/weirmq/weir/internal/crash/sim"
 )
 
 // Report is what `weir-crash --format json` prints. What was not run is left out.
 type Report struct {
-	Seed       uint64      `json:"seed"`
-	Parallel   int         `json:"parallel"`
-	Seconds    float64     `json:"seconds"`
-	Filesystem string      `json:"filesystem,omitempty"` // of the power cuts
-	Skipped    []string    `json:"skipped,omitempty"`
-	Failures   []Failure   `json:"failures"`
-	Crashes    []Crashes   `json:"crashes,omitempty"`
-	Loss       []Loss      `json:"loss,omitempty"`
-	Sim        *sim.Result `json:"sim,omitempty"`
-	Duplicates *Duplicates `json:"duplicates,omitempty"`
-	Rebalance  *Rebalance  `json:"rebalance,omitempty"`
-	Crowd      *Crowd      `json:"crowd,omitempty"`
+	Seed       uint64         `json:"seed"`
+	Parallel   int            `json:"parallel"`
+	Seconds    float64        `json:"seconds"`
+	Filesystem string         `json:"filesystem,omitempty"` // of the power cuts
+	Skipped    []string       `json:"skipped,omitempty"`
+	Failures   []Failure      `json:"failures"`
+	Crashes    []Crashes      `json:"crashes,omitempty"`
+	Loss       []Loss         `json:"loss,omitempty"`
+	Sim        *sim.Result    `json:"sim,omitempty"`
+	Jobs       []JobCrashes   `json:"jobs,omitempty"`
+	JobSim     *jobsim.Result `json:"job_sim,omitempty"`
+	Duplicates *Duplicates    `json:"duplicates,omitempty"`
+	Rebalance  *Rebalance     `json:"rebalance,omitempty"`
+	Crowd      *Crowd         `json:"crowd,omitempty"`
 }
 
 // Failure is a run in which a promise was broken.

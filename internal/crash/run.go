@@ -1,19 +1,15 @@
 package crash
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/crash/check"
-	"github.com/weirmq/weir/internal/crash/powercut"
 	"github.com/weirmq/weir/internal/crash/proc"
 )
 
@@ -31,7 +27,6 @@ const (
 type run struct {
 	*site
 	plan      plan
-	disk      *powercut.Disk // nil unless the fault is a power cut
 	ledger    *check.Ledger
 	relay     *relay
 	producers *producers
@@ -66,11 +61,10 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 		r.flags = []string{"--journal-bytes", strconv.FormatInt(p.journalBytes, 10)}
 	}
 	if p.fault == faultPower {
-		if r.disk, err = powercut.FileSystems[cmp.Or(p.filesystem, defaultFilesystem)].New(512 << 20); err != nil {
+		if err := r.mountDisk(p.filesystem); err != nil {
 			return result, errors.Join(err, r.remove())
 		}
 		defer func() { err = errors.Join(err, r.disk.Close()) }()
-		r.data = filepath.Join(r.disk.Dir(), "data")
 	}
 	if r.relay, err = newRelay(); err != nil {
 		return result, errors.Join(err, r.remove())
@@ -89,13 +83,6 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 	}
 	result.kept = r.dir
 	_, _ = fmt.Fprintf(r.log, "harness: the plan was %+v\n", p)
-	if r.disk != nil {
-		err = os.CopyFS(filepath.Join(r.dir, "data"), os.DirFS(r.data))
-		if errors.Is(err, os.ErrNotExist) { // the directory itself did not survive
-			err = nil
-		}
-		return result, errors.Join(err, r.keep())
-	}
 	return result, r.keep()
 }
 
@@ -251,19 +238,6 @@ func (r *run) crash(ctx context.Context, l life) error {
 		return err
 	}
 	r.result.recoveries = append(r.result.recoveries, r.startup)
-	return nil
-}
-
-func (r *run) strike(cut bool) error {
-	if err := r.broker.Kill(); err != nil {
-		return fmt.Errorf("kill the broker: %w", err)
-	}
-	_, _ = fmt.Fprintf(r.log, "harness: killed the broker; power cut: %v\n", cut)
-	if cut {
-		if err := r.disk.Cut(); err != nil {
-			return fmt.Errorf("%w: %w", errDisk, err)
-		}
-	}
 	return nil
 }
 

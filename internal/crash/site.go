@@ -1,6 +1,7 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/crash/powercut"
 	"github.com/weirmq/weir/internal/crash/proc"
 )
 
@@ -20,6 +22,7 @@ type site struct {
 	flags     []string // for `weir serve`
 	dir, data string
 	log       *os.File
+	disk      *powercut.Disk // holds data if the fault is a power cut, and is otherwise nil
 
 	broker  *proc.Broker
 	addr    string
@@ -40,6 +43,29 @@ func newSite(weirPath string) (*site, error) {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	return &site{weir: weirPath, dir: dir, data: filepath.Join(dir, "data"), log: log}, nil
+}
+
+// mountDisk moves the data directory to a disk whose power can be cut. The caller closes that disk.
+func (s *site) mountDisk(filesystem string) (err error) {
+	if s.disk, err = powercut.FileSystems[cmp.Or(filesystem, defaultFilesystem)].New(512 << 20); err != nil {
+		return err
+	}
+	s.data = filepath.Join(s.disk.Dir(), "data")
+	return nil
+}
+
+// strike kills the broker, and with cut also cuts the power.
+func (s *site) strike(cut bool) error {
+	if err := s.broker.Kill(); err != nil {
+		return fmt.Errorf("kill the broker: %w", err)
+	}
+	_, _ = fmt.Fprintf(s.log, "harness: killed the broker; power cut: %v\n", cut)
+	if cut {
+		if err := s.disk.Cut(); err != nil {
+			return fmt.Errorf("%w: %w", errDisk, err)
+		}
+	}
+	return nil
 }
 
 func (s *site) spawnBroker() error {
@@ -116,7 +142,16 @@ func (s *site) killAll() {
 	}
 }
 
-func (s *site) keep() error { return s.log.Close() }
+// keep leaves the log and the data in the scratch directory.
+func (s *site) keep() (err error) {
+	if s.disk != nil {
+		err = os.CopyFS(filepath.Join(s.dir, "data"), os.DirFS(s.data))
+	}
+	if errors.Is(err, os.ErrNotExist) { // the directory itself did not survive
+		err = nil
+	}
+	return errors.Join(err, s.log.Close())
+}
 
 func (s *site) remove() error { return errors.Join(s.log.Close(), os.RemoveAll(s.dir)) }
 

@@ -21,6 +21,7 @@ func (r *Report) writeTables(w io.Writer) error {
 		t.begin("Simulated disk", "WORKLOADS", "CRASH STATES", "FAILED OPERATIONS", "ACKNOWLEDGED", "LOST", "DUPLICATED", "FAILURES")
 		t.row(s.Workloads, s.States, s.FailedOperations, s.Acknowledged, s.Violations.Lost, s.Violations.Duplicated, len(s.Failures))
 	}
+	t.jobs(r.Jobs, r.JobSim)
 	t.duplicates(r.Duplicates)
 	t.rebalance(r.Rebalance)
 	if c := r.Crowd; c != nil {

@@ -30,6 +30,14 @@ const (
 	Broker        Kind = "broker"         // it did not start, serve or stop by itself
 )
 
+// promiseOf gives the number, in docs/durability.md, of the promise that each kind breaks.
+var promiseOf = map[Kind]int{
+	Lost: 1, Altered: 1, NeverSent: 1, Retention: 1,
+	OffsetChanged: 2, CommitAhead: 2,
+	Reordered: 3, CommitBack: 3, Missed: 3,
+	Broker: 4,
+}
+
 // Promises are what the topic under test may and may not do.
 type Promises struct {
 	Partitions     int
@@ -209,7 +217,7 @@ func (l *Ledger) observe(r Record) bool {
 
 func (l *Ledger) violate(kind Kind, format string, args ...any) {
 	const examples = 3
-	problem := fmt.Sprintf(format, args...)
+	problem := fmt.Sprintf("promise %d: ", promiseOf[kind]) + fmt.Sprintf(format, args...)
 	if l.reported[problem] {
 		return
 	}

@@ -15,11 +15,15 @@ type Broker struct {
 	*process
 	ready    chan struct{} // closed once addr and startup are set
 	addr     string
+	httpAddr string
 	startup  time.Duration
 	lastLine string // may be read once the process has exited
 }
 
-var readyLine = regexp.MustCompile(`msg=ready.* listen=(\S+)`)
+var (
+	readyLine = regexp.MustCompile(`msg=ready.* listen=(\S+)`)
+	httpField = regexp.MustCompile(` http=(\S+)`)
+)
 
 // StartBroker serves the data directory on a free loopback port, and copies the
 // broker's log to log. flags are more flags of `weir serve`. It does not wait for the broker to be ready.
@@ -37,6 +41,9 @@ func StartBroker(weir, data string, log io.Writer, flags ...string) (*Broker, er
 			_, _ = fmt.Fprintln(log, b.lastLine)
 			if m := readyLine.FindStringSubmatch(b.lastLine); m != nil && b.addr == "" {
 				b.addr, b.startup = m[1], time.Since(began)
+				if m := httpField.FindStringSubmatch(b.lastLine); m != nil {
+					b.httpAddr = m[1]
+				}
 				close(b.ready)
 			}
 		}
@@ -60,6 +67,9 @@ func (b *Broker) Await(ctx context.Context) (addr string, startup time.Duration,
 		return "", 0, context.Cause(ctx)
 	}
 }
+
+// HTTPAddr is the address of a ready broker's HTTP listener, if its flags gave it one.
+func (b *Broker) HTTPAddr() string { return b.httpAddr }
 
 // WasReady reports whether the broker has said that it is ready.
 func (b *Broker) WasReady() bool {

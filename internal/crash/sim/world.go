@@ -99,8 +99,21 @@ func (w *world) update(change func()) {
 func (w *world) problem(counter *int, n int, format string, args ...any) {
 	*counter += n
 	if len(w.problems) < maxProblems {
-		w.problems = append(w.problems, fmt.Sprintf(format, args...))
+		w.problems = append(w.problems, fmt.Sprintf("promise %d: ", w.counts.promise(counter))+fmt.Sprintf(format, args...))
 	}
+}
+
+// promise gives the number, in docs/durability.md, of the promise whose breaches one of v's fields counts.
+func (v *Violations) promise(counter *int) int {
+	switch counter {
+	case &v.Lost, &v.Altered, &v.NeverSent:
+		return 1
+	case &v.OffsetsChanged:
+		return 2
+	case &v.Reordered, &v.Duplicated, &v.CommitsBack:
+		return 3
+	}
+	return 4
 }
 
 func (w *world) complain(format string, args ...any) {

@@ -1,0 +1,181 @@
+package crash
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+)
+
+// Each file in testdata/planted is a fault in the broker, and its name begins with
+// the number of the promise that the fault breaks. It has these sections:
+//
+//	-- faults --      flags of weir-crash, a line for each run that must catch it
+//	-- PATH --        text that occurs once in that source file
+//	-- becomes --     what replaces that text; more such pairs may follow
+//
+// To spare the time of many builds, one build has all the patches. The word PLANTED
+// in a patch becomes a condition, which holds if plantedVariable names that patch.
+const plantedVariable = "CRASH_TEST_PLANTED"
+
+// plantedSeeds is how many runs may miss a fault. Most are caught by the first or second.
+const plantedSeeds = 100
+
+type plantedFault struct {
+	name    string
+	promise int
+	runs    []string
+	edits   []txtar.File // in pairs
+}
+
+func readPlantedFaults(t *testing.T) (faults []plantedFault) {
+	t.Helper()
+	paths, err := filepath.Glob("testdata/planted/*.txtar")
+	must(t, err)
+	for _, path := range paths {
+		archive, err := txtar.ParseFile(path)
+		must(t, err)
+		if len(archive.Files) < 3 || len(archive.Files)%2 == 0 {
+			t.Fatalf("%s must have its faults, and then pairs of sections", path)
+		}
+		f := plantedFault{name: strings.TrimSuffix(filepath.Base(path), ".txtar"), edits: archive.Files[1:]}
+		f.runs = strings.Split(section(archive.Files[0]), "\n")
+		f.promise, err = strconv.Atoi(f.name[:2])
+		must(t, err)
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+func section(f txtar.File) string { return strings.TrimSpace(string(f.Data)) }
+
+// patchSources returns the patched source files, and one more for each of their packages, by path.
+func patchSources(t *testing.T, root string, faults []plantedFault) map[string]string {
+	t.Helper()
+	const condition = "package %s\n\nimport \"os\"\n\nvar planted = os.Getenv(%q)\n"
+	sources := map[string]string{}
+	for _, f := range faults {
+		for i := 0; i < len(f.edits); i += 2 {
+			path, old := filepath.Join(root, f.edits[i].Name), section(f.edits[i])
+			if sources[path] == "" {
+				text, err := os.ReadFile(path)
+				must(t, err)
+				sources[path] = string(text)
+			}
+			if n := strings.Count(sources[path], old); n != 1 {
+				t.Fatalf("testdata/planted/%s.txtar no longer applies: %s has %q %d times", f.name, f.edits[i].Name, old, n)
+			}
+			patched := strings.ReplaceAll(section(f.edits[i+1]), "PLANTED", fmt.Sprintf("(planted == %q)", f.name))
+			sources[path] = strings.Replace(sources[path], old, patched, 1)
+			dir := filepath.Dir(path)
+			sources[filepath.Join(dir, "planted.go")] = fmt.Sprintf(condition, filepath.Base(dir), plantedVariable)
+		}
+	}
+	return sources
+}
+
+// buildPlanted builds weir and weir-crash with the patches, and returns the path of weir-crash.
+func buildPlanted(t *testing.T, faults []plantedFault) string {
+	t.Helper()
+	root, err := filepath.Abs("../..")
+	must(t, err)
+	dir, replace := t.TempDir(), map[string]string{}
+	for path, text := range patchSources(t, root, faults) {
+		replace[path] = filepath.Join(dir, strconv.Itoa(len(replace))+".go")
+		must(t, os.WriteFile(replace[path], []byte(text), 0o600))
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": replace})
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
+	build := exec.CommandContext(t.Context(), "go", "build", "-C", root, "-overlay", filepath.Join(dir, "overlay.json"), "-ldflags=-w", "-o", dir, "./cmd/...")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("the patched broker does not build: %v\n%s", err, out)
+	}
+	return filepath.Join(dir, "weir-crash")
+}
+
+// runPlanted makes one run of the queue's workload, and returns the problems that it found.
+func runPlanted(t *testing.T, program, fault, flags string, seed int) (problems []string) {
+	t.Helper()
+	args := fmt.Sprintf("--workload jobs %s --seed %d --runs 1 --parallel 1 --format json", flags, seed)
+	cmd := exec.CommandContext(t.Context(), program, strings.Fields(args)...)
+	cmd.Env = append(os.Environ(), plantedVariable+"="+fault, "TMPDIR="+t.TempDir())
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	var report Report
+	if json.Unmarshal(out, &report) != nil || (err != nil) != (len(report.Failures) > 0) {
+		t.Fatalf("weir-crash %s: %v\n%s", args, err, &stderr)
+	}
+	for _, f := range report.Failures {
+		problems = append(problems, f.Problems...)
+	}
+	return problems
+}
+
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it only drives other programs")
+	}
+	t.Parallel()
+	faults := readPlantedFaults(t)
+	program := buildPlanted(t, faults)
+	if problems := runPlanted(t, program, "", "--fault sim", 1); len(problems) > 0 {
+		t.Fatalf("with no fault planted: %q", problems)
+	}
+	for _, f := range faults {
+		for _, flags := range f.runs {
+			t.Run(f.name+"/"+strings.Fields(flags)[1], func(t *testing.T) {
+				if strings.Contains(flags, faultPower) {
+					needPower(t)
+				}
+				t.Parallel()
+				wantCaught(t, program, f, flags)
+			})
+		}
+	}
+}
+
+func wantCaught(t *testing.T, program string, f plantedFault, flags string) {
+	t.Helper()
+	for seed := 1; seed <= plantedSeeds; seed++ {
+		for _, problem := range runPlanted(t, program, f.name, flags, seed) {
+			if strings.HasPrefix(problem, fmt.Sprintf("promise %d:", f.promise)) {
+				t.Logf("seed %d: %s", seed, problem)
+				return
+			}
+		}
+	}
+	t.Errorf("none of %d runs found promise %d broken", plantedSeeds, f.promise)
+}
+
+func TestEachPromiseOfAQueueHasAPlantedFault(t *testing.T) {
+	faults := readPlantedFaults(t)
+	patchSources(t, "../..", faults) // which fails if one no longer applies
+	planted := map[int]bool{}
+	for _, f := range faults {
+		planted[f.promise] = true
+	}
+	docs, err := os.ReadFile("../../docs/durability.md")
+	must(t, err)
+	promises := 0
+	for line := range strings.Lines(string(docs)) {
+		var promise int
+		if _, err := fmt.Sscanf(line, "| %d |", &promise); err != nil {
+			continue
+		}
+		promises++
+		if !planted[promise] {
+			t.Errorf("promise %d has no planted fault", promise)
+		}
+	}
+	if promises == 0 {
+		t.Error("docs/durability.md has no table of numbered promises")
+	}
+}
