@@ -2,7 +2,9 @@ package sim
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -18,6 +20,7 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -509,4 +512,67 @@ func TestAllThatArrivesDuringAnFsyncSharesTheNext(t *testing.T) {
 	if n := len(frames) - 50; n != 2 {
 		t.Fatalf("%d frames, want one for the first batch and one for the rest", n)
 	}
+}
+
+// A batch moves from memory to its segment, which then rolls, at any point of a read.
+func TestConsumersKeepUpWhileTheJournalTurnsAndSegmentsRoll(t *testing.T) {
+	const batches = 300
+	b := withJournal(t, 8<<10)
+	b.create("t", 6, settings.Value{Name: settings.SegmentBytes, Value: 16 << 10})
+	found, err := b.Topic("t")
+	check(t, err)
+	var all sync.WaitGroup
+	for _, p := range found.Partitions() {
+		all.Go(func() {
+			for i := range batches {
+				if err := b.try(p, 1, make([]byte, i*37%900)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+		all.Go(func() {
+			if err := follow(t.Context(), p, batches); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	b.expectHealthy()
+	b.cutPower().holds("t", 0, batches)
+}
+
+// follow reads a partition's one-record batches as they become visible, and checks each.
+func follow(ctx context.Context, p *broker.Partition, end int64) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	news := make(chan struct{}, 1)
+	p.Watch(news)
+	defer p.Unwatch(news)
+	for offset := int64(0); offset < end; {
+		span, err := p.Read(offset, 4<<10)
+		if err != nil {
+			return err
+		}
+		if span == nil {
+			select {
+			case <-news:
+				continue
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		runtime.Gosched() // so that the batches can move between being found and being copied
+		data, err := span.AppendTo(nil)
+		span.Close()
+		for ; err == nil && len(data) > 0; offset++ {
+			var batch record.Batch
+			if batch, data, err = record.Split(data); err == nil && !bytes.Contains(batch, []byte(label(p, offset))) {
+				err = fmt.Errorf("%s holds another record", label(p, offset))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
