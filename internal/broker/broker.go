@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -61,8 +62,9 @@ type Broker struct {
 	closed     bool
 	byName     map[string]*Topic
 	byID       map[uint64]*Topic
-	partitions int           // of all topics
-	changed    chan struct{} // closed and replaced when topics change
+	sorted     atomic.Pointer[[]*Topic] // byName in order, or nil since it last changed
+	partitions int                      // of all topics
+	changed    chan struct{}            // closed and replaced when topics change
 
 	stopOnce sync.Once
 	done     chan struct{}
@@ -211,6 +213,9 @@ func (b *Broker) Damage() []commitlog.Damage {
 	for _, t := range b.Topics() {
 		if t.Damage != nil {
 			damage = append(damage, *t.Damage)
+		}
+		if !b.logs.MetDamage() {
+			continue
 		}
 		for _, p := range t.Partitions() {
 			damage = append(damage, p.Damage()...)

@@ -1,9 +1,8 @@
 package broker
 
 import (
+	"slices"
 	"time"
-
-	"github.com/weirmq/weir/internal/group"
 )
 
 // GroupView is a group at one moment.
@@ -51,24 +50,24 @@ func (b *Broker) Group(name string) (GroupView, error) {
 
 func (g *liveGroup) describeOrdered(view *GroupView) {
 	view.Rebalances = g.rebalances
-	owners := map[group.Partition]string{}
 	for _, id := range g.state.Members() {
 		m := g.members[id]
 		view.Members = append(view.Members, MemberView{m.Name, m.spec})
-		for _, grant := range g.state.Grants(id) {
-			owners[grant.Partition] = m.Name
-		}
 	}
 	for _, name := range g.topicsRead() {
 		t, err := g.b.Topic(name)
 		if err != nil {
 			continue
 		}
+		view.Partitions = slices.Grow(view.Partitions, len(t.Partitions()))
 		for _, p := range t.Partitions() {
 			c, ok := g.b.offsets.Committed(g.name, t.ID, p.Index)
 			start, end := p.Range()
 			oldest := max(start, c.Offset)
-			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest, Owner: owners[p.key()]}
+			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest}
+			if id, owned := g.state.Owner(p.key()); owned {
+				v.Owner = g.members[id].Name
+			}
 			if ok {
 				v.Committed, v.Missed = c.Offset, g.missed(p, start, c)
 			}

@@ -103,10 +103,14 @@ func (b *Broker) TopicByID(id uint64) (*Topic, error) {
 // Topics lists the topics by name, damaged ones too.
 func (b *Broker) Topics() []*Topic {
 	b.topicsMu.RLock()
+	defer b.topicsMu.RUnlock()
+	if sorted := b.sorted.Load(); sorted != nil {
+		return slices.Clone(*sorted)
+	}
 	topics := slices.Collect(maps.Values(b.byName))
-	b.topicsMu.RUnlock()
 	sortByName(topics)
-	return topics
+	b.sorted.Store(&topics)
+	return slices.Clone(topics)
 }
 
 func sortByName(topics []*Topic) {
@@ -152,6 +156,7 @@ func (b *Broker) withdraw(t *Topic) {
 
 // signalChanged needs topicsMu.
 func (b *Broker) signalChanged() {
+	b.sorted.Store(nil)
 	close(b.changed)
 	b.changed = make(chan struct{})
 }

@@ -39,8 +39,12 @@ func (l *Log) Damage() []Damage {
 	return slices.Clone(l.damage)
 }
 
+// MetDamage reports whether any log has found damage. Until one has, there is no need to ask each.
+func (s *Scheduler) MetDamage() bool { return s.env.damaged.Load() }
+
 // report logs damage and remembers it, unless it is known already.
 func (l *Log) report(d Damage) {
+	l.env.damaged.Store(true)
 	l.mu.Lock()
 	known := slices.Contains(l.damage, d)
 	if !known && len(l.damage) < maxDamage {

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/vfs"
@@ -17,8 +18,9 @@ type Env struct {
 	OnSync        func(took time.Duration)
 	OnFail        func(error) // a log has met vfs.ErrUnsure, and the broker must stop
 
-	cache cache
-	slots chan struct{} // one for each fsync under way, but for the journal's, which never waits
+	cache   cache
+	slots   chan struct{} // one for each fsync under way, but for the journal's, which never waits
+	damaged atomic.Bool   // some log has reported damage
 }
 
 // inSlot runs something that syncs, once few enough other fsyncs are under way.

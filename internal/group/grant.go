@@ -49,6 +49,15 @@ func (g *Group) Collect(id MemberID) []Grant {
 	return g.Grants(id)
 }
 
+// Owner returns the member that has a grant for p, if there is one.
+func (g *Group) Owner(p Partition) (MemberID, bool) {
+	s := g.owned(p)
+	if s == nil {
+		return 0, false
+	}
+	return s.owner.id, true
+}
+
 // Holds is the fence for commits: it reports whether this is p's current grant
 // and belongs to the member. A revoked grant holds until it is released, so that
 // its owner can commit the last of its work.

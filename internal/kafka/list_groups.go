@@ -21,7 +21,7 @@ func (c *conn) listGroups(*kmsg.ListGroupsRequest) kmsg.Response {
 	if !c.reserve(len(names) * (listedBytes + 2*limits.NameBytes)) {
 		return nil
 	}
-	resp := &kmsg.ListGroupsResponse{}
+	resp := &kmsg.ListGroupsResponse{Groups: make([]kmsg.ListGroupsResponseGroup, 0, len(names))}
 	for _, name := range names {
 		if c.maySee(name) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{Group: name, ProtocolType: consumerProtocol})

@@ -5,6 +5,7 @@ package kafka
 
 import (
 	"net"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -22,7 +23,7 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	var names []string
 	create := req.Version < 4 || req.AllowAutoTopicCreation
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		if !c.reserve(32 * c.limits.Partitions) { // to list the topics
+		if !c.reserve(128 * c.limits.Partitions) { // to list the topics
 			return nil
 		}
 		names, create = c.visibleTopics(), false
@@ -34,6 +35,7 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 			names = append(names, *t.Topic)
 		}
 	}
+	resp.Topics = make([]kmsg.MetadataResponseTopic, 0, len(names))
 	for _, name := range names {
 		t, err := c.findTopic(name, create)
 		answer := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: c.topicCode(err)}
@@ -49,7 +51,9 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 }
 
 func (c *conn) visibleTopics() (names []string) {
-	for _, t := range c.broker.Topics() {
+	topics := c.broker.Topics()
+	names = slices.Grow(names, len(topics))
+	for _, t := range topics {
 		if c.Pass.Allows(listener.AnyRight, t.Name) {
 			names = append(names, t.Name)
 		}
@@ -75,8 +79,11 @@ func (c *conn) findTopic(name string, create bool) (*broker.Topic, error) {
 	return c.broker.Topic(name)
 }
 
+// replicas is every partition's. It never changes.
+var replicas = []int32{nodeID}
+
 func describePartitions(t *broker.Topic) (described []kmsg.MetadataResponseTopicPartition) {
-	replicas := []int32{nodeID}
+	described = slices.Grow(described, len(t.Partitions()))
 	for _, p := range t.Partitions() {
 		described = append(described, kmsg.MetadataResponseTopicPartition{
 			Partition: p.Index, Leader: nodeID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas,

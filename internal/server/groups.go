@@ -22,7 +22,9 @@ func topicsOf(view broker.GroupView) (topics []string) {
 
 func (c *conn) listGroups(r request, _ *wire.Empty) (wire.Message, error) {
 	var answer wire.Groups
-	for _, name := range c.b.Groups() {
+	names := c.b.Groups()
+	answer.Groups = make([]wire.GroupSummary, 0, len(names))
+	for _, name := range names {
 		view, err := c.Group(name)
 		if err != nil { // gone just now, or not this client's to see
 			continue
@@ -68,6 +70,7 @@ func (c *conn) describeGroup(r request, m *wire.Name) (wire.Message, error) {
 	for _, m := range view.Members {
 		answer.Members = append(answer.Members, wire.GroupMember{Name: m.Name, Addr: m.Addr, Topics: m.Topics})
 	}
+	answer.Partitions = slices.Grow(answer.Partitions, len(view.Partitions))
 	for _, v := range view.Partitions {
 		answer.Partitions = append(answer.Partitions, wire.GroupPartition{
 			Topic: v.Partition.Topic.Name, Partition: v.Partition.Index, Committed: v.Committed, End: v.End,

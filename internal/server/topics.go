@@ -26,6 +26,7 @@ func (c *conn) metadata(r request, m *wire.Metadata) (wire.Message, error) {
 		if err := c.reserve(r, len(topics)*(topicBytes+limits.NameBytes)); err != nil {
 			return nil, err
 		}
+		answer.Topics = make([]wire.Topic, 0, len(topics))
 		for _, t := range topics {
 			if c.Pass.Allows(listener.AnyRight, t.Name) {
 				answer.Topics = append(answer.Topics, *describeTopic(t))

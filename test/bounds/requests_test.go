@@ -22,6 +22,7 @@ type request struct {
 	kind     string // as that listener's kinds names it
 	form     string // tells two requests of one kind apart
 	opening  []byte // sent once, before the first
+	joins    bool   // the opening joins a group, which has happened once a first part comes
 	frame    []byte
 	heavy    bool // it alone takes over 25 MiB, to answer each of its entries with a sentence
 }
@@ -54,6 +55,7 @@ func (r request) asHeavy() request {
 // after has each connection send another request first.
 func (r request) after(first request) request {
 	r.opening = slices.Concat(r.opening, first.frame)
+	r.joins = first.kind == wire.TypeJoin.String() || first.kind == wire.TypeWork.String()
 	return r
 }
 
