@@ -93,7 +93,7 @@ paths:
         - $ref: "#/components/parameters/wait"
       responses:
         "200":
-          description: A Record on each line.
+          description: A Record on each line, with no brackets or commas between them.
           headers:
             Weir-Next-Offset: {$ref: "#/components/headers/Weir-Next-Offset"}
             Weir-Missed: {$ref: "#/components/headers/Weir-Missed"}
@@ -101,16 +101,14 @@ paths:
             Weir-End-Offset: {$ref: "#/components/headers/Weir-End-Offset"}
           content:
             application/x-ndjson:
-              schema: {$ref: "#/components/schemas/Record"}
+              schema: {type: array, items: {$ref: "#/components/schemas/Record"}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
-        "404": {$ref: "#/components/responses/NotFound"}
-        "416":
-          description: "`out_of_range`: the record at `offset` has expired, or `offset` is past the end."
-          headers:
-            Weir-Start-Offset: {$ref: "#/components/headers/Weir-Start-Offset"}
-            Weir-End-Offset: {$ref: "#/components/headers/Weir-End-Offset"}
+        "404":
+          description: >-
+            `unknown_topic`, `unknown_partition`, or `out_of_range` if the record at `offset` has expired or `offset`
+            is past the end. The last has the headers Weir-Start-Offset and Weir-End-Offset.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Error"}
@@ -141,10 +139,10 @@ paths:
         - $ref: "#/components/parameters/wait"
       responses:
         "200":
-          description: A Job on each line.
+          description: A Job on each line, with no brackets or commas between them.
           content:
             application/x-ndjson:
-              schema: {$ref: "#/components/schemas/Job"}
+              schema: {type: array, items: {$ref: "#/components/schemas/Job"}}
         "204":
           description: No record was ready within `wait`.
         "400": {$ref: "#/components/responses/BadRequest"}

@@ -17,6 +17,8 @@ import (
 const (
 	// gzipBytes is the memory of a gzip decoder.
 	gzipBytes = 64 << 10
+	// zstdBytes is the memory of a zstd decoder, beyond its window.
+	zstdBytes = 2 << 20
 	// zstdWindow is the largest window that the zstd command uses without --long or --ultra.
 	zstdWindow = 8 << 20
 	// framingBytes is what compression may add to a body that it cannot shrink, beyond one part in 128.
@@ -102,7 +104,7 @@ func (c *call) gunzip(data []byte, limit int) ([]byte, error) {
 
 func (c *call) unzstd(data []byte, limit int) ([]byte, error) {
 	window := max(zstdWindow, limit)
-	if err := c.charge(window); err != nil {
+	if err := c.charge(window + zstdBytes); err != nil {
 		return nil, err
 	}
 	decoder, err := zstd.NewReader(bytes.NewReader(data),
@@ -138,7 +140,10 @@ func (c *call) makeRoom(buf []byte, n, ceiling int) ([]byte, error) {
 	if len(buf)+n <= cap(buf) {
 		return buf, nil
 	}
-	capacity := max(len(buf)+n, min(max(2*cap(buf), 512), ceiling))
+	capacity := max(len(buf)+n, 2*cap(buf), 512)
+	if capacity > ceiling*3/4 { // a small last step would copy everything once more
+		capacity = max(len(buf)+n, ceiling)
+	}
 	if err := c.charge(capacity - cap(buf)); err != nil {
 		return nil, err
 	}

@@ -93,6 +93,10 @@ func (c *call) acknowledgeLease() error {
 }
 
 func (c *call) failLease() error {
+	ref, err := c.findLease()
+	if err != nil {
+		return err
+	}
 	q := &c.query
 	outcome := dispatch.Outcome{Kind: dispatch.FailedOnce, Delay: q.duration("retry_after", 0, limits.MaxDelay)}
 	switch permanent := q.choice("permanent", "false", "true") == "true"; {
@@ -105,10 +109,6 @@ func (c *call) failLease() error {
 	}
 	if q.err != nil {
 		return q.err
-	}
-	ref, err := c.findLease()
-	if err != nil {
-		return err
 	}
 	text, err := c.body(failureBytes, fmt.Sprintf("only the first %d bytes of a failure's text are kept", limits.ErrorBytes))
 	if err != nil {

@@ -95,7 +95,7 @@ func (c *call) readPublication(form recordtext.Form) (*publication, error) {
 	p := new(publication)
 	form.Warn = p.warn
 	if p.records, err = c.decodeRecords(recordtext.NewReader(bytes.NewReader(body), form)); err != nil {
-		return nil, err
+		return nil, p.explain(err)
 	}
 	c.exchange.ReleaseBuffer()
 	c.exchange.Resize(requestBytes + cap(p.records)) // the rest is done with
@@ -115,6 +115,15 @@ func (p *publication) warn(message string) {
 	if len(p.warnings) < maxWarnings && !slices.Contains(p.warnings, message) {
 		p.warnings = append(p.warnings, message)
 	}
+}
+
+// explain adds the warnings to the error for a bad line, since they may name its cause.
+func (p *publication) explain(err error) error {
+	e, ok := errors.AsType[*errcode.Error](err)
+	if !ok || len(p.warnings) == 0 {
+		return err
+	}
+	return errcode.New(e.Code, "%s; also, %s", e.Message, strings.Join(p.warnings, "; "))
 }
 
 func (c *call) decodeRecords(reader *recordtext.Reader) (record.Batch, error) {

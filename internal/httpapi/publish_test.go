@@ -80,7 +80,15 @@ func gzipped(data string) string {
 	return out.String()
 }
 
-func zstded(data string) string { return string(zstd.EncodeTo(nil, []byte(data))) }
+// zstded leaves the size out of its frame, as the zstd command does when it reads a pipe.
+func zstded(data string) string {
+	var out bytes.Buffer
+	w, _ := zstd.NewWriter(&out, zstd.WithEncoderConcurrency(1)) // to memory
+	_, _ = w.Write([]byte(data))
+	_ = w.Flush()
+	_ = w.Close()
+	return out.String()
+}
 
 func TestCompressedBodies(t *testing.T) {
 	s := start(t, setup{limits: limits.Limits{RecordBytes: 1000}})
@@ -92,6 +100,7 @@ func TestCompressedBodies(t *testing.T) {
 		s.do(publish, "plain text", field).refuses(400, errcode.Malformed, "not the "+encoding)
 		whole := compress("a\nb\n")
 		s.do(publish+"?format=lines", whole[:len(whole)-2], field).refuses(400, errcode.Malformed, "not the "+encoding)
+		s.do(publish+"?format=lines", compress(strings.Repeat("\n", 8<<20)), field).says(`{"records":[]}`)
 		s.do(publish, compress(largest), field).is(200)
 		s.do(publish+"?format=lines", whole+compress("c"), field).is(200)
 		s.do(fmt.Sprint(read, "?offset=", before), "").holds(largest, "a", "b", "c")
@@ -109,6 +118,7 @@ func TestBadInputStoresNothing(t *testing.T) {
 		cause       string
 	}{
 		{"format=json", `{"value":1}` + "\n\nnot JSON", 400, errcode.Invalid, "line 3: expected a JSON object"},
+		{"format=json", `{"value":1}` + "\r" + `{"value":2}`, 400, errcode.Invalid, "has CR but no LF"},
 		{"format=lines", "a\n" + long + "x", 413, errcode.Limit, "line 2: too long"},
 		{"", long + "x", 413, errcode.Limit, "max-record-bytes"},
 		{"key=k", long, 413, errcode.Limit, "max-record-bytes"},
@@ -159,7 +169,14 @@ func TestAFailureSaysWhatWasStored(t *testing.T) {
 		other++
 	}
 	large := fmt.Sprintf(`{"key":"%d","value":"%s"}`+"\n", other, strings.Repeat("x", 1_000_000))
-	s.disk.SetCapacity(s.disk.Used() + 900_000)
+	full := fmt.Sprintf(".topic/%d/", record.KeyPartition([]byte(fmt.Sprint(other)), 2))
+	s.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Write && strings.Contains(op.Path, full) {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	defer s.disk.Intercept(nil)
 	f := s.do(publish+"?format=json", keyedLines(1, "a")+large+keyedLines(1, "b")).is(http.StatusInsufficientStorage).failure()
 	if f.Stored != "some" || !strings.Contains(f.Message, "2 of the 3 records were stored") || len(f.Records) != 3 || f.Records[1] != nil {
 		t.Fatalf("got %+v", f)

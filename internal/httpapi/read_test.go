@@ -16,7 +16,7 @@ func TestReadingPageByPage(t *testing.T) {
 	s.do(publish+"?format=lines", "d\ne").is(200)
 	s.do(read+"?offset=1&limit=3", "").holds("b", "c", "d").has("Weir-Next-Offset", "4").has("Weir-End-Offset", "5")
 	s.do(read+"?offset=5&wait=1ms", "").holds().has("Weir-Next-Offset", "5")
-	s.do(read+"?offset=6", "").has("Weir-End-Offset", "5").refuses(416, errcode.OutOfRange, "ends at 5")
+	s.do(read+"?offset=6", "").has("Weir-End-Offset", "5").refuses(404, errcode.OutOfRange, "ends at 5")
 	s.do(read+"?partition=1", "").refuses(404, errcode.UnknownPartition, "no partition 1")
 	s.do(read+"?limit=0", "").refuses(400, errcode.Invalid, "bad limit")
 
@@ -31,7 +31,7 @@ func TestAnExpiredOffsetIsAnError(t *testing.T) {
 	s.topic("t", setting(settings.Capacity, 2), setting(settings.Durability, settings.Fast))
 	s.do(publish+"?format=lines", "a\nb\nc").is(200)
 	s.do(read, "").holds("b", "c")
-	s.do(read+"?offset=0", "").has("Weir-Start-Offset", "1").refuses(416, errcode.OutOfRange, "starts at 1")
+	s.do(read+"?offset=0", "").has("Weir-Start-Offset", "1").refuses(404, errcode.OutOfRange, "starts at 1")
 }
 
 func TestAGapEndsOnePageAndIsReportedByTheNext(t *testing.T) {

@@ -30,11 +30,11 @@ func largestHTTP(s *site) []request {
 	return []request{
 		web(publish, fullTopic, "", strings.Repeat("x", 1<<20)),
 		web(publish, fullTopic, "format=lines", lines).as("lines").asHeavy(),
-		web(publish, fullTopic, "format=lines&key="+long, lines[:1<<20]).as("a key on each line"),
+		web(publish, fullTopic, "format=lines&key="+long, lines[:1<<20]).as("a key on each line").asHeavy(),
 		web(publish, fullTopic, "format=json", escapes).as("escapes").asHeavy(),
 		web(publish, fullTopic, "format=json", fields).as("fields").asHeavy(),
 		web(publish, fullTopic, "format=lines", s.compress(bomb, "gzip"), "Content-Encoding: gzip").as("gzip"),
-		web(publish, fullTopic, "format=lines", s.compress(bomb, "zstd"), "Content-Encoding: zstd").as("zstd"),
+		web(publish, fullTopic, "format=lines", s.compress(bomb, "zstd"), "Content-Encoding: zstd").as("zstd").asHeavy(),
 		web(read, wideTopic, "limit=1000000", ""),
 		web(read, wideTopic, "partition=1&wait=1m", "").as("waiting"),
 		web(read, wideTopic, strings.Repeat("a&", len(long)/2), "", repeat("a:", 190)...).as("a long header"),
