@@ -16,7 +16,16 @@ func (b *Broker) EnsureTopic(name string) (*Topic, error) {
 	if !b.cfg.AutoCreate {
 		return nil, errcode.New(errcode.UnknownTopic, "topic %q does not exist, and this broker makes none by itself: run `weir topic create %s`", name, name)
 	}
-	if t, err = b.CreateTopic(name); errcode.Is(err, errcode.TopicExists) {
+	return b.findOrCreate(name)
+}
+
+// findOrCreate finds a topic, or makes it with the broker's defaults.
+func (b *Broker) findOrCreate(name string) (*Topic, error) {
+	t, err := b.Topic(name)
+	if errcode.Is(err, errcode.UnknownTopic) {
+		t, err = b.CreateTopic(name)
+	}
+	if errcode.Is(err, errcode.TopicExists) { // another caller was quicker
 		return b.Topic(name)
 	}
 	return t, err

@@ -75,7 +75,7 @@ func (b *Broker) enterShared(ctx context.Context, name string, topics []*Topic, 
 		}
 	}
 	if err == nil && changes.DeadLetter != nil && *changes.DeadLetter != "" {
-		_, err = b.EnsureTopic(*changes.DeadLetter)
+		_, err = b.findOrCreate(*changes.DeadLetter)
 	}
 
 	stillShared := s.whileShared(func() {

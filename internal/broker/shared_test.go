@@ -159,3 +159,14 @@ func TestDeadLetters(t *testing.T) {
 		t.Fatal(problem)
 	}
 }
+
+func TestADeadLetterTopicIsMadeWhenItIsNamed(t *testing.T) {
+	b := newBench(t, simfs.New())
+	_, err := b.EnsureTopic("dead") // this broker makes none for a producer
+	failsWith(t, errcode.UnknownTopic, err)
+	spec := workerSpec("workers", "jobs")
+	spec.Changes.DeadLetter = new("dead")
+	b.hire(spec)
+	_, err = b.Topic("dead")
+	succeeds(t, err)
+}
