@@ -44,7 +44,8 @@ func (b *Broker) Lease(ctx context.Context, req LeaseRequest) ([]TimedLease, err
 	}
 	w, err := b.Work(ctx, WorkerSpec{
 		MemberSpec: MemberSpec{Group: req.Group, Client: req.Client, Addr: req.Addr, Topics: []string{req.Topic}},
-		Slots:      1, Batch: req.Limit, lease: req.Duration,
+		Slots:      1, Batch: req.Limit,
+		lease: limits.MaxLease, // until it is handed over, so that the broker's own delays cost no job an attempt
 	})
 	if err != nil {
 		return nil, err
@@ -61,6 +62,9 @@ func (b *Broker) Lease(ctx context.Context, req LeaseRequest) ([]TimedLease, err
 		records.Next(&leases[i].Record)
 	}
 	return leases, w.whileWorker(func(s *sharedGroup) {
+		for _, l := range leases {
+			s.state.Extend(b.queueTime(), l.Lease, req.Duration)
+		}
 		s.state.Retire(w.id)
 		w.end(errcode.New(errcode.MemberDropped, "the request has been answered"))
 	})

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"encoding/binary"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -119,4 +120,23 @@ func FuzzParseLease(f *testing.F) {
 			t.Fatalf("%q and %q are one lease", name, b.leaseName(ref.Group, ref.Lease))
 		}
 	})
+}
+
+func TestALeasesTimeBeginsWhenItIsHandedOver(t *testing.T) {
+	b := openTimetable(t, simfs.New(), 0)
+	b.jobs("jobs", "")
+	request := leaseRequest("g", "jobs")
+	request.Duration = time.Second
+	waitForMemory := sync.OnceFunc(func() {
+		b.pass(time.Minute)
+		b.Retain()
+	})
+	request.Reserve = func(int) error {
+		waitForMemory()
+		return nil
+	}
+	leases, err := b.Lease(t.Context(), request)
+	if err != nil || len(leases) != 1 || leases[0].Count != 1 {
+		t.Fatalf("got %+v and %v, want the record's first attempt", leases, err)
+	}
 }
