@@ -172,10 +172,13 @@ func (l *Log) checkpointIsDue() bool {
 	return l.checkpointIsStale()
 }
 
-// checkpointIsStale needs the checkpoint's mu.
+// checkpointIsStale needs the checkpoint's mu. A misplaced segment makes it stale,
+// since only a save notices that the segment has its name again.
 func (l *Log) checkpointIsStale() bool {
 	now, _ := l.position()
-	return now != l.checkpoint.last || l.checkpoint.lost
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return now != l.checkpoint.last || l.checkpoint.lost || l.cannotCheckpoint || l.misplaced != nil
 }
 
 // saveCheckpoint needs the checkpoint's mu.
@@ -184,10 +187,14 @@ func (l *Log) saveCheckpoint() error {
 		return errClosed
 	}
 	c, active := l.position()
-	if err := l.checkInPlace(active); err != nil {
-		return err
+	err := l.checkInPlace(active)
+	if err == nil {
+		err = l.env.inSlot(func() error { return l.checkpoint.save(l.env.FS, l.dir, c) })
 	}
-	if err := l.env.inSlot(func() error { return l.checkpoint.save(l.env.FS, l.dir, c) }); err != nil {
+	l.mu.Lock()
+	l.cannotCheckpoint = err != nil
+	l.mu.Unlock()
+	if err != nil {
 		return l.failIfUnsure(err)
 	}
 	l.scheduler.journal.release(l.id, c.Synced.Offset)

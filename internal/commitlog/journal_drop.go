@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -115,13 +116,15 @@ func (j *journal) keepWhatIsNeeded(f *journalFile) error {
 	return nil
 }
 
+// copyRuns fails if a log's last run can no longer be read. Nothing in the copy would
+// show that loss, so the file must stay, for a start to find its damage.
 func (j *journal) copyRuns(w io.Writer, kept, from *journalFile, needed map[LogID]int64) error {
 	tag := newTag()
 	if _, err := w.Write(journalHeader(kept.base, tag)); err != nil {
 		return err
 	}
 	var builder frameBuilder
-	return from.eachFrame(j.env.FS, from.end, func(frame Frame) error {
+	err := from.eachFrame(j.env.FS, from.end, func(frame Frame) error {
 		builder.reset()
 		for run := range frame.Runs() {
 			if _, ok := needed[run.Log]; ok {
@@ -136,6 +139,10 @@ func (j *journal) copyRuns(w io.Writer, kept, from *journalFile, needed map[LogI
 		_, err := w.Write(data)
 		return err
 	})
+	if err == nil && !maps.Equal(kept.needed, needed) {
+		return fmt.Errorf("%s has lost frames since they were synced", from.path)
+	}
+	return err
 }
 
 // dropUnneeded drops the sealed files that no log needs. The checkpoint passes a

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
@@ -73,17 +74,28 @@ func (s *Scheduler) Replay(logs ...*Log) error {
 	s.upkeepMu.Lock()
 	defer s.upkeepMu.Unlock()
 	for _, f := range s.journal.filesAhead(byID) {
-		err := f.eachRun(s.env.FS, f.end, func(run Run) error {
-			if l := byID[run.Log]; l != nil {
-				return l.replay(run)
-			}
-			return nil
-		})
-		if err != nil {
+		if err := f.replay(s.env.FS, byID); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// replay gives the logs their runs in one file. A frame may have gone bad since it
+// was surveyed or written, and its offsets are then passed over.
+func (f *journalFile) replay(fsys vfs.FS, logs map[LogID]*Log) error {
+	err := f.eachRun(fsys, f.end, func(run Run) error {
+		if l := logs[run.Log]; l != nil {
+			return l.replay(run)
+		}
+		return nil
+	})
+	for id, end := range f.needed {
+		if l := logs[id]; l != nil && err == nil {
+			err = l.skipTo(end, JournalHole)
+		}
+	}
+	return err
 }
 
 // filesAhead describes, as they are now, the files that have batches past the end of any of these logs.
@@ -97,7 +109,7 @@ func (j *journal) filesAhead(logs map[LogID]*Log) (ahead []journalFile) {
 	for _, f := range j.files {
 		for id, end := range ends {
 			if f.needed[id] > end {
-				ahead = append(ahead, journalFile{path: f.path, base: f.base, end: f.end})
+				ahead = append(ahead, journalFile{path: f.path, base: f.base, end: f.end, needed: maps.Clone(f.needed)})
 				break
 			}
 		}

@@ -33,13 +33,14 @@ func (l *Log) trimTo(offset int64) error {
 	if moved { // a full topic has room again
 		l.notify()
 	}
+	saved := min(offset, l.start) <= l.checkpoint.last.Start // an earlier try may have moved it and failed
 	n := 0
 	for n+1 < len(l.segments) && l.segments[n+1].base <= l.start {
 		n++
 	}
 	old := slices.Clone(l.segments[:n])
 	l.mu.Unlock()
-	if n == 0 && !moved {
+	if n == 0 && saved {
 		return nil
 	}
 	if err := l.saveCheckpoint(); err != nil {

@@ -30,6 +30,9 @@ type turns struct {
 	awaited   bool          // WhenSynced has been called since the last turn began
 	// syncsOften says that the last turn synced the segment for someone who was waiting, so zeros ahead are worth laying.
 	syncsOften bool
+	// cannotCheckpoint says that the last checkpoint could not be saved. The log then syncs
+	// its own segment, since the journal would have to keep all that it was given.
+	cannotCheckpoint bool
 }
 
 // scheduleSync asks for a sync when the log's mode says. The caller holds mu.
@@ -146,7 +149,7 @@ func (l *Log) giveToJournal(f *frameBuilder) bool {
 	defer l.mu.Unlock()
 	size := l.unsynced()
 	needsRoll := l.rolling || !l.allFits()
-	if size == 0 || size >= heavyBytes || size > l.tail.size || needsRoll || l.failed {
+	if size == 0 || size >= heavyBytes || size > l.tail.size || needsRoll || l.failed || l.cannotCheckpoint {
 		return false
 	}
 	l.tail.read(f.add(l.id, l.next.Offset, int(size)), size)
