@@ -35,7 +35,7 @@ func TestReadmeCommands(t *testing.T) {
 	serve, _, _ = strings.Cut(serve, "#")
 	for script, wants := range map[string][]string{
 		serve + "&\n until go run ./cmd/weir health; do kill -0 $!; done": {"msg=ready"},
-		blocks[1][1] + "wait $!": {"produced 3 records", "jam\n", "ship tea to ann\n", "ship milk to ann\n"},
+		blocks[1][1] + "wait $!": {"produced 3 records", "jam\n", "ship tea to ann\n", "ship milk to ann\n", "job 8 is done\n"},
 		blocks[2][1]:             nil, // each of these checks itself, and exits 1 if it must
 	} {
 		out := shell(t, script)
