@@ -137,7 +137,7 @@ func (s *site) do(request, body string, fields ...string) response {
 		r.Header.Add(name, value)
 	}
 	r.Host = r.Header.Get("Host")
-	got, err := s.client.Do(r) //nolint:bodyclose // take closes it
+	got, err := s.client.Do(r)
 	s.must(err)
 	return s.take(request, got)
 }
@@ -163,7 +163,7 @@ func (s *site) begin(format string, args ...any) net.Conn {
 
 func (s *site) await(c net.Conn) response {
 	s.Helper()
-	got, err := http.ReadResponse(bufio.NewReader(c), nil) //nolint:bodyclose // take closes it
+	got, err := http.ReadResponse(bufio.NewReader(c), nil)
 	s.must(err)
 	return s.take("a request", got)
 }
@@ -178,7 +178,8 @@ func (r response) is(status int) response {
 
 func (r response) says(body string) {
 	r.s.Helper()
-	if r.is(http.StatusOK); r.body != body+"\n" {
+	r.is(http.StatusOK)
+	if r.body != body+"\n" {
 		r.s.Errorf("%s:\ngot  %s\nwant %s", r.request, r.body, body)
 	}
 }

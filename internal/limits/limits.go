@@ -34,6 +34,10 @@ const (
 	LeaseBatch       = 10_000  // records in one delivery to a worker
 	WorkerSlots      = 10_000  // deliveries that one worker may run at once
 
+	HTTPBody    = 8 << 20     // of several records, before and after it is inflated; see HTTPBodyBytes
+	HTTPRecords = 1_000_000   // in one request's body, or in one reply
+	HTTPIdle    = time.Minute // that a connection is kept between requests
+
 	Scrapes            = 4  // of /metrics, under way at once
 	MetricsConnections = 64 // to the metrics address
 
@@ -106,3 +110,6 @@ func (l Limits) WithDefaults() (Limits, error) {
 
 // FrameBytes is the largest request, which always has room for one record.
 func (l Limits) FrameBytes() int { return max(l.RecordBytes, 1<<20) + FrameSlack }
+
+// HTTPBodyBytes is the largest HTTP body, which always has room for one record in base64.
+func (l Limits) HTTPBodyBytes() int { return max(HTTPBody, 2*l.FrameBytes()) }

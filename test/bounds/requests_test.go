@@ -24,7 +24,7 @@ type request struct {
 	opening  []byte // sent once, before the first
 	joins    bool   // the opening joins a group, which has happened once a first part comes
 	frame    []byte
-	heavy    bool // it alone takes over 25 MiB, to answer each of its entries with a sentence
+	heavy    bool // it alone takes over 20 MiB: to answer each of its entries with a sentence, or to decode its body
 }
 
 // listeners is keyed by the method of embedded.Broker that gives each one's address.
