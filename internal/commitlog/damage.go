@@ -3,7 +3,9 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
@@ -24,9 +26,19 @@ func (d Damage) Error() string {
 	if d.From >= d.To {
 		return fmt.Sprintf("damaged: %s: %s (no record is known to be lost); stop the broker and run `weir repair`", d.File, d.What)
 	}
+	if d.inInternalLog() {
+		return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; "+
+			"this log is the broker's own, and it goes on without them; stop the broker and run `weir repair`", d.File, d.What, d.From, d.To-1)
+	}
 	return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; "+
 		"move a group that has stopped there with `weir group seek GROUP --topic TOPIC -p PARTITION --to %d`, or stop the broker and run `weir repair`",
 		d.File, d.What, d.From, d.To-1, d.To)
+}
+
+// inInternalLog reports whether File is the directory of a log such as __queues, or is in one. No group reads those.
+func (d Damage) inInternalLog() bool {
+	dir, name := filepath.Split(d.File)
+	return strings.HasPrefix(name, "__") || strings.HasPrefix(filepath.Base(dir), "__")
 }
 
 // Unwrap gives the error that a client gets.
