@@ -165,6 +165,8 @@ func readRun(p *Partition, offset int64) (*run, error) {
 
 // keep appends to kept those of a batch's records that belong in the run, until kept has most bytes.
 func (r *run) keep(kept, batch record.Batch, most int) (record.Batch, error) {
+	expected := min(batch.Count(), batch.Count()*int64(most)/int64(len(batch))+1)
+	r.records = slices.Grow(r.records, int(expected))
 	reader := batch.Records()
 	var rec record.Record
 	for offset := batch.Offset(); len(kept) < most && reader.Next(&rec); offset++ {

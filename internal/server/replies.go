@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
@@ -13,6 +14,9 @@ import (
 
 // replyQueueBytes is how much may wait for a client before its requests are no longer read.
 const replyQueueBytes = 256 << 10
+
+// replyHold is the longest that a reply waits for another frame, to share its write.
+const replyHold = 10 * time.Millisecond
 
 // replyQueue holds frames until they can be sent, so that whoever answers a request
 // (a partition's syncer, say) never waits for a slow client, and answers that
@@ -26,6 +30,8 @@ type replyQueue struct {
 	mu        sync.Mutex // guards the rest
 	out       []byte
 	answers   []*listener.Charge // of the requests that out finishes
+	due       bool               // out has a reply that is not being held
+	holding   bool               // a call of endHold is to come
 	corked    bool               // the reader is about to flush, so the writer need not wake
 	abandoned bool               // nothing more will be sent
 	wake      chan struct{}
@@ -39,6 +45,45 @@ func (c *conn) reply(r request, m wire.Message, err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.queueReply(r, kind, m)
+	c.markDue()
+}
+
+// holdReply is reply for a request that a Part is likely to follow at once. The reply
+// leaves with the connection's next frame, or after replyHold if there is none.
+func (c *conn) holdReply(r request, m wire.Message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queueReply(r, wire.TypeReply, m)
+	switch {
+	case len(c.answers) > 1: // the client may be running out of requests in flight
+		c.markDue()
+	case !c.holding:
+		c.holding = true
+		time.AfterFunc(replyHold, c.endHold)
+	}
+}
+
+// endHold sends whichever reply is being held. One timer serves many holds, so it may cut a later one short.
+func (c *conn) endHold() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.holding = false
+	if len(c.answers) > 0 {
+		c.markDue()
+	}
+}
+
+// markDue has the queued replies sent now. It needs mu.
+func (c *conn) markDue() {
+	c.due = true
+	if !c.corked {
+		c.wakeWriter()
+	}
+}
+
+// queueReply needs mu.
+func (c *conn) queueReply(r request, kind wire.Type, m wire.Message) {
 	if c.abandoned {
 		r.charge.Release()
 		return
@@ -47,9 +92,6 @@ func (c *conn) reply(r request, m wire.Message, err error) {
 	c.out = wire.AppendFrame(c.out, kind, r.correlation, m)
 	r.charge.Resize(len(c.out) - queued) // only the frame is left of the request
 	c.answers = append(c.answers, r.charge)
-	if !c.corked {
-		c.wakeWriter()
-	}
 }
 
 // failure is err as the client gets it, or nil.
@@ -68,7 +110,10 @@ func (c *conn) failure(r request, err error) *errcode.Error {
 func (c *conn) part(r request, m wire.Message) error {
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
-	return c.flush(wire.AppendFrame(nil, wire.TypePart, r.correlation, m))
+	c.mu.Lock()
+	c.out = wire.AppendFrame(c.out, wire.TypePart, r.correlation, m)
+	c.mu.Unlock()
+	return c.flush(nil)
 }
 
 // queuePart adds a small Part frame, to leave with what follows it. It waits
@@ -104,10 +149,10 @@ func (c *conn) cork() {
 func (c *conn) uncork() {
 	c.mu.Lock()
 	c.corked = false
-	waiting, full := len(c.answers) > 0, len(c.out) > replyQueueBytes
+	due, full := c.due, len(c.out) > replyQueueBytes
 	c.mu.Unlock()
 	switch {
-	case !waiting:
+	case !due:
 	case full:
 		c.writeMu.Lock()
 		defer c.writeMu.Unlock()
@@ -138,6 +183,7 @@ func (c *conn) flush(last []byte) (err error) {
 	c.mu.Lock()
 	out, answers := append(c.out, last...), c.answers
 	c.out, c.answers = c.spare[:0], c.spareAnswers[:0]
+	c.due = false
 	c.mu.Unlock()
 	if len(out) > 0 {
 		_, err = c.Write(out)

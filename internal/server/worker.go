@@ -127,6 +127,10 @@ func (c *conn) answer(r request, body []byte) error {
 		if len(refused) > 0 {
 			c.Listeners.OnError(r.kind.String(), errcode.LeaseEnded)
 		}
+		if err == nil && len(a.Asks) > 0 { // a delivery is likely to follow
+			c.holdReply(r, &wire.Answered{Refused: refused})
+			return
+		}
 		c.reply(r, &wire.Answered{Refused: refused}, err)
 	})
 	return nil
