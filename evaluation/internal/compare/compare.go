@@ -50,7 +50,7 @@ func Main(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	r := &runner{options: o, progress: stderr, running: map[*system.Server]*system.Process{}, styles: map[[2]string]string{}}
-	r.run.Steady = isSteady(names[0])
+	r.run.Suite = suiteOf(names[0])
 	if err := r.inWorkDir(ctx, root, steps, commandLine(append([]string{"go", "run", "-C", "evaluation", "./cmd/compare"}, args...))); err != nil {
 		return err
 	}
@@ -81,6 +81,7 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 		say(stderr, "Usage: compare [flags] [PART...]\n       compare record FILE COMMAND [ARG...]\n")
 		listParts(stderr, "Parts (by default all but cuts, which needs root, and takeover)", standardParts)
 		listParts(stderr, "Parts of the steady state (\""+steadyAlias+"\" names all but long, and restart, which needs root)", steadyParts)
+		listParts(stderr, "Parts for queues of jobs (\""+jobsAlias+"\" names them all)", jobParts)
 		say(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
 		flags.PrintDefaults()
 	}
@@ -94,9 +95,14 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 		return o, speedParts, nil
 	}
 	for _, name := range flags.Args() {
-		if name == steadyAlias {
+		switch name {
+		case steadyAlias:
 			names = append(names, shortSteadyParts...)
-		} else {
+		case jobsAlias:
+			for _, p := range jobParts {
+				names = append(names, p.name)
+			}
+		default:
 			names = append(names, name)
 		}
 	}

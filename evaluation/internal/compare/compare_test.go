@@ -86,12 +86,12 @@ func TestTheSteadyState(t *testing.T) {
 
 // TestEveryTargetIsPlanned gives each part made-up figures, and looks for a target that none can judge.
 func TestEveryTargetIsPlanned(t *testing.T) {
-	for steady, parts := range map[bool][]part{false: standardParts, true: steadyParts} {
+	for suite, parts := range map[result.Suite][]part{result.Standard: standardParts, result.Steady: steadyParts, result.Jobs: jobParts} {
 		var verdicts []result.Verdict
 		for _, p := range parts {
 			verdicts = append(verdicts, inventRun(t, p.name).Judge()...)
 		}
-		if open := result.Unjudged(steady, verdicts); open != nil {
+		if open := result.Unjudged(suite, verdicts); open != nil {
 			t.Errorf("never judged: %q", open)
 		}
 	}
@@ -102,11 +102,14 @@ func inventRun(t *testing.T, part string) *result.Run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	run := &result.Run{Steady: isSteady(part)}
+	run := &result.Run{Suite: suiteOf(part)}
 	for _, s := range allSystems() {
 		run.Systems = append(run.Systems, s.System)
 	}
-	values := result.Values{result.Rate: 1, result.P99: 1, result.Wire: 1, result.Disk: 1, result.Idle: 1, result.Loaded: 1, result.Start: 1}
+	values := result.Values{
+		result.Rate: 1, result.P99: 1, result.Wire: 1, result.Disk: 1, result.Idle: 1, result.Loaded: 1, result.Start: 1,
+		result.P50: 1, result.CPU: 1, result.Traffic: 1,
+	}
 	for _, st := range steps {
 		for _, s := range st.systems {
 			run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: st.workload, Values: values})
@@ -121,6 +124,7 @@ func TestWrongUsage(t *testing.T) {
 		"-workloads 1x1,[":       `no workload matches "["`,
 		"grid -rounds 1":         "flags come before",
 		"grid steady":            "different targets",
+		"steady jobs":            "different targets",
 		"-rounds 0":              "at least 1",
 		"-systems disk grid":     "none of those systems",
 		"record only-a-file":     "needs a file and a command",

@@ -36,7 +36,7 @@ type part struct {
 	entries []entry
 }
 
-var parts = slices.Concat(standardParts, steadyParts)
+var parts = slices.Concat(standardParts, steadyParts, jobParts)
 
 var standardParts = []part{
 	{"grid", []entry{{grid, "floor,floor-ahead,floor-nosync,weir-sync,weir-fast,weir-kafka," + peers}}},
@@ -81,8 +81,27 @@ const steadyAlias = "steady"
 
 var shortSteadyParts = []string{"keyed", "wide", "spread", "listener", "slow", "floor", "large", "together", "lone", "fast", "memory"}
 
-func isSteady(name string) bool {
-	return slices.ContainsFunc(steadyParts, func(p part) bool { return p.name == name })
+// jobParts have targets of their own too.
+var jobParts = []part{
+	{"workers", []entry{{"jobs-*", "weir-sync,weir-confirm,nats-*,rabbitmq-quorum,redis-*"}}},
+	{"idle", []entry{{"idle-*", "weir-sync"}}},
+	{"backlog", []entry{{"backlog-*", "weir-sync"}}},
+	{"retries", []entry{{"jobs-1,retries-50k", "weir-sync"}}},
+}
+
+// jobsAlias stands for all of jobParts.
+const jobsAlias = "jobs"
+
+func suiteOf(name string) result.Suite {
+	named := func(p part) bool { return p.name == name }
+	switch {
+	case slices.ContainsFunc(steadyParts, named):
+		return result.Steady
+	case slices.ContainsFunc(jobParts, named):
+		return result.Jobs
+	default:
+		return result.Standard
+	}
 }
 
 // speedParts are those that want a quiet machine and no root.
@@ -136,7 +155,7 @@ func plan(partNames []string, systems, workloads string) ([]step, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("no part is named %q: -help lists them, and flags come before them", name)
 		}
-		if isSteady(name) != isSteady(partNames[0]) {
+		if suiteOf(name) != suiteOf(partNames[0]) {
 			return nil, fmt.Errorf("%s and %s have different targets: run them one after the other", partNames[0], name)
 		}
 		entries = append(entries, parts[i].entries...)

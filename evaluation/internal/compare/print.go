@@ -55,6 +55,9 @@ func printRun(out io.Writer, run *result.Run) error {
 	for _, name := range []string{"process", "keyed-process"} {
 		table(name, run.Details(name, result.Start, result.Idle, result.Loaded))
 	}
+	for _, t := range result.JobTables {
+		table("weir-sync", run.Across("weir-sync", t.Workloads, t.Measures...))
+	}
 	table(restart, run.Details(restart, result.Start, result.Journal))
 	table(takeover, run.Details(takeover, result.HeldTime, result.NextTime))
 	table(powerCut, run.Details(powerCut, result.Records, result.Lost, result.NoStart))

@@ -162,7 +162,7 @@ func (r *runner) takeTurns(ctx context.Context, st step, round int) error {
 			return err
 		}
 		c.Style = r.styles[[2]string{s.Name, w.Name}]
-		if r.run.Steady {
+		if r.run.Suite == result.Steady {
 			c.Lead = r.duration / 4
 		}
 		sample := r.measure(ctx, w, c, round+1)

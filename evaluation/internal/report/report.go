@@ -33,6 +33,7 @@ var blocks = map[string]func(*block){
 	"resources":  resources,
 	"footprint":  footprint,
 	"steady":     steady,
+	"jobs":       jobs,
 	"targets":    targets,
 	"losses":     losses,
 	"systems":    systems,

@@ -68,11 +68,12 @@ func inventResults(t *testing.T) string {
 		},
 	}}
 	other := result.Recorded[any]{Provenance: madeUp, Result: map[string]any{"cuts": 200, "control": map[string]any{"durability": "fast", "cuts": 1, "lost": 7}, "targets": []any{map[string]any{"name": "memory", "got": 16, "limit": 15, "unit": "MB"}}}}
-	steadyRun := run
-	steadyRun.Steady = true
+	steadyRun, jobsRun := run, run
+	steadyRun.Suite, jobsRun.Suite = result.Steady, result.Jobs
 	dir := t.TempDir()
 	for files, v := range map[string]any{
 		"steady":                       steadyRun,
+		"jobs":                         jobsRun,
 		"speed takeover cuts-1 cuts-2": run,
 		"crashes-1 crashes-2 fast-loss sim duplicates rebalance": crashed,
 		"kafka-cuts footprint": other,

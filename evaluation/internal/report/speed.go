@@ -20,16 +20,21 @@ const (
 var headings = map[string]string{
 	result.Rate: "a second", result.P50: "p50, ms", result.P99: "p99, ms", result.Stolen: "CPU time stolen by the host, %",
 	result.Start: "time to start, ms", result.Idle: "idle, MB", result.Loaded: "peak under load, MB",
-	result.Journal:  "journal at the cut, MB",
+	result.Journal: "journal at the cut, MB",
+	result.CPU:     "processor time, ms a second", result.Traffic: "traffic, bytes a second",
 	result.HeldTime: "the record it held, ms", result.NextTime: "a new record, ms",
 }
 
 func (b *block) details(title string, run *result.Run, workload string, names ...string) {
-	rows := run.Details(workload, names...)
+	b.table(title, withHeadings(run.Details(workload, names...)))
+}
+
+// withHeadings puts words in place of the names of measurements in a table's header.
+func withHeadings(rows [][]string) [][]string {
 	for i := 1; len(rows) > 0 && i < len(rows[0]); i++ {
 		rows[0][i] = headings[rows[0][i]]
 	}
-	b.table(title, rows)
+	return rows
 }
 
 // notes says how the systems with a choice sent their batches, and what could not be measured.
@@ -165,7 +170,7 @@ func (b *block) verdicts(runs []*result.Run) {
 	}
 	header := [][]string{{"target", "workload", "Weir", "bar", "set by", "Weir / bar", "verdict"}}
 	b.table(fmt.Sprintf("**%d missed, %d met.**", len(missed), len(met)), slices.Concat(header, missed, met))
-	if open := result.Unjudged(runs[0].Steady, all); open != nil {
+	if open := result.Unjudged(runs[0].Suite, all); open != nil {
 		b.say("**Not measured:** %s.", strings.Join(open, "; "))
 	}
 }
@@ -224,7 +229,7 @@ func label(name string) string {
 func systems(b *block) {
 	rows := [][]string{{"system", "setting", "an acknowledged record is meant to survive"}}
 	versions := map[string]bool{}
-	for _, run := range slices.Concat(b.runs(speedFiles, "", ""), b.runs(steadyFiles, "", "")) {
+	for _, run := range slices.Concat(b.runs(speedFiles, "", ""), b.runs(steadyFiles, "", ""), b.runs(jobFiles, "", "")) {
 		for name, version := range run.Versions {
 			versions[name+" "+version] = true
 		}

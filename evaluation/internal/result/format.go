@@ -56,6 +56,23 @@ func (r *Run) Details(workload string, names ...string) [][]string {
 	return r.table(columns)
 }
 
+// Across lays out one system, with a row for each workload that it ran and a column for each measurement.
+func (r *Run) Across(system string, workloads []string, names ...string) [][]string {
+	rows := [][]string{append([]string{"workload"}, names...)}
+	for _, w := range workloads {
+		row, rounds := []string{w}, 0
+		for _, name := range names {
+			stat := r.Stat(system, w, name)
+			row = append(row, stat.String())
+			rounds += stat.N
+		}
+		if rounds > 0 {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
 type column struct{ title, workload, name string }
 
 func (r *Run) table(columns []column) [][]string {

@@ -12,8 +12,7 @@ import (
 // Run is one JSON file: what one command measured.
 type Run struct {
 	Provenance
-	// Steady says that the run is of the steady state's parts, which have targets of their own.
-	Steady   bool              `json:"steady,omitempty"`
+	Suite    Suite             `json:"suite,omitempty"`
 	Versions map[string]string `json:"versions"`
 	Systems  []System          `json:"systems"`
 	// Trials are the short tries that chose each system's best way of batching.
@@ -21,6 +20,15 @@ type Run struct {
 	Samples  []Sample  `json:"samples"`
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 }
+
+// Suite is a table of targets, and the parts of the comparison that measure them.
+type Suite string
+
+const (
+	Standard Suite = ""
+	Steady   Suite = "steady"
+	Jobs     Suite = "jobs"
+)
 
 // Role is the part that a system plays in the targets.
 type Role string
@@ -63,6 +71,8 @@ const (
 	Idle     = "idle_mb"
 	Loaded   = "loaded_mb"
 	Journal  = "journal_mb"
+	CPU      = "cpu_ms_per_second"
+	Traffic  = "bytes_per_second"
 	Lost     = "lost"
 	NoStart  = "failed_starts"
 	HeldTime = "held_ms"

@@ -82,7 +82,7 @@ func TestAPeerThatFailedIsNotBeaten(t *testing.T) {
 	if v, ok := find(r, target); ok {
 		t.Errorf("judged all the same: %+v", v)
 	}
-	if !slices.Contains(Unjudged(false, r.Judge()), target+" (1x1)") {
+	if !slices.Contains(Unjudged(Standard, r.Judge()), target+" (1x1)") {
 		t.Error("the target is not listed as open")
 	}
 }

@@ -12,7 +12,7 @@ var (
 // Long is the workloads that run for twenty times the usual duration.
 var Long = []string{"long-1x1", "long-16x100", "long-keyed-64"}
 
-// steadyTargets are those of a Run that is Steady.
+// steadyTargets are those of the suite Steady.
 var steadyTargets = []target{
 	{"keyed: twice the best peer's safest setting", "weir-sync", []string{"keyed-8", "keyed-64", "long-keyed-64"}, Rate, safest, "", 2, 0},
 	{"keyed: ahead of every peer's default", "weir-sync", keyed8And64, Rate, defaults, "", 1, 0},

@@ -71,18 +71,13 @@ var targets = []target{
 	{"weir produce: at least half of weir bench", "weir-sync", []string{"cli-produce"}, Rate, []string{"weir-sync"}, "cli-bench", 0.5, 0},
 }
 
-func targetsOf(steady bool) []target {
-	if steady {
-		return steadyTargets
-	}
-	return targets
-}
+var targetsOf = map[Suite][]target{Standard: targets, Steady: steadyTargets, Jobs: jobTargets}
 
 // Judge gives a verdict on each target for which the run has both sides. A rival
 // that failed in every round withholds the verdict: a missing peer is not a beaten one.
 func (r *Run) Judge() []Verdict {
 	var verdicts []Verdict
-	for _, t := range targetsOf(r.Steady) {
+	for _, t := range targetsOf[r.Suite] {
 		for _, workload := range t.workloads {
 			if v, ok := r.judge(t, workload); ok {
 				verdicts = append(verdicts, v)
@@ -102,7 +97,7 @@ func (r *Run) judge(t target, workload string) (Verdict, bool) {
 	return Verdict{
 		Target: t.text, Workload: workload, Measure: t.measure, Got: got.Median, Bar: bar(rival.Median), Against: name,
 		Met:   !Better(t.measure, bar(rival.Median), got.Median),
-		Close: got.Min <= bar(rival.Max) && bar(rival.Min) <= got.Max,
+		Close: got.Min <= bar(rival.Max) && bar(rival.Min) < got.Max,
 	}, true
 }
 
@@ -134,9 +129,9 @@ func (r *Run) bestRival(t target, workload string) (name string, best Stat, ok b
 }
 
 // Unjudged lists the targets, with their workloads, on which there is no verdict.
-func Unjudged(steady bool, verdicts []Verdict) []string {
+func Unjudged(suite Suite, verdicts []Verdict) []string {
 	var missing []string
-	for _, t := range targetsOf(steady) {
+	for _, t := range targetsOf[suite] {
 		for _, w := range t.workloads {
 			if !slices.ContainsFunc(verdicts, func(v Verdict) bool { return v.Target == t.text && v.Workload == w }) {
 				missing = append(missing, fmt.Sprintf("%s (%s)", t.text, w))
@@ -147,7 +142,12 @@ func Unjudged(steady bool, verdicts []Verdict) []string {
 }
 
 // Ratio is what was measured, over the bar.
-func (v Verdict) Ratio() string { return fmt.Sprintf("%.2f", v.Got/v.Bar) }
+func (v Verdict) Ratio() string {
+	if v.Bar == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.2f", v.Got/v.Bar)
+}
 
 // Word is the verdict as a table shows it.
 func (v Verdict) Word() string {

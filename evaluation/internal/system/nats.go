@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,10 +49,11 @@ func natsSystem(about result.System, setting string) System {
 		})
 	}
 	return System{
-		System: about,
-		Server: &Server{Name: about.Name, install: installNATS, commands: commands, ping: ping},
-		Styles: []string{natsAsync, natsAtomic, natsFast},
-		Client: func(addr string) Client { return natsClient(addr) },
+		System:   about,
+		Server:   &Server{Name: about.Name, install: installNATS, commands: commands, ping: ping},
+		Styles:   []string{natsAsync, natsAtomic, natsFast},
+		Confirms: slices.Contains(about.Roles, result.Safest),
+		Client:   func(addr string) Client { return natsClient(addr) },
 	}
 }
 

@@ -51,6 +51,22 @@ func (p *Process) Memory() (now, peak uint64) {
 	return now, peak
 }
 
+// CPUTime is the processor time that the server has used, to the kernel's tick of 10 ms.
+func (p *Process) CPUTime() (total time.Duration, _ error) {
+	procs := p.procs()
+	if len(procs) == 0 {
+		return 0, ErrExited
+	}
+	for _, proc := range procs {
+		stat, err := proc.Stat()
+		if err != nil {
+			return 0, err
+		}
+		total += time.Duration(stat.CPUTime() * float64(time.Second))
+	}
+	return total, nil
+}
+
 // Settle waits, for at most a second, until the server has stopped using the
 // processor, so that its clearing up is not charged to the next system.
 func (p *Process) Settle() {

@@ -17,6 +17,8 @@ type System struct {
 	Server *Server
 	// Styles are its ways of sending a batch, if it has several. Each is tried, and the best kept.
 	Styles []string
+	// Confirms makes each worker wait for the reply to an acknowledgement, where its client has the choice.
+	Confirms bool
 	// Client talks to the server at addr.
 	Client func(addr string) Client
 }

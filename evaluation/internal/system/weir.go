@@ -30,10 +30,13 @@ func weirs() []System {
 		}
 	}
 	const simulated = ", simulated 5 ms disk"
+	confirm := mode(native, "weir-confirm", "sync", ", and workers with CommitEachRecord", result.SurvivesCut)
+	confirm.Confirms = true
 	return []System{
 		mode(native, "weir-sync", "sync", " (the default)", result.SurvivesCut),
 		mode(native, "weir-interval", "interval", "", result.SurvivesCut),
 		mode(native, "weir-fast", "fast", "", result.SurvivesKill),
+		confirm,
 		{
 			System: describe("weir-kafka", "sync, through the Kafka listener and franz-go", result.SurvivesCut),
 			Server: kafka,

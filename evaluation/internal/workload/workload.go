@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -68,7 +69,7 @@ func All() []Workload {
 			all = append(all, w)
 		}
 	}
-	return append(all, []Workload{
+	return slices.Concat(all, []Workload{
 		{Name: "keyed-8", By: result.Rate, shape: shape{16, 100, 100, 8}, run: produce},
 		{Name: "keyed-64", By: result.Rate, shape: keyed64, run: produce},
 		{Name: "keyed-512", By: result.Rate, shape: shape{16, 100, 100, 512}, run: produce},
@@ -94,7 +95,7 @@ func All() []Workload {
 		{Name: "long-1x1", shape: shape{1, 1, 100, 1}, stretch: 20, run: produce},
 		{Name: "long-16x100", shape: busiest, stretch: 20, run: produce},
 		{Name: "long-keyed-64", shape: keyed64, stretch: 20, run: produce},
-	}...)
+	}, jobWorkloads())
 }
 
 // Named finds a workload.
