@@ -32,6 +32,7 @@ type jobPlan struct {
 type jobLife struct {
 	least     time.Duration // that it lasts
 	confirmed int           // acknowledgements that it then waits for
+	snapshot  bool          // it then waits until __queues begins a snapshot
 	jitter    time.Duration // before the crash
 	restart   float64       // if not 0, the next start is crashed too, after this part of a start's time
 }
@@ -44,7 +45,7 @@ func randomJobPlan(seed uint64, fault, durability string) jobPlan {
 		settings: jobcheck.Settings{Attempts: 2 + r.IntN(2), DeadLetter: deadTopic},
 		keys:     2 + r.IntN(12), dropFinished: r.IntN(2) == 0,
 	}
-	p.ballast = p.rules.MaxPending > ballastRecords && r.IntN(6) == 0
+	p.ballast = p.rules.MaxPending > ballastRecords && r.IntN(4) == 0
 	for i := range p.lives {
 		l := &p.lives[i]
 		l.confirmed, l.jitter = 3+r.IntN(25), time.Duration(r.Int64N(int64(3*time.Millisecond)))
@@ -52,6 +53,7 @@ func randomJobPlan(seed uint64, fault, durability string) jobPlan {
 			l.restart = 0.3 + r.Float64()
 		}
 	}
+	p.lives[r.IntN(jobLives)].snapshot = p.ballast
 	if p.dropFinished && !p.ballast && r.IntN(3) == 0 { // the broker drops them once a second
 		p.lives[r.IntN(jobLives)].least = time.Second
 	}

@@ -1,12 +1,12 @@
 package crash
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weirmq/weir"
@@ -173,11 +173,32 @@ func (r *jobRun) loadAndCrash(c *jobClients, l jobLife) error {
 	if err := poll(c.ctx, "acknowledgements", func() (bool, error) { return r.ledger.Tally().Confirmed >= goal, r.verdict() }); err != nil {
 		return err
 	}
+	if l.snapshot {
+		if err := r.awaitSnapshot(c.ctx); err != nil {
+			return err
+		}
+	}
 	time.Sleep(l.jitter)
 	r.closeAdmin()
 	c.expectCrash()
 	r.result.crashes++
 	return r.strike(r.disk != nil)
+}
+
+// awaitSnapshot returns once __queues has a new segment, which is how a snapshot begins.
+func (r *jobRun) awaitSnapshot(ctx context.Context) error {
+	var first string
+	err := poll(ctx, "a snapshot of __queues", func() (bool, error) {
+		segments, err := filepath.Glob(filepath.Join(r.data, "__queues", "*.log"))
+		if len(segments) == 0 {
+			return false, err
+		}
+		newest := segments[len(segments)-1]
+		first = cmp.Or(first, newest)
+		return newest != first, nil
+	})
+	r.result.snapshotted = err == nil
+	return err
 }
 
 // restart follows a crash, once its broker's clients have stopped.
@@ -223,7 +244,5 @@ func (r *jobRun) end(ctx context.Context) error {
 	if err := r.broker.Stop(); err != nil {
 		return err
 	}
-	segments, err := filepath.Glob(filepath.Join(r.data, "__queues", "0*"))
-	r.result.snapshotted = len(segments) > 0 && !strings.HasPrefix(filepath.Base(segments[0]), strings.Repeat("0", 20))
-	return errors.Join(err, proc.Verify(r.weir, r.data))
+	return proc.Verify(r.weir, r.data)
 }
