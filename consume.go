@@ -97,6 +97,7 @@ type outageError struct{ client.OutageError }
 
 // Stop, returned by a handler, ends Consume, which returns err (it may be nil).
 // The record or batch does not count as handled. What came before is committed.
+// In a shared group it is ready again at once, or if err is an [Outage], after the backoff.
 func Stop(err error) error { return stopError{client.StopError{Err: err}} }
 
 type stopError struct{ client.StopError }

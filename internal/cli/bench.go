@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/load"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // maxBenchBytes bounds the values that bench holds in memory for one round of batches.
@@ -66,7 +67,7 @@ func (b *benchFlags) workloads() ([]load.Workload, error) {
 	case b.partitions < 1 || b.partitions > limits.ListLength:
 		return nil, usagef("--partitions must be from 1 to %d", limits.ListLength)
 	case float64(slices.Max(b.connections))*float64(slices.Max(b.batches))*float64(max(b.size, 100)) > maxBenchBytes:
-		return nil, usagef("--connections times --batch times --size must not pass %s", formatExactSize(maxBenchBytes))
+		return nil, usagef("--connections times --batch times --size must not pass %s", units.FormatSize(maxBenchBytes))
 	}
 	var all []load.Workload
 	for _, mode := range b.modes {

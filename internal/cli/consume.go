@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 const (
@@ -172,7 +173,7 @@ func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
 	case c.commit == commitRecord, c.commit == "" && c.worker.command != "":
 		options = append(options, weir.CommitEachRecord())
 	case c.commit != commitBatch && c.commit != "":
-		every, err := parseDuration(c.commit)
+		every, err := units.ParseDuration(c.commit)
 		if err != nil || every == 0 {
 			return nil, usagef("bad --commit %q: write batch, record, or a duration with a unit, like 5s", c.commit)
 		}

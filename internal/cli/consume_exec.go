@@ -21,6 +21,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
+	"github.com/weirmq/weir/internal/units"
 )
 
 const (
@@ -105,7 +107,7 @@ func (w *worker) awaitAbort(signals <-chan os.Signal) error {
 	}
 	drain := w.timeToDrain(w.cmd, max(defaultDrain, w.timeout))
 	if n := w.running.Load(); n > 0 && drain > 0 {
-		notef(w.cmd, "weir: draining: waiting up to %s for %s; a second signal ends the wait", formatDuration(drain), plural(n, "running command"))
+		notef(w.cmd, "weir: draining: waiting up to %s for %s; a second signal ends the wait", units.FormatDuration(drain), plural(n, "running command"))
 	}
 	select {
 	case <-signals:
@@ -125,6 +127,9 @@ func (w *worker) handle(ctx context.Context, m weir.Message) error {
 		return weir.Outage(err)
 	case errors.Is(err, errBadRecord):
 		return weir.Permanent(err)
+	case errors.Is(err, errCannotRun) && w.shared:
+		// Only this record may lead to the missing program, so it must not be first in line for the next worker.
+		return weir.Stop(weir.Outage(fmt.Errorf("%s: %w", recordName(&m), err)))
 	case errors.Is(err, errCannotRun):
 		return weir.Stop(err)
 	case errors.Is(err, errNoReader), err != nil && w.cmd.Context().Err() != nil:
@@ -180,7 +185,7 @@ func (w *worker) run(held context.Context, m *weir.Message) error {
 	})()
 	if w.timeout > 0 {
 		defer time.AfterFunc(w.timeout, func() {
-			end(fmt.Errorf("the command timed out after %s (--exec-timeout)", formatDuration(w.timeout)))
+			end(fmt.Errorf("the command timed out after %s (--exec-timeout)", units.FormatDuration(w.timeout)))
 		}).Stop()
 	}
 
@@ -246,8 +251,8 @@ func (w *worker) variables(m *weir.Message) []string {
 	set("TOPIC", m.Topic)
 	set("PARTITION", strconv.Itoa(m.Partition))
 	set("OFFSET", strconv.FormatInt(m.Offset, 10))
-	set("TIME", string(appendTime(nil, m.Time)))
-	set("HEADERS", string(appendJSONHeaders(nil, m.Headers)))
+	set("TIME", string(recordtext.AppendTime(nil, m.Time)))
+	set("HEADERS", string(recordtext.AppendJSONHeaders(nil, m.Headers)))
 	set("ATTEMPT", strconv.Itoa(m.Attempt))
 	if m.Key != nil {
 		set("KEY", string(m.Key))

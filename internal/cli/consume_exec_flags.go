@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 const execHelp = `--exec runs its command through the shell for each record. The value is on stdin,
@@ -55,7 +56,7 @@ func (w *workerFlags) check(cmd *cobra.Command, topics []string) error {
 	case given("concurrency") && (w.concurrency == 0 || w.concurrency > limits.WorkerSlots):
 		return usagef("--concurrency must be from 1 to %s", formatCount(limits.WorkerSlots))
 	case given("release-timeout") && (w.releaseTimeout < limits.MinSession || w.releaseTimeout > limits.MaxSession):
-		return usagef("--release-timeout must be from %s to %s", formatDuration(limits.MinSession), formatDuration(limits.MaxSession))
+		return usagef("--release-timeout must be from %s to %s", units.FormatDuration(limits.MinSession), units.FormatDuration(limits.MaxSession))
 	// An unset variable in a script must not commit records that nothing handled.
 	case given("exec") && strings.TrimSpace(w.command) == "":
 		return usagef("--exec needs a command")

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // backoffRange is the pause after a record's first failure, and the most that it doubles to.
@@ -18,17 +19,19 @@ func backoffValue(target *backoffRange) pflag.Value {
 	return parsedValue[backoffRange]{target, "first,most", parseBackoff, backoffRange.String}
 }
 
-func (b backoffRange) String() string { return formatDuration(b.first) + "," + formatDuration(b.most) }
+func (b backoffRange) String() string {
+	return units.FormatDuration(b.first) + "," + units.FormatDuration(b.most)
+}
 
 func parseBackoff(s string) (b backoffRange, err error) {
 	first, most, ok := strings.Cut(s, ",")
 	if !ok {
 		return b, errors.New("write the first pause and the longest, as in 1s,10m")
 	}
-	if b.first, err = parseDuration(first); err != nil {
+	if b.first, err = units.ParseDuration(first); err != nil {
 		return b, err
 	}
-	if b.most, err = parseDuration(most); err != nil {
+	if b.most, err = units.ParseDuration(most); err != nil {
 		return b, err
 	}
 	if b.first < time.Millisecond || b.most < b.first || b.most > limits.MaxDelay {

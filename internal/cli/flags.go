@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/weirmq/weir/internal/units"
 )
 
 // Annotations of a flag: the name of its variable, and a mark if its value came from there.
@@ -91,7 +93,7 @@ func (v parsedValue[T]) String() string {
 
 // sizeValue is a flag that takes a size such as 10MB. Its default is *target.
 func sizeValue(target *int64) pflag.Value {
-	return parsedValue[int64]{target, "size", parseSize, formatExactSize}
+	return parsedValue[int64]{target, "size", units.ParseSize, units.FormatSize}
 }
 
 // countValue is a flag that takes a count such as 10,000. Its default is *target.
@@ -101,7 +103,7 @@ func countValue(target *int64) pflag.Value {
 
 // durationValue is a flag that takes a duration such as 7d. Its default is *target.
 func durationValue(target *time.Duration) pflag.Value {
-	return parsedValue[time.Duration]{target, "duration", parseDuration, formatDuration}
+	return parsedValue[time.Duration]{target, "duration", units.ParseDuration, units.FormatDuration}
 }
 
 // choiceValue is a flag that takes one of choices, in any case. Its default is *target.

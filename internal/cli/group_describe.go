@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 func newGroupDescribeCommand(conn *connection) *cobra.Command {
@@ -110,7 +111,7 @@ func groupTable(g weir.GroupInfo) *table {
 	for _, p := range g.Partitions {
 		age := ""
 		if p.Lag > 0 {
-			age = formatDuration(p.LagTime.Round(time.Second))
+			age = units.FormatDuration(p.LagTime.Round(time.Second))
 		}
 		rows.row(p.Topic, p.Partition, commitCell(p.Committed), p.End, p.Lag, age, p.Missed, p.Owner)
 	}

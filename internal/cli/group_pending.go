@@ -9,7 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // shownKeyRunes is how much of a key the table shows, since its longest cell sets a column's width.
@@ -53,15 +55,15 @@ wait. ERROR is that of its last attempt. --format json has whole keys, and times
 func pendingJSON(records []weir.PendingRecord) []json.RawMessage {
 	list := make([]json.RawMessage, len(records))
 	for i, r := range records {
-		b := appendJSONBytes([]byte{'{'}, "topic", []byte(r.Topic))
+		b := recordtext.AppendJSONBytes([]byte{'{'}, "topic", []byte(r.Topic))
 		b = fmt.Appendf(b, `,"partition":%d,"offset":%d,`, r.Partition, r.Offset)
-		b = appendJSONBytes(b, "key", r.Key)
-		b = appendJSONBytes(append(b, ','), "state", []byte(r.State))
+		b = recordtext.AppendJSONBytes(b, "key", r.Key)
+		b = recordtext.AppendJSONBytes(append(b, ','), "state", []byte(r.State))
 		b = strconv.AppendInt(append(b, `,"attempts":`...), int64(r.Attempts), 10)
-		b = appendJSONBytes(append(b, ','), "owner", []byte(r.Owner))
+		b = recordtext.AppendJSONBytes(append(b, ','), "owner", []byte(r.Owner))
 		b = appendTimeOrNull(append(b, `,"since":`...), r.Since)
 		b = appendTimeOrNull(append(b, `,"next_attempt":`...), r.NextAttempt)
-		b = appendJSONBytes(append(b, ','), "error", []byte(r.Error))
+		b = recordtext.AppendJSONBytes(append(b, ','), "error", []byte(r.Error))
 		list[i] = append(b, '}')
 	}
 	return list
@@ -71,11 +73,11 @@ func appendTimeOrNull(b []byte, t time.Time) []byte {
 	if t.IsZero() {
 		return append(b, "null"...)
 	}
-	return append(appendTime(append(b, '"'), t), '"')
+	return append(recordtext.AppendTime(append(b, '"'), t), '"')
 }
 
 func pendingTable(records []weir.PendingRecord, now time.Time) *table {
-	between := func(from, to time.Time) string { return formatDuration(max(0, to.Sub(from)).Round(time.Second)) }
+	between := func(from, to time.Time) string { return units.FormatDuration(max(0, to.Sub(from)).Round(time.Second)) }
 	rows := newTable("TOPIC", "PARTITION", "OFFSET", "KEY", "STATE", "ATTEMPTS", "OWNER", "FOR", "NEXT", "ERROR")
 	for _, r := range records {
 		key := fmt.Sprintf("%.*s", shownKeyRunes, r.Key)

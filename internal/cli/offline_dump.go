@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/recordtext"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -25,9 +26,10 @@ func newDumpCommand() *cobra.Command {
 		Short: "List what is in a file of a stopped broker",
 		Long: `List what is in a file of a stopped broker, one item to a line.
 
-FILE is a segment (.log), an index (.idx), or a checkpoint, settings or format
-file. Bad bytes in a segment are listed and passed over; weir verify says whether
-they are damage.`,
+FILE is a segment (.log), an index (.idx), a file of the journal, or a checkpoint,
+settings or format file. Bad bytes are listed and passed over; weir verify says
+whether they are damage. After a crash, a partition's newest records may be only
+in the journal, until the broker next starts.`,
 		Example: `  weir dump weir-data/topics/*-orders.topic/0/00000000000000000000.log
   weir dump weir-data/__offsets/00000000000000000000.log --records --format json`,
 		Args: needArgs("FILE"),
@@ -67,7 +69,7 @@ func writeItemText(w io.Writer, item offline.Item) error {
 	for _, f := range item.Fields {
 		switch v := f.Value.(type) {
 		case time.Time:
-			words = append(words, f.Name+"="+string(appendTime(nil, v)))
+			words = append(words, f.Name+"="+string(recordtext.AppendTime(nil, v)))
 		case []byte:
 			words = append(words, f.Name+"="+quote(v))
 		case []record.Header:
@@ -84,22 +86,22 @@ func writeItemText(w io.Writer, item offline.Item) error {
 
 // writeItemJSON writes one object. A record's fields have the names that consume gives them.
 func writeItemJSON(w io.Writer, item offline.Item) error {
-	b := appendJSONBytes([]byte{'{'}, "kind", []byte(item.Kind))
+	b := recordtext.AppendJSONBytes([]byte{'{'}, "kind", []byte(item.Kind))
 	for _, f := range item.Fields {
 		b = append(b, ',')
 		switch v := f.Value.(type) {
 		case time.Time:
-			b = appendJSONBytes(b, f.Name, appendTime(nil, v))
+			b = recordtext.AppendJSONBytes(b, f.Name, recordtext.AppendTime(nil, v))
 		case string:
-			b = appendJSONBytes(b, f.Name, []byte(v))
+			b = recordtext.AppendJSONBytes(b, f.Name, []byte(v))
 		case []byte:
-			b = appendJSONBytes(b, f.Name, v)
+			b = recordtext.AppendJSONBytes(b, f.Name, v)
 		case []record.Header:
 			headers := make([]weir.Header, len(v))
 			for i, h := range v {
 				headers[i] = weir.Header{Key: string(h.Name), Value: h.Value}
 			}
-			b = appendJSONHeaders(fmt.Appendf(b, "%q:", f.Name), headers)
+			b = recordtext.AppendJSONHeaders(fmt.Appendf(b, "%q:", f.Name), headers)
 		default:
 			b = fmt.Appendf(b, "%q:%d", f.Name, v)
 		}

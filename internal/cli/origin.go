@@ -52,7 +52,7 @@ func parseOrigin(s string, now time.Time) (weir.Origin, error) {
 // parseTime reads what follows @. A time with no zone is in now's.
 func parseTime(s string, now time.Time) (time.Time, error) {
 	if ago, ok := strings.CutPrefix(s, "-"); ok {
-		d, err := parseDuration(ago)
+		d, err := units.ParseDuration(ago)
 		return now.Add(-d), err
 	}
 	if s == "now" {

@@ -69,9 +69,3 @@ func (w *recordWriter) appendData(data []byte, keep string) {
 		w.buf = append(w.buf, data...)
 	}
 }
-
-var (
-	appendTime        = recordtext.AppendTime
-	appendJSONBytes   = recordtext.AppendJSONBytes
-	appendJSONHeaders = recordtext.AppendJSONHeaders
-)

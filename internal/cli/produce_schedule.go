@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // requestBytes bounds the records of one request to schedule, unless it has only one.
@@ -25,7 +26,7 @@ type scheduleFlags struct {
 
 func (s *scheduleFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.Var(parsedValue[time.Duration]{&s.delay, "duration", parseDelay, formatDuration}, "delay",
+	f.Var(parsedValue[time.Duration]{&s.delay, "duration", parseDelay, units.FormatDuration}, "delay",
 		"have the broker append the records after this long, up to 10 years")
 	f.Var(parsedValue[time.Time]{&s.at, "time", parseDueTime, time.Time.String}, "at",
 		"have the broker append the records at this time, as in 2026-03-01T09:00:00Z")
@@ -35,7 +36,7 @@ func parseDelay(s string) (time.Duration, error) {
 	if strings.HasPrefix(strings.TrimSpace(s), "-") {
 		return 0, errors.New("a delay cannot be negative; nothing was sent")
 	}
-	d, err := parseDuration(s)
+	d, err := units.ParseDuration(s)
 	if d > limits.MaxDelay {
 		return 0, errors.New("a delay can be 10 years at most; nothing was sent")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // off is the address of a listener that is not wanted.
@@ -80,7 +81,7 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
 	s.journalBytes = int64(d.JournalBytes)
 	f.Var(sizeValue(&s.journalBytes), "journal-bytes", "size of each of the journal's two files")
-	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+formatExactSize(limits.RecordCeiling))
+	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+units.FormatSize(limits.RecordCeiling))
 	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
 	f.Var(countValue(&s.groups), "max-groups", "most groups")
 	f.Var(countValue(&s.pending), "max-pending", "most unfinished records that one shared group takes up")
@@ -88,7 +89,7 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "most that the scheduled records may hold together")
 	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
 	f.Var(sizeValue(&s.bufferBytes), "max-buffer-bytes",
-		"memory for requests and replies (default "+formatExactSize(int64(d.BufferBytes))+", or two of the largest)")
+		"memory for requests and replies (default "+units.FormatSize(int64(d.BufferBytes))+", or two of the largest)")
 }
 
 // brokerConfig turns the flags into a Config, in which zero means the default.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/units"
 )
 
 // topicJSON is a topic's settings. Zero retention or capacity means no bound.
@@ -101,8 +102,8 @@ func printTopics(cmd *cobra.Command, topics []weir.TopicInfo) error {
 			continue
 		}
 		cells := []any{
-			t.Name, t.Partitions, t.Durability, bound(t.Retention, formatDuration),
-			bound(t.RetentionBytes, formatExactSize), bound(t.Capacity, formatCount), onOrOff(t.DropFinished),
+			t.Name, t.Partitions, t.Durability, bound(t.Retention, units.FormatDuration),
+			bound(t.RetentionBytes, units.FormatSize), bound(t.Capacity, formatCount), onOrOff(t.DropFinished),
 		}
 		rows.row(cells[:len(headings)]...)
 	}
@@ -148,10 +149,10 @@ func printTopic(cmd *cobra.Command, t weir.TopicInfo, partitions []weir.Partitio
 	rows.row("name", t.Name)
 	rows.row("partitions", t.Partitions)
 	rows.row("durability", t.Durability)
-	rows.row("sync-interval", formatDuration(t.SyncInterval))
-	rows.row("segment-bytes", formatExactSize(t.SegmentBytes))
-	rows.row("retention", bound(t.Retention, formatDuration))
-	rows.row("retention-bytes", bound(t.RetentionBytes, formatExactSize))
+	rows.row("sync-interval", units.FormatDuration(t.SyncInterval))
+	rows.row("segment-bytes", units.FormatSize(t.SegmentBytes))
+	rows.row("retention", bound(t.Retention, units.FormatDuration))
+	rows.row("retention-bytes", bound(t.RetentionBytes, units.FormatSize))
 	rows.row("capacity", bound(t.Capacity, formatCount))
 	rows.row("when-full", t.WhenFull)
 	rows.row("drop-finished", onOrOff(t.DropFinished))

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/recordtext"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -75,7 +76,7 @@ func printScheduledTable(cmd *cobra.Command, records iter.Seq2[weir.ScheduledRec
 		if r.Partition != nil {
 			partition = strconv.Itoa(*r.Partition)
 		}
-		t.row(r.ID, string(appendTime(nil, r.Due)), partition, shorten(r.Key), shorten(r.Value))
+		t.row(r.ID, string(recordtext.AppendTime(nil, r.Due)), partition, shorten(r.Key), shorten(r.Value))
 		rows++
 		if rows%tableRows == 0 {
 			if err := t.print(cmd); err != nil {
@@ -117,13 +118,13 @@ func printScheduledJSON(cmd *cobra.Command, records iter.Seq2[weir.ScheduledReco
 
 // appendScheduledJSON gives a record's fields the names that consume gives them.
 func appendScheduledJSON(b []byte, r *weir.ScheduledRecord) []byte {
-	b = fmt.Appendf(b, `{"id":%d,"due":"%s","partition":`, r.ID, appendTime(nil, r.Due))
+	b = fmt.Appendf(b, `{"id":%d,"due":"%s","partition":`, r.ID, recordtext.AppendTime(nil, r.Due))
 	if r.Partition == nil {
 		b = append(b, "null"...)
 	} else {
 		b = strconv.AppendInt(b, int64(*r.Partition), 10)
 	}
-	b = appendJSONBytes(append(b, ','), "key", r.Key)
-	b = appendJSONBytes(append(b, ','), "value", r.Value)
-	return append(appendJSONHeaders(append(b, `,"headers":`...), r.Headers), '}')
+	b = recordtext.AppendJSONBytes(append(b, ','), "key", r.Key)
+	b = recordtext.AppendJSONBytes(append(b, ','), "value", r.Value)
+	return append(recordtext.AppendJSONHeaders(append(b, `,"headers":`...), r.Headers), '}')
 }

@@ -7,18 +7,10 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-
-	"github.com/weirmq/weir/internal/units"
 )
 
 // A comma only ever separates thousands.
 var countPattern = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}([,_ ]\d{3})+)$`)
-
-// The forms that flags share with the HTTP listener's parameters.
-var (
-	parseSize, formatExactSize    = units.ParseSize, units.FormatSize
-	parseDuration, formatDuration = units.ParseDuration, units.FormatDuration
-)
 
 // formatSize rounds a size for a listing.
 func formatSize(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }

@@ -96,6 +96,9 @@ func (r *runner[H]) attempt(msgs []Message[H]) wire.Outcome {
 	}
 	if stop, ok := errors.AsType[anyStop](err); ok {
 		r.stop(stop.result())
+		if isOutage(err) {
+			return failedOutcome(err)
+		}
 		return wire.Outcome{Kind: wire.GivenBack}
 	}
 	if r.ctx.Err() != nil { // the handler was cancelled, which is no fault of the record's

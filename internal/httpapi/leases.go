@@ -110,7 +110,7 @@ func (c *call) failLease() error {
 	if q.err != nil {
 		return q.err
 	}
-	text, err := c.body(failureBytes, fmt.Sprintf("only the first %d bytes of a failure's text are kept", limits.ErrorBytes))
+	text, err := c.body(failureBytes, fmt.Sprintf("the lease still holds, so send the failure again with a shorter text, of which %d bytes are kept", limits.ErrorBytes))
 	if err != nil {
 		return err
 	}
