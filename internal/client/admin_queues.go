@@ -10,7 +10,7 @@ import (
 
 // AlterGroup changes a group's kind, or its settings in a topic.
 func (c *Client) AlterGroup(ctx context.Context, request *wire.AlterGroup) error {
-	return explainOldBroker(c.doAtMostOnce(ctx, wire.TypeAlterGroup, request, &wire.Empty{}))
+	return explainOldBroker(c.doOnce(ctx, wire.TypeAlterGroup, request, &wire.Empty{}))
 }
 
 // ListPending returns a shared group's running, waiting and failed records.
@@ -29,31 +29,10 @@ func (c *Client) ListPending(ctx context.Context, request *wire.Pending) ([]wire
 // ChangePending retries or skips records, as t says, and returns how many.
 func (c *Client) ChangePending(ctx context.Context, t wire.Type, request *wire.Selection) (int64, error) {
 	var reply wire.Selected
-	if err := c.doAtMostOnce(ctx, t, request, &reply); err != nil {
+	if err := c.doOnce(ctx, t, request, &reply); err != nil {
 		return 0, explainOldBroker(err)
 	}
 	return reply.Count, nil
-}
-
-// doAtMostOnce is like do, but never repeats a request that may have taken effect.
-// A second "skip all" would also skip the records that had failed since the first.
-func (c *Client) doAtMostOnce(ctx context.Context, t wire.Type, request, reply wire.Message) error {
-	ctx, cancel := c.bind(ctx)
-	defer cancel()
-	retry := c.newRetrier(c.config.RetryFor)
-	for {
-		cn, err := c.connect(ctx)
-		if err == nil {
-			err = cn.call(ctx, t, request, reply)
-			if err == nil || inDoubt(err) {
-				retry.succeeded()
-				return c.public(err, true)
-			}
-		}
-		if err = retry.wait(ctx, err); err != nil {
-			return c.public(err, false)
-		}
-	}
 }
 
 // explainOldBroker adds the reason to the refusal of a broker that does not know these requests.

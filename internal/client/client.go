@@ -185,3 +185,31 @@ func signal(ch chan struct{}) {
 	default:
 	}
 }
+
+// doOnce is do for a request that must not take effect twice. It tries again only
+// while it knows that no attempt has changed anything. A second "skip all", say, would
+// also skip the records that had failed since the first.
+func (c *Client) doOnce(ctx context.Context, t wire.Type, request, reply wire.Message) error {
+	ctx, cancel := c.bind(ctx)
+	defer cancel()
+	retry := c.newRetrier(c.config.RetryFor)
+	for {
+		cn, err := c.connect(ctx)
+		if err == nil {
+			err = cn.call(ctx, t, request, reply)
+			if err == nil {
+				retry.succeeded()
+				return nil
+			}
+			if inDoubt(err) && ctx.Err() != nil {
+				return c.public(interrupted(ctx, nil), true)
+			}
+			if inDoubt(err) {
+				return c.public(err, true)
+			}
+		}
+		if err = retry.wait(ctx, err); err != nil {
+			return c.public(err, false)
+		}
+	}
+}

@@ -86,33 +86,6 @@ func scheduleRequest[R ~Record[H], H Header](c *Client, topic string, when When,
 	return request, nil
 }
 
-// doOnce is do for a request that must not take effect twice. It tries again only
-// while it knows that no attempt has changed anything.
-func (c *Client) doOnce(ctx context.Context, t wire.Type, request, reply wire.Message) error {
-	ctx, cancel := c.bind(ctx)
-	defer cancel()
-	retry := c.newRetrier(c.config.RetryFor)
-	for {
-		cn, err := c.connect(ctx)
-		if err == nil {
-			err = cn.call(ctx, t, request, reply)
-			if err == nil {
-				retry.succeeded()
-				return nil
-			}
-			if inDoubt(err) && ctx.Err() != nil {
-				return c.public(interrupted(ctx, nil), true)
-			}
-			if inDoubt(err) {
-				return c.public(err, true)
-			}
-		}
-		if err = retry.wait(ctx, err); err != nil {
-			return c.public(err, false)
-		}
-	}
-}
-
 // ListScheduled gives visit each record that waits for a topic, until it returns false.
 func ListScheduled[H Header](ctx context.Context, c *Client, topic string, visit func(id int64, due time.Time, r Record[H]) bool) error {
 	for request := (&wire.ListScheduled{Topic: topic}); ; {

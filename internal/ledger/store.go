@@ -8,7 +8,6 @@ import (
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
-	"github.com/weirmq/weir/internal/record"
 )
 
 // Config is what a Store needs from its broker. All its fields are required.
@@ -72,41 +71,8 @@ func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 // replay reads the whole log, which snapshots keep small. Damage has been
 // reported by the log, and groups resume from their last readable commit.
 func (s *Store) replay() error {
-	var buf []byte
-	for offset, end := s.log.Range(); offset < end; {
-		span, err := s.log.Read(offset, 1<<20)
-		if d, ok := errors.AsType[commitlog.Damage](err); ok {
-			offset = d.To
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		buf, err = span.AppendTo(buf[:0])
-		offset = span.To.Offset
-		span.Close()
-		if err == nil {
-			err = s.replayBatches(buf)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) replayBatches(data []byte) error {
-	for len(data) > 0 {
-		batch, rest, err := record.Split(data)
-		if err != nil {
-			return err
-		}
-		if err := s.ledger.ApplyBatch(batch); err != nil {
-			return err
-		}
-		data = rest
-	}
-	return nil
+	_, err := s.log.Walk(s.ledger.ApplyBatch)
+	return err
 }
 
 // Submit queues entries, to be stored all or none. done, which must not block,

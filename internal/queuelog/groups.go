@@ -4,7 +4,6 @@
 package queuelog
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -70,29 +69,10 @@ func (g Groups) Batches() []record.Batch {
 // entries are missing: to damage, which the log has reported, or to a repair's gap.
 func Replay(log *commitlog.Log) (groups Groups, incomplete bool, err error) {
 	groups = Groups{}
-	var data []byte
-	for offset, end := log.Range(); offset < end; {
-		span, err := log.Read(offset, 1<<20)
-		if d, ok := errors.AsType[commitlog.Damage](err); ok {
-			offset, incomplete = d.To, true
-			continue
-		}
-		if err != nil {
-			return nil, false, err
-		}
-		data, err = span.AppendTo(data[:0])
-		offset = span.To.Offset
-		span.Close()
-		for rest := data; len(rest) > 0 && err == nil; {
-			var batch record.Batch
-			if batch, rest, err = record.Split(rest); err == nil {
-				incomplete = incomplete || batch.IsGap()
-				err = groups.ApplyBatch(batch)
-			}
-		}
-		if err != nil {
-			return nil, false, err
-		}
-	}
-	return groups, incomplete, nil
+	hasGap := false
+	damaged, err := log.Walk(func(b record.Batch) error {
+		hasGap = hasGap || b.IsGap()
+		return groups.ApplyBatch(b)
+	})
+	return groups, damaged || hasGap, err
 }

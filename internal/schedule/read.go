@@ -40,15 +40,9 @@ func (s *Store) scan(offset, end, limit int64, visit func(record.Batch) error) (
 		if err != nil {
 			return offset, err
 		}
-		buf, err = span.AppendTo(buf[:0])
 		offset, read = span.To.Offset, read+span.Size()
+		buf, err = span.Each(buf, visit)
 		span.Close()
-		for data := buf; err == nil && len(data) > 0; {
-			var batch record.Batch
-			if batch, data, err = record.Split(data); err == nil {
-				err = visit(batch)
-			}
-		}
 		if err != nil {
 			return offset, err
 		}
