@@ -8,7 +8,7 @@ info:
     Each duration's pattern gives the usual forms. The broker also reads the others that the command line
     takes, such as 1h30m and 1.5d.
 servers:
-  - url: http://127.0.0.1:7422
+  - url: http://127.0.0.1:7480
 security:
   - token: []
   - {} # a broker without --tokens

@@ -24,7 +24,7 @@ func TestThePagesCommandsPrintWhatItShows(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```console\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		for line := range strings.Lines(block[1]) {
 			if command, ok := strings.CutPrefix(line, "$ "); ok {
-				script.WriteString(strings.ReplaceAll(command, "127.0.0.1:7422", s.addr))
+				script.WriteString(strings.ReplaceAll(command, "127.0.0.1:7480", s.addr))
 			} else {
 				want.WriteString(line)
 			}

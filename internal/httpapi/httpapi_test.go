@@ -32,7 +32,7 @@ func TestAWebPageCannotUseABrokerWithoutTokens(t *testing.T) {
 		s.do(publish, "a", field).refuses(403, errcode.Forbidden, "--tokens")
 		s.do(read, "", field).refuses(403, errcode.Forbidden, "--tokens")
 	}
-	for _, host := range []string{"localhost", "weir:7422", "127.0.0.1", "[::1]:7422", "[::ffff:127.0.0.1]"} {
+	for _, host := range []string{"localhost", "weir:7480", "127.0.0.1", "[::1]:7480", "[::ffff:127.0.0.1]"} {
 		s.do(publish, "a", "Host: "+host).is(200)
 	}
 	if n := s.stored("t"); n != 5 {
