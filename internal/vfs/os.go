@@ -2,8 +2,8 @@ package vfs
 
 import (
 	"errors"
-	"io"
 	"os"
+	"syscall"
 
 	"github.com/gofrs/flock"
 )
@@ -29,15 +29,17 @@ func (osFS) Edit(path string) (File, error)   { return open(path, os.O_RDWR) }
 func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
 func (osFS) RemoveAll(path string) error      { return os.RemoveAll(path) }
 
-func (f osFile) IsAt(path string) (bool, error) {
+func (f osFile) IsAt(path string) (bool, error) { return isAt(f.Stat, path) }
+
+func isAt(statOpened func() (os.FileInfo, error), path string) (bool, error) {
 	named, err := os.Stat(path)
-	if errors.Is(err, os.ErrNotExist) {
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	opened, err := f.Stat()
+	opened, err := statOpened()
 	return err == nil && os.SameFile(named, opened), err
 }
 
@@ -60,7 +62,7 @@ func (osFS) List(dir string) ([]string, error) {
 
 // Lock uses flock(2), or LockFileEx on Windows. The kernel drops either when
 // the process dies, so no lock is ever stale.
-func (osFS) Lock(path string) (io.Closer, error) {
+func (osFS) Lock(path string) (Lock, error) {
 	lock := flock.New(path, flock.SetPermissions(0o600))
 	ok, err := lock.TryLock()
 	if err != nil {
@@ -69,5 +71,9 @@ func (osFS) Lock(path string) (io.Closer, error) {
 	if !ok {
 		return nil, ErrLocked
 	}
-	return lock, nil
+	return osLock{lock}, nil
 }
+
+type osLock struct{ *flock.Flock }
+
+func (l osLock) IsAt(path string) (bool, error) { return isAt(l.Stat, path) }

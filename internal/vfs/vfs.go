@@ -4,6 +4,7 @@ package vfs
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -33,7 +34,7 @@ type FS interface {
 	// SyncDir makes a directory's entries durable.
 	SyncDir(dir string) error
 	// Lock takes a lock that ends with the process, or returns ErrLocked.
-	Lock(path string) (io.Closer, error)
+	Lock(path string) (Lock, error)
 	// Free is the number of bytes that can still be written under dir.
 	Free(dir string) (int64, error)
 }
@@ -47,6 +48,13 @@ type File interface {
 	// Sync makes the contents and the size durable.
 	Sync() error
 	// IsAt reports whether path names this file, which it does not once that is removed, moved or replaced.
+	IsAt(path string) (bool, error)
+}
+
+// Lock is a lock on a file, held until Close.
+type Lock interface {
+	io.Closer
+	// IsAt is as for a File. Once path names another file or none, the lock keeps nobody out.
 	IsAt(path string) (bool, error)
 }
 
@@ -74,7 +82,8 @@ func Unsure(err error) error {
 // TempSuffix ends the name of a file or directory that is not yet in place.
 const TempSuffix = ".new"
 
-// ReadFile returns the contents of a small file.
+// ReadFile returns the contents of a small file. With ErrUnreadable it still returns
+// them, as a Salvager reads them.
 func ReadFile(fsys FS, path string) ([]byte, error) { return AppendFile(nil, fsys, path) }
 
 // AppendFile is ReadFile into the room at the end of buf.
@@ -84,8 +93,9 @@ func AppendFile(buf []byte, fsys FS, path string) ([]byte, error) {
 		return nil, err
 	}
 	data := bytes.NewBuffer(buf)
-	_, err = data.ReadFrom(io.NewSectionReader(f, 0, 1<<62))
-	return data.Bytes(), errors.Join(err, f.Close())
+	salvager := &Salvager{File: f}
+	_, err = data.ReadFrom(io.NewSectionReader(salvager, 0, 1<<62))
+	return data.Bytes(), cmp.Or(errors.Join(err, f.Close()), salvager.Err())
 }
 
 // WriteFile makes a file with durable contents. Its name is not yet durable.

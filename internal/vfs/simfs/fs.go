@@ -11,7 +11,6 @@
 package simfs
 
 import (
-	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -285,7 +284,7 @@ func (f *FS) sync(op Op, id, began int) {
 }
 
 // Lock implements vfs.FS.
-func (f *FS) Lock(name string) (io.Closer, error) {
+func (f *FS) Lock(name string) (vfs.Lock, error) {
 	var id int
 	err := f.try(Lock, name, func(op Op) (err error) {
 		if id, err = f.findOrCreate(op); err != nil {
@@ -309,6 +308,16 @@ func (f *FS) Lock(name string) (io.Closer, error) {
 type lock struct {
 	fs *FS
 	id int
+}
+
+// IsAt counts as an operation of the kind Size.
+func (l lock) IsAt(name string) (same bool, err error) {
+	err = l.fs.try(Size, name, func(Op) error {
+		id, lookupErr := l.fs.lookup(name)
+		same = lookupErr == nil && id == l.id
+		return nil
+	})
+	return same, err
 }
 
 func (l lock) Close() error {
