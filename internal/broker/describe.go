@@ -61,15 +61,16 @@ func (g *liveGroup) describeOrdered(view *GroupView) {
 		}
 		view.Partitions = slices.Grow(view.Partitions, len(t.Partitions()))
 		for _, p := range t.Partitions() {
-			c, ok := g.b.offsets.Committed(g.name, t.ID, p.Index)
 			start, end := p.Range()
+			c, ok := g.progress(p, start)
+			end = max(end, c.Offset) // a commit may have come since
 			oldest := max(start, c.Offset)
 			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest}
 			if id, owned := g.state.Owner(p.key()); owned {
 				v.Owner = g.members[id].Name
 			}
 			if ok {
-				v.Committed, v.Missed = c.Offset, g.missed(p, start, c)
+				v.Committed, v.Missed = c.Offset, c.Missed
 			}
 			view.Partitions = append(view.Partitions, v)
 		}

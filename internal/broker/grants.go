@@ -150,11 +150,10 @@ func (m *Member) store(kind ledger.EntryKind, progress []Progress, done func([]e
 			case c.Missed < 0 || c.Missed > c.Offset:
 				errs[i] = errcode.New(errcode.Invalid, "%d records cannot have been missed before offset %d", c.Missed, c.Offset)
 			default:
-				c.Missed = max(c.Missed, g.takeOwed(c.Partition, c.Offset))
 				entries = append(entries, c.Partition.entry(kind, g.name, c.Commit))
 			}
 		}
-		g.b.offsets.Submit(entries, finish)
+		g.submit(entries, finish)
 	})
 	if gone != nil {
 		finish(errFenced)

@@ -33,10 +33,10 @@ type liveGroup struct {
 	shared     *sharedGroup // nil while it is ordered; a shared group uses none of the five fields above
 	// changingKind keeps all out while the group moves between __offsets and __queues, or leaves the latter.
 	changingKind bool
-	overtaken    map[*Partition]overtaken // see missed.go
-	departed     bool                     // a member has gone, and unlock has yet to forget the topics that only it read
-	disbanded    bool                     // it is to be forgotten, whether or not it has commits
-	forgotten    bool                     // it has left the table, and whoever finds it must look again
+	readings     readings // see missed.go
+	departed     bool     // a member has gone, and unlock has yet to forget the topics that only it read
+	disbanded    bool     // it is to be forgotten, whether or not it has commits
+	forgotten    bool     // it has left the table, and whoever finds it must look again
 }
 
 // A subscription is a group's own view of a topic that a member reads. It changes
@@ -54,7 +54,7 @@ type subscription struct {
 }
 
 // A deletion of a group's commits is known to have failed before any later commit is durable.
-type deletion struct{ failed atomic.Bool }
+type deletion struct{ failed, succeeded atomic.Bool }
 
 func newLiveGroup(b *Broker, name string) *liveGroup {
 	return &liveGroup{b: b, name: name, state: group.New(), members: map[group.MemberID]*Member{}, topics: map[string]subscription{}}
@@ -111,7 +111,9 @@ func (g *liveGroup) setTopic(name string, partitions []*Partition) {
 		return
 	}
 	if len(partitions) == 0 {
-		g.forgetOvertaken(sub.partitions)
+		g.endReading(sub.partitions)
+	} else if known := len(sub.partitions); known < len(partitions) {
+		g.beginReading(partitions[known:])
 	}
 	// All of a topic that is deleted and made again is new.
 	sub.partitions, sub.preexisting = partitions, min(sub.preexisting, len(partitions))
@@ -204,6 +206,7 @@ func (g *liveGroup) deleteCommits(done func(error)) {
 	table.mu.Unlock()
 	g.b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: g.name}}, func(err error) {
 		d.failed.Store(err != nil)
+		d.succeeded.Store(err == nil)
 		table.mu.Lock()
 		if table.deletions[g.name] == d {
 			delete(table.deletions, g.name)

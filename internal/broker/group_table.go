@@ -58,13 +58,14 @@ func (g *liveGroup) unlock() {
 		g.departed = false
 		g.forgetUnreadTopics()
 	}
+	g.tidyReadings()
 	if g.shared != nil && g.shared.isEmpty() {
 		g.shared.dissolve(errStopping) // it has no workers to tell
 	}
 	if g.hasMembers() || g.shared != nil || g.changingKind || g.forgotten {
 		return
 	}
-	g.forgotten = g.disbanded || g.rebalances == 0 && len(g.overtaken) == 0 || !g.exists()
+	g.forgotten = g.disbanded || g.rebalances == 0 && len(g.readings.byPartition) == 0 || !g.exists()
 	table := &g.b.groups
 	table.mu.Lock()
 	defer table.mu.Unlock()
@@ -145,7 +146,7 @@ func (b *Broker) tellGroups(topic string, partitions []*Partition) {
 func (b *Broker) dropCommits(t *Topic) {
 	for _, name := range b.offsets.DropTopic(t.ID) {
 		g := b.lockGroup(name)
-		g.forgetOvertaken(t.Partitions())
+		g.forgetReadings(t.Partitions())
 		g.unlock()
 	}
 }

@@ -109,9 +109,6 @@ func (g *liveGroup) beginTopic(name string, seen map[string]uint64) {
 	case deletion != nil:
 		g.topics[name] = subscription{preexisting: len(partitions), deletion: deletion}
 	}
-	if deletion == nil {
-		g.resumeReading(partitions)
-	}
 	g.setTopic(name, partitions)
 }
 

@@ -1,6 +1,6 @@
 package broker
 
-// A group's count of missed records never falls, and counts no record that it has read.
+// An ordered group's count of missed records never falls, and counts no record that it has read.
 //
 // The ledger has what its commits have reported. The log's start may also have
 // passed the group's commit, and what that means depends on who is there:
@@ -9,91 +9,168 @@ package broker
 //   - If somebody is, they may have been read and not yet committed. They count
 //     only if that reader reports the gap.
 //
-// When a reader arrives, what has counted so far is noted, and is owed to the ledger
-// by the first commit past it. A Kafka client never reports a gap by itself.
+// When a reader arrives, what has counted so far is noted, and each of its commits brings
+// the ledger up to that. A Kafka client never reports a gap by itself. A reader has not
+// left until its last commit is on the disk, or has failed. A seek is a reader with one commit.
 
-import "github.com/weirmq/weir/internal/ledger"
+import (
+	"maps"
+	"math"
+	"sync/atomic"
 
-// overtaken is how far a partition's start had passed the group's commit when a reader arrived.
-type overtaken struct {
-	start int64
-	total int64 // the group's count then
-	owed  int64 // the part of that which no commit has yet taken to the ledger
+	"github.com/weirmq/weir/internal/ledger"
+)
+
+// readings is what a group knows of who reads each partition. The group's lock guards it, but for stored.
+type readings struct {
+	byPartition map[partitionID]reading // a member's partition in which nothing was missed needs none
+	submitted   uint64                  // how many times the group has given commits to the ledger
+	stored      atomic.Uint64           // how many of those have ended, which they do in order
+	tidyAt      uint64                  // when stored reaches this, some readings are over; 0 if none will be
 }
 
-func overtakenAt(start int64, c ledger.Commit) overtaken {
-	passed := max(0, start-c.Offset)
-	return overtaken{start, c.Missed + passed, passed}
+// A partitionID outlasts a Partition, which a failed deletion of its topic replaces.
+type partitionID struct {
+	topic uint64
+	index int32
 }
 
-// isRead reports whether a member is reading a partition, or a consumer that commits without joining.
+func (p *Partition) id() partitionID { return partitionID{p.Topic.ID, p.Index} }
+
+// A reading is one stay of readers in a partition.
+type reading struct {
+	start    int64     // the partition's, when the first of them arrived
+	total    int64     // the group's count then
+	deletion *deletion // of the group's commits, if one was under way then; the count goes with them
+	consumer bool      // one of them commits without joining, so nobody knows when it leaves
+	until    uint64    // it lasts at least until readings.stored reaches this
+}
+
+// ledgerNeeds is the least that the ledger must count with a commit of that offset.
+// The records from there to the start will be counted again once the readers have left.
+func (r reading) ledgerNeeds(offset int64) int64 {
+	if r.deletion != nil && !r.deletion.failed.Load() {
+		return 0
+	}
+	return max(0, r.total-max(0, r.start-offset))
+}
+
+func (g *liveGroup) hasMemberIn(p *Partition) bool {
+	partitions := g.topics[p.Topic.Name].partitions
+	return int(p.Index) < len(partitions) && partitions[p.Index] == p
+}
+
+// isStoring reports whether a commit of the reading may be on its way to the disk.
+func (g *liveGroup) isStoring(r reading) bool { return g.readings.stored.Load() < r.until }
+
 func (g *liveGroup) isRead(p *Partition) bool {
-	_, noted := g.overtaken[p]
-	_, subscribed := g.topics[p.Topic.Name]
-	return noted || subscribed
+	r := g.readings.byPartition[p.id()]
+	return r.consumer || g.isStoring(r) || g.hasMemberIn(p)
 }
 
-// missed is the group's count in a partition that has that start, and in which it has that commit.
-func (g *liveGroup) missed(p *Partition, start int64, c ledger.Commit) int64 {
-	if g.isRead(p) {
-		return max(c.Missed, g.overtaken[p].total)
+// progress is the group's commit, with its whole count of missed records, in a partition that has that start.
+func (g *liveGroup) progress(p *Partition, start int64) (c ledger.Commit, committed bool) {
+	read := g.isRead(p) // first, or a commit could end between the two looks
+	c, committed = g.b.offsets.Committed(g.name, p.Topic.ID, p.Index)
+	switch r := g.readings.byPartition[p.id()]; {
+	case !committed:
+	case !read:
+		c.Missed += max(0, start-c.Offset)
+	case r.deletion == nil || !r.deletion.succeeded.Load():
+		c.Missed = max(c.Missed, r.total)
 	}
-	return overtakenAt(start, c).total
+	return c, committed
 }
 
-func (g *liveGroup) overtakenNow(p *Partition) overtaken {
-	c, committed := g.b.offsets.Committed(g.name, p.Topic.ID, p.Index)
-	if !committed {
-		return overtaken{}
-	}
+// newReading is for a partition in which no commit is on its way to the disk. It reports whether the ledger is behind.
+func (g *liveGroup) newReading(p *Partition, d *deletion) (r reading, owed bool) {
 	start, _ := p.Range()
-	return overtakenAt(start, c)
-}
-
-func (g *liveGroup) note(p *Partition, o overtaken) {
-	if g.overtaken == nil {
-		g.overtaken = map[*Partition]overtaken{}
+	c, committed := g.b.offsets.Committed(g.name, p.Topic.ID, p.Index)
+	if !committed || c.Offset >= start {
+		return reading{}, false
 	}
-	g.overtaken[p] = o
+	return reading{start: start, total: c.Missed + start - c.Offset, deletion: d}, true
 }
 
-// resumeReading follows the arrival of a topic's first member.
-func (g *liveGroup) resumeReading(partitions []*Partition) {
-	g.forgetOvertaken(partitions)
+func (g *liveGroup) note(p *Partition, r reading) {
+	if g.readings.byPartition == nil {
+		g.readings.byPartition = map[partitionID]reading{}
+	}
+	g.readings.byPartition[p.id()] = r
+}
+
+// beginReading follows the arrival of members in these partitions.
+func (g *liveGroup) beginReading(partitions []*Partition) {
+	deletion := g.pendingDeletion()
 	for _, p := range partitions {
-		if o := g.overtakenNow(p); o.owed > 0 {
-			g.note(p, o)
+		r := g.readings.byPartition[p.id()]
+		needed := g.isStoring(r)
+		if !needed {
+			r, needed = g.newReading(p, deletion)
+		}
+		if needed {
+			r.consumer, r.until = false, untilMembersLeave
+			g.note(p, r)
+		} else {
+			delete(g.readings.byPartition, p.id())
 		}
 	}
 }
 
-func (g *liveGroup) forgetOvertaken(partitions []*Partition) {
+const untilMembersLeave = math.MaxUint64
+
+// endReading follows the departure of the last member from these partitions.
+func (g *liveGroup) endReading(partitions []*Partition) {
+	if g.readings.stored.Load() == g.readings.submitted {
+		g.forgetReadings(partitions)
+		return
+	}
 	for _, p := range partitions {
-		delete(g.overtaken, p)
+		r := g.readings.byPartition[p.id()]
+		r.until = g.readings.submitted
+		g.note(p, r)
+	}
+	g.readings.tidyAt = g.readings.submitted
+}
+
+// readOnce comes before the submission of a commit that is no member's. With consumer, it is not a seek.
+func (g *liveGroup) readOnce(p *Partition, consumer bool) {
+	if g.hasMemberIn(p) {
+		return
+	}
+	r := g.readings.byPartition[p.id()]
+	if !g.isRead(p) {
+		r, _ = g.newReading(p, g.pendingDeletion())
+	}
+	r.consumer, r.until = r.consumer || consumer, g.readings.submitted+1
+	g.note(p, r)
+	if !r.consumer {
+		g.readings.tidyAt = r.until
 	}
 }
 
-// takeOwed returns what a reader's commit of that offset must add to the ledger's count, at least.
-func (g *liveGroup) takeOwed(p *Partition, offset int64) int64 {
-	o := g.overtaken[p]
-	if o.owed == 0 || offset < o.start {
-		return 0
+func (g *liveGroup) forgetReadings(partitions []*Partition) {
+	for _, p := range partitions {
+		delete(g.readings.byPartition, p.id())
 	}
-	g.note(p, overtaken{start: o.start, total: o.total})
-	return o.owed
 }
 
-// missedBy returns what a move adds to the ledger's count. A consumer that
-// commits without joining is reading from then on.
-func (g *liveGroup) missedBy(m Move, consumer bool) int64 {
-	p := m.Partition
-	switch {
-	case g.isRead(p):
-	case consumer:
-		g.note(p, g.overtakenNow(p))
-	case m.From >= 0:
-		start, _ := p.Range()
-		return max(0, min(start, m.To)-m.From)
+// tidyReadings forgets the readings that are over. It only frees memory.
+func (g *liveGroup) tidyReadings() {
+	if at := g.readings.tidyAt; at != 0 && g.readings.stored.Load() >= at {
+		maps.DeleteFunc(g.readings.byPartition, func(_ partitionID, r reading) bool { return !r.consumer && !g.isStoring(r) })
+		g.readings.tidyAt = 0
 	}
-	return g.takeOwed(p, m.To)
+}
+
+// submit gives the ledger some of the group's commits, and with them what their readers found missed.
+func (g *liveGroup) submit(entries []ledger.Entry, done func(error)) {
+	for i, e := range entries {
+		entries[i].MissedAtLeast = g.readings.byPartition[partitionID{e.Topic, e.Partition}].ledgerNeeds(e.Offset)
+	}
+	g.readings.submitted++
+	g.b.offsets.Submit(entries, func(err error) {
+		g.readings.stored.Add(1)
+		done(err)
+	})
 }

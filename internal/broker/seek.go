@@ -80,7 +80,11 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 			g.seekOrdered(moves, onlyIdle, done)
 		}
 	})
-	if err != nil || !shared {
+	if !shared {
+		b.lockGroup(name).unlock() // which forgets the seek's readings
+		return err
+	}
+	if err != nil {
 		return err
 	}
 	return b.SyncQueues(ctx)
@@ -100,11 +104,12 @@ func (g *liveGroup) seekOrdered(moves []Move, consumer bool, done func(error)) {
 	}
 	entries, voided := make([]ledger.Entry, len(moves)), make([]group.Partition, len(moves))
 	for i, m := range moves {
-		entries[i] = m.Partition.entry(ledger.EntryCommit, g.name, ledger.Commit{Offset: m.To, Missed: g.missedBy(m, consumer)})
+		g.readOnce(m.Partition, consumer)
+		entries[i] = m.Partition.entry(ledger.EntryCommit, g.name, ledger.Commit{Offset: m.To})
 		voided[i] = m.Partition.key()
 	}
 	g.carryOut(g.state.Void(now(), voided...))
-	b.offsets.Submit(entries, done)
+	g.submit(entries, done)
 }
 
 func (g *liveGroup) checkSeek(onlyIdle bool) error {

@@ -263,10 +263,14 @@ func (g *liveGroup) becomeOrdered(ctx context.Context) error {
 func (s *sharedGroup) asCommits() (entries []ledger.Entry) {
 	for _, id := range s.state.Topics() {
 		for _, p := range s.queues[id].topic.Partitions() {
+			// Only the dispatcher knows which of the records before the start were finished.
+			start, _ := p.Range()
+			s.state.Expire(p.place(start))
 			at := s.state.Position(id, p.Index)
-			entries = append(entries, p.entry(ledger.EntrySnapshot, s.name, ledger.Commit{Offset: at.Committed, Missed: at.Missed}))
+			entries = append(entries, p.entry(ledger.EntrySnapshot, s.name, ledger.Commit{Offset: max(start, at.Committed), Missed: at.Missed}))
 		}
 	}
+	s.carryOut()
 	return entries
 }
 

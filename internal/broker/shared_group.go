@@ -57,7 +57,7 @@ func (g *liveGroup) makeShared(saved dispatch.Saved) *sharedGroup {
 			FirstLease: rand.Uint64N(1<<48) + 1, // so that a group that is made again does not honour the old one's
 		}, saved),
 	}
-	g.shared = s
+	g.shared, g.readings.byPartition = s, nil
 	g.occupy()
 	b.queues.mu.Lock()
 	defer b.queues.mu.Unlock()

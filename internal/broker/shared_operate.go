@@ -100,8 +100,8 @@ func (s *sharedGroup) seek(moves []Move) error {
 			s.begin(p.Topic, p.Topic.starts())
 		}
 		start, _ := p.Range()
-		committed := s.state.Position(p.Topic.ID, p.Index).Committed
-		s.state.Seek(p.place(m.To), max(0, min(start, m.To)-committed))
+		s.state.Expire(p.place(min(start, m.To)))
+		s.state.Seek(p.place(m.To), 0)
 		s.publish(p.Topic, p.Index)
 	}
 	s.wakeFeeder()

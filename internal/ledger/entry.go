@@ -21,6 +21,8 @@ type Entry struct {
 	Topic     uint64
 	Partition int32
 	Commit
+	// MissedAtLeast is not stored. A Store raises an EntryCommit's Missed until the group's count comes to this.
+	MissedAtLeast int64
 }
 
 // Commit is a group's place in a partition.
@@ -67,8 +69,8 @@ func DecodeEntries(b record.Batch) (entries []Entry, err error) {
 			return nil, fmt.Errorf("the batch at offset %d of %s holds an entry that this release does not know", b.Offset(), datadir.OffsetsName)
 		}
 		entries = append(entries, Entry{
-			EntryKind(v[0]), string(r.Key), binary.BigEndian.Uint64(v[1:]), int32(binary.BigEndian.Uint32(v[9:])),
-			Commit{int64(binary.BigEndian.Uint64(v[13:])), int64(binary.BigEndian.Uint64(v[21:]))},
+			Kind: EntryKind(v[0]), Group: string(r.Key), Topic: binary.BigEndian.Uint64(v[1:]), Partition: int32(binary.BigEndian.Uint32(v[9:])),
+			Commit: Commit{int64(binary.BigEndian.Uint64(v[13:])), int64(binary.BigEndian.Uint64(v[21:]))},
 		})
 	}
 	return entries, records.Err()

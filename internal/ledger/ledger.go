@@ -3,7 +3,11 @@
 // __offsets. The package knows groups only by name, and topics only by identity.
 package ledger
 
-import "github.com/weirmq/weir/internal/record"
+import (
+	"slices"
+
+	"github.com/weirmq/weir/internal/record"
+)
 
 // Ledger is what the entries of __offsets add up to. Its zero value is empty.
 type Ledger struct {
@@ -31,6 +35,28 @@ func (l *Ledger) Apply(e Entry) {
 		e.Missed += old.Missed
 	}
 	l.commitsOf(e.Group, e.Topic)[e.Partition] = e.Commit
+}
+
+// raiseMissed acts on the MissedAtLeast of entries that are about to be applied.
+// Only now is it known which of the commits before them have been stored.
+func (l *Ledger) raiseMissed(entries []Entry) {
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.MissedAtLeast > 0 }) {
+		return
+	}
+	type place struct {
+		group     string
+		topic     uint64
+		partition int32
+	}
+	added := map[place]int64{}
+	for i := range entries {
+		if e := &entries[i]; e.Kind == EntryCommit {
+			at := place{e.Group, e.Topic, e.Partition}
+			count := l.Groups[e.Group][e.Topic][e.Partition].Missed + added[at]
+			e.Missed = max(e.Missed, e.MissedAtLeast-count)
+			added[at] += e.Missed
+		}
+	}
 }
 
 // commitsOf returns a group's commits in a topic, making room for the first if need be.
@@ -91,7 +117,7 @@ func (l *Ledger) Snapshot() []Entry {
 	for group, topics := range l.Groups {
 		for topic, commits := range topics {
 			for partition, c := range commits {
-				entries = append(entries, Entry{EntrySnapshot, group, topic, partition, c})
+				entries = append(entries, Entry{Kind: EntrySnapshot, Group: group, Topic: topic, Partition: partition, Commit: c})
 			}
 		}
 	}
