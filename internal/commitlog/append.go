@@ -55,6 +55,7 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	fast := l.settings.Durability == settings.Fast
 	l.waiters = append(l.waiters, waiter{offset: d.offset, end: d.offset + b.Count(), onWrite: fast, done: done})
 	l.scheduleSync()
+	crowded := l.countProducers()
 	l.mu.Unlock()
 
 	if fast {
@@ -65,6 +66,9 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	}
 	if d.repeat { // its original may be safe already, and if not it waits with it
 		l.acknowledge()
+	}
+	if crowded {
+		l.scheduler.boundProducers()
 	}
 }
 

@@ -58,6 +58,8 @@ type Log struct {
 	damage    []Damage
 	rolling   bool // a roll is under way, so the tail's positions are about to change
 
+	producersCounted int // its part of the scheduler's count of producers
+
 	refusal    error // why appends and reads are refused for good: closed, or failed
 	unwritable error // why appends are refused until the journalled batches can be written
 	misplaced  error // why appends are refused until the active segment has its name again
@@ -168,6 +170,8 @@ func (l *Log) Close() error {
 	l.checkpoint.closed = true
 	l.mu.Lock()
 	l.closed = true
+	l.producers = producers{}
+	l.countProducers()
 	if l.tail.size > 0 { // which stays, for those who are still reading it
 		l.scheduler.tails.Add(-1)
 	}

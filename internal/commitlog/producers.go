@@ -19,9 +19,9 @@ type producers map[uint64]*producer
 
 type producer struct {
 	next      uint32   // the sequence expected
-	recent    []stored // the last limits.Window batches, oldest first
-	end       int64    // offset after the last of them
 	recovered bool     // known only from the newest segment, so perhaps only in part
+	recent    []stored // the last limits.Window batches, oldest first
+	age                // the stamp of the last of them, and the offset after it
 
 	room [limits.Window]stored // the memory of recent, which here costs no second cache miss
 }
@@ -87,7 +87,7 @@ func (t producers) add(b record.Batch, recovered bool) {
 		p.recent = slices.Delete(p.recent, 0, 1)
 	}
 	p.recent = append(p.recent, stored{b.Sequence(), uint32(b.Count()), b.Offset()})
-	p.next, p.end, p.recovered = record.NextSequence(b.Sequence(), b.Count()), b.End(), recovered
+	p.next, p.age, p.recovered = record.NextSequence(b.Sequence(), b.Count()), age{b.Time(), b.End()}, recovered
 }
 
 // makeRoom forgets the quieter half of a full table.

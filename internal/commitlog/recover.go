@@ -51,6 +51,7 @@ func (s *Scheduler) Open(id LogID, dir string, topic settings.Topic) (*Log, erro
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s.add(l)
+	l.recountProducers()
 	return l, nil
 }
 

@@ -119,6 +119,7 @@ func (j *journal) filesAhead(logs map[LogID]*Log) (ahead []journalFile) {
 
 // replay applies a run. If some of its batches are damaged, their offsets are still passed over.
 func (l *Log) replay(run Run) error {
+	defer l.recountProducers()
 	var end int64
 	for b := range run.Batches() {
 		if err := l.Apply(b); err != nil {

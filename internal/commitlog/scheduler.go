@@ -29,6 +29,8 @@ type Scheduler struct {
 	failed  atomic.Bool   // some log or the journal has met vfs.ErrUnsure
 	runners runners
 
+	producers allProducers
+
 	upkeepMu sync.Mutex // held to drop the journal's files, or to replay them
 
 	// Only the round under way uses these.

@@ -21,6 +21,7 @@ const (
 	InFlight      = 128                        // unanswered requests per connection
 	Window        = 5                          // unresolved batches per producer and partition
 	Producers     = 1024                       // remembered per partition
+	AllProducers  = 1 << 18                    // remembered in all partitions together, each counted once in each
 	FetchBytes    = 16 << 20                   // per fetch, beyond its first batch
 	UnsentBytes   = 256 << 10                  // queued in the kernel for one client, on Linux
 	OpenSegments  = 64                         // idle sealed segments whose descriptor and index are kept
