@@ -57,11 +57,18 @@ type checkpointFile struct {
 	// once the start that passes them is saved.
 	mu sync.Mutex
 
-	last   Checkpoint
-	shaky  bool // the first copy is on the disk, but the second may not be
-	lost   bool // neither copy can be read
-	closed bool
+	last  Checkpoint
+	shaky bool // the first copy is on the disk, but the second may not be
+	lost  bool // neither copy can be read
+	// unreadable says that the file lies on a bad sector, so it is replaced and not overwritten.
+	unreadable bool
+	closed     bool
 }
+
+const unreadableCopy = "the disk cannot read one of its two copies"
+
+// mustBeReplaced reports whether the file needs saving, even if nothing has changed.
+func (file *checkpointFile) mustBeReplaced() bool { return file.lost || file.unreadable }
 
 // ReadCheckpoint reads a partition's checkpoint. One that is missing or has no
 // good copy is envelope.ErrDamaged.
@@ -72,25 +79,26 @@ func ReadCheckpoint(fsys vfs.FS, dir string) (Checkpoint, error) {
 
 func readCheckpoint(fsys vfs.FS, dir string) (*checkpointFile, error) {
 	data, err := vfs.ReadFile(fsys, filepath.Join(dir, CheckpointName))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	unreadable := errors.Is(err, vfs.ErrUnreadable)
+	if err != nil && !unreadable && !errors.Is(err, fs.ErrNotExist) {
 		return &checkpointFile{}, err
 	}
 	first, err := decodeCheckpoint(data)
 	second, secondErr := decodeCheckpoint(data[min(secondCopy, len(data)):])
 	if errors.Is(err, envelope.ErrDamaged) {
-		return &checkpointFile{last: second, lost: secondErr != nil}, secondErr
+		return &checkpointFile{last: second, lost: secondErr != nil, unreadable: unreadable}, secondErr
 	}
 	// The second is written only once the first is synced. If they are equal it
 	// was the last one written, and may be in the page cache alone.
-	return &checkpointFile{last: first, shaky: secondErr != nil || first == second}, err
+	return &checkpointFile{last: first, shaky: secondErr != nil || first == second, unreadable: unreadable}, err
 }
 
 // save writes c, never touching one copy unless the other is on the disk.
 func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err error) {
 	path := filepath.Join(dir, CheckpointName)
-	if file.lost {
+	if file.mustBeReplaced() {
 		if err = vfs.Replace(fsys, path, c.File()); err == nil {
-			file.last, file.shaky, file.lost = c, false, false
+			file.last, file.shaky, file.lost, file.unreadable = c, false, false, false
 		}
 		return err
 	}
@@ -178,7 +186,7 @@ func (l *Log) checkpointIsStale() bool {
 	now, _ := l.position()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return now != l.checkpoint.last || l.checkpoint.lost || l.cannotCheckpoint || l.misplaced != nil
+	return now != l.checkpoint.last || l.checkpoint.mustBeReplaced() || l.cannotCheckpoint || l.misplaced != nil
 }
 
 // saveCheckpoint needs the checkpoint's mu.

@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"errors"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -22,18 +24,35 @@ func TestCheckpointThatFailedIsTriedAgain(t *testing.T) {
 	}
 }
 
-func TestLostPartitionIsNotCalledHarmless(t *testing.T) {
-	r := newRig(t)
-	r.fill(1, 10)
-	disk := r.stop()
-	check(t, disk.RemoveAll(dir))
-	damage := r.reopen(disk).Damage()
-	if len(damage) == 0 {
-		t.Fatal("no damage was reported")
-	}
-	for _, d := range damage {
-		if strings.Contains(d.Error(), "no record is lost") {
-			t.Error(d)
+func TestLossOfUnknownSizeIsDamageAtEveryStart(t *testing.T) {
+	for _, lost := range []string{dir, SegmentPath(dir, 0)} {
+		r := newRig(t)
+		r.fill(1, 10)
+		disk := r.disk.Kill() // before any checkpoint tells of those records
+		check(t, disk.RemoveAll(lost))
+		var states []*simfs.FS
+		disk.Observe(func(_ simfs.Op, after *simfs.FS) { states = append(states, after.PowerCut(0), after) })
+		check(t, disk.SyncDir("/"))
+		if lost != dir {
+			check(t, disk.SyncDir(dir))
 		}
+		first := r.reopen(disk)
+		disk.Observe(nil)
+		first.fill(2, 10)
+		check(t, errors.Join(first.Roll(), first.TrimTo(20)))
+		wantUnsized(t, first, lost)
+		for _, state := range append(states, first.stop()) {
+			wantUnsized(t, r.reopen(state), lost)
+		}
+	}
+}
+
+func wantUnsized(t *testing.T, r *rig, file string) {
+	t.Helper()
+	names := func(d Damage) bool {
+		return d.File == file && strings.Contains(d.Error(), "an unknown number of records may be lost")
+	}
+	if damage := r.Damage(); !slices.ContainsFunc(damage, names) {
+		t.Fatalf("%s is lost, and the damage is %v", file, damage)
 	}
 }

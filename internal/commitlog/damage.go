@@ -20,9 +20,14 @@ type Damage struct {
 	File     string
 	From, To int64 // the offsets lost, To not included; perhaps none
 	What     string
+	Unsized  bool // records may be lost, and nothing tells which or how many
 }
 
 func (d Damage) Error() string {
+	if d.Unsized {
+		return fmt.Sprintf("damaged: %s: %s, so an unknown number of records may be lost, and their offsets given out again; "+
+			"stop the broker, and restore a backup or run `weir repair`", d.File, d.What)
+	}
 	if d.From >= d.To {
 		return fmt.Sprintf("damaged: %s: %s (no record is known to be lost); stop the broker and run `weir repair`", d.File, d.What)
 	}
@@ -69,25 +74,25 @@ func (l *Log) report(d Damage) {
 }
 
 func badHeader(path string, base int64) Damage {
-	return Damage{path, base, base, "its header is bad"}
+	return Damage{File: path, From: base, To: base, What: "its header is bad"}
 }
 
 func lostOldest(dir string, start, firstBase int64) Damage {
-	return Damage{dir, start, firstBase, "its oldest segment is gone"}
+	return Damage{File: dir, From: start, To: firstBase, What: "its oldest segment is gone"}
 }
 
 func lostSegment(path string, base, end int64) Damage {
-	return Damage{path, base, end, "it is gone"}
+	return Damage{File: path, From: base, To: end, What: "it is gone"}
 }
 
 // CommittedPastEnd is the damage of a partition that ends before a group's commit.
 func CommittedPastEnd(dir string, end, committed int64) Damage {
-	return Damage{dir, end, committed, "a group has committed past its end"}
+	return Damage{File: dir, From: end, To: committed, What: "a group has committed past its end"}
 }
 
 // JournalHole is the damage of a partition that ends before its next batch in the journal.
 func JournalHole(dir string, end, next int64) Damage {
-	return Damage{dir, end, next, "records that were synced are in neither its segments nor the journal"}
+	return Damage{File: dir, From: end, To: next, What: "records that were synced are in neither its segments nor the journal"}
 }
 
 // header reads an open segment's header. A bad one is damage, but hides no batch.
@@ -108,8 +113,11 @@ func skipDamage(path string, sc *Scanner) (Finding, error) {
 	from := sc.At
 	sc.Resync()
 	kind, what := BadBytes, fmt.Sprintf("bytes %d to %d are bad or missing", from.Pos, sc.At.Pos-1)
-	if sc.At.Pos <= from.Pos {
+	switch {
+	case sc.salvager.Unreadable(from.Pos, sc.At.Pos):
+		what = fmt.Sprintf("the disk cannot read some of bytes %d to %d", from.Pos, sc.At.Pos-1)
+	case sc.At.Pos <= from.Pos:
 		kind, what = MissingBytes, fmt.Sprintf("what should follow byte %d is missing (cut short, or the next segment is gone)", from.Pos)
 	}
-	return Finding{kind, Damage{path, from.Offset, sc.At.Offset, what}}, sc.Err()
+	return Finding{kind, Damage{File: path, From: from.Offset, To: sc.At.Offset, What: what}}, sc.Err()
 }

@@ -1,26 +1,14 @@
 package commitlog
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/weirmq/weir/internal/envelope"
-	"github.com/weirmq/weir/internal/vfs"
 )
 
 // A damaged file of the journal is replayed as far as it can be, and then dropped
-// like any other. So that the damage is still known at the next start, it is first
-// noted in a small file, which `weir repair` sets aside.
-const (
-	DamageNoteName  = "damage"
-	damageNoteMagic = "WDMG"
-)
+// like any other, once its damage is noted (damage_note.go).
 
 // A journalLoss is damage in the journal, before its logs have been given their names.
 type journalLoss struct {
@@ -98,35 +86,6 @@ func listRanges(sorted []int32) string {
 	return strings.Join(ranges, ", ")
 }
 
-// notedDamage is one entry of the note. File is relative to the journal's directory.
-type notedDamage struct {
-	File string `json:"file"`
-	What string `json:"what"`
-}
-
-// readDamageNote returns the damage that earlier starts have noted.
-func readDamageNote(fsys vfs.FS, dir string) (damage []Damage, err error) {
-	path := filepath.Join(dir, DamageNoteName)
-	data, err := vfs.ReadFile(fsys, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err == nil {
-		data, err = envelope.Open(damageNoteMagic, data)
-	}
-	if err != nil && !errors.Is(err, envelope.ErrDamaged) {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	var entries []notedDamage
-	if err != nil || json.Unmarshal(data, &entries) != nil {
-		return []Damage{{File: path, What: "it told of damage in the journal, and is now bad itself"}}, nil //nolint:nilerr // damage is a finding, not a failure to look
-	}
-	for _, e := range entries {
-		damage = append(damage, Damage{File: filepath.Join(dir, e.File), What: e.What})
-	}
-	return damage, nil
-}
-
 // noteDamage writes the note if it is out of date. Until it reports true, nothing
 // may be done to the journal that would hide its damage.
 func (j *journal) noteDamage() (bool, error) {
@@ -136,21 +95,7 @@ func (j *journal) noteDamage() (bool, error) {
 	if undescribed || !unnoted {
 		return !undescribed, nil
 	}
-	var entries []notedDamage
-	for _, d := range damage {
-		name, err := filepath.Rel(j.dir, d.File)
-		if err != nil {
-			return false, err
-		}
-		entries = append(entries, notedDamage{name, d.What})
-	}
-	data, err := json.Marshal(entries)
-	if err != nil {
-		return false, err
-	}
-	err = j.env.inSlot(func() error {
-		return vfs.Replace(j.env.FS, filepath.Join(j.dir, DamageNoteName), envelope.Seal(damageNoteMagic, data))
-	})
+	err := writeDamageNote(j.env, j.dir, damage)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.unnoted = err != nil

@@ -186,7 +186,7 @@ func (j *journal) drop(f *journalFile) error {
 		return nil
 	}
 	var err error
-	if !j.spare && j.active != nil && !f.kept && f.end > f.base {
+	if !j.spare && j.active != nil && !f.kept && !f.unreadable && f.end > f.base {
 		err = j.env.FS.Rename(f.path, filepath.Join(j.dir, nextName))
 		j.spare = err == nil
 	} else {
@@ -220,7 +220,7 @@ func (j *journal) removeSpareIfIdle() error {
 
 // saveCheckpoint records how far the journal is synced, if that has changed.
 func (j *journal) saveCheckpoint() error {
-	if j.position(j.oldest) == j.checkpoint.last && !j.checkpoint.lost {
+	if j.position(j.oldest) == j.checkpoint.last && !j.checkpoint.mustBeReplaced() {
 		return nil
 	}
 	if noted, err := j.noteDamage(); !noted {

@@ -31,6 +31,8 @@ type journalFile struct {
 	base int64 // the index of its first frame
 	end  int64 // the index after its last synced frame
 	kept bool
+	// unreadable says that it lies on a bad sector, and must not be used again.
+	unreadable bool
 	// needed has each log that has batches here which its checkpoint does not cover,
 	// and the offset at which those end. The file may go once it is empty.
 	needed map[LogID]int64
@@ -87,10 +89,10 @@ func readJournalFile(fsys vfs.FS, path string, read func(r *frameReader, badHead
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	start := make([]byte, 512) // room for a newer release's header, to be known as such
-	if _, err := file.ReadAt(start, 0); err != nil && !errors.Is(err, io.EOF) {
+	r := &frameReader{file: vfs.Salvager{File: file}, size: size, pos: journalHeaderSize, tag: start[journalHeaderSize+frameTagPos:][:8]}
+	if _, err := r.file.ReadAt(start, 0); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	r := &frameReader{file: file, size: size, pos: journalHeaderSize, tag: start[journalHeaderSize+frameTagPos:][:8]}
 	fields, err := envelope.OpenInts(journalMagic, start, 2)
 	if errors.Is(err, envelope.ErrNewer) {
 		return fmt.Errorf("%s was %w", path, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
 )
 
 // A frame is all that one round adds to the journal:
@@ -147,7 +148,7 @@ func headerChecksum(header, table []byte) uint32 {
 
 // A frameReader finds the frames of one file, in order, and steps over whatever else is there.
 type frameReader struct {
-	file io.ReaderAt
+	file vfs.Salvager
 	size int64
 	tag  []byte
 	pos  int64 // where the next frame should be
@@ -202,6 +203,15 @@ func (r *frameReader) frameAt(pos int64) (Frame, bool) {
 	f.Index, f.Term = int64(be.Uint64(data[16:])), int64(be.Uint64(data[24:]))
 	f.Intact = be.Uint32(data[36:]) == record.Checksum(0, f.runs)
 	return f, true
+}
+
+// stoppedByDisk reports whether a frame at pos would lie on an unreadable sector.
+func (r *frameReader) stoppedByDisk(pos int64) bool {
+	size := int64(frameHeaderSize)
+	if header := r.bytes(pos, frameHeaderSize); len(header) >= frameHeaderSize && bytes.HasPrefix(header[frameTagPos:], r.tag) {
+		size = max(size, int64(be.Uint32(header[4:])))
+	}
+	return r.file.Unreadable(pos, min(pos+size, r.size))
 }
 
 // bytes returns the file from pos on: at least n bytes, unless it ends sooner or a read fails.

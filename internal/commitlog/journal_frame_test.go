@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"testing"
+
+	"github.com/weirmq/weir/internal/vfs"
 )
 
 const testTag = 0x1122334455667788
@@ -26,7 +28,7 @@ func frames(sizes ...int) (file []byte) {
 
 // found lists the frames that a reader finds, by index, and counts their intact batches.
 func found(t *testing.T, file []byte) (indexes []int64, batches int) {
-	r := &frameReader{file: bytes.NewReader(file), size: int64(len(file)), tag: be.AppendUint64(nil, testTag)}
+	r := &frameReader{file: vfs.Salvager{File: bytes.NewReader(file)}, size: int64(len(file)), tag: be.AppendUint64(nil, testTag)}
 	for from := int64(0); ; {
 		frame, ok := r.next(from)
 		if !ok {

@@ -17,7 +17,8 @@ import (
 //
 // A frame is known to have been synced if the checkpoint says so, or if a later frame
 // or file exists. If such a frame is bad or missing, that is damage. Any other bad
-// frame is the last, and is torn: nobody was told of its batches.
+// frame is the last, and is torn: nobody was told of its batches. A frame that the disk
+// cannot read is damage wherever it is, since it may be whole.
 
 // JournalSurvey is what the journal's files hold.
 type JournalSurvey struct {
@@ -56,6 +57,7 @@ func SurveyJournal(fsys vfs.FS, dir string) (*JournalSurvey, error) {
 			err = readJournalFile(fsys, f.path, func(r *frameReader, badHeader bool) error {
 				v.noteHeader(f, badHeader)
 				v.readFrames(f, r, v.successorOf(i))
+				f.unreadable = r.file.Err() != nil
 				return nil
 			})
 		}
@@ -92,6 +94,9 @@ func (v *JournalSurvey) list() (err error) {
 	sortJournalFiles(v.files)
 	v.oldest = v.checkpoint.last.Start
 	if !v.checkpoint.lost {
+		if v.checkpoint.unreadable {
+			v.losses = append(v.losses, journalLoss{file: path, what: unreadableCopy})
+		}
 		return nil
 	}
 	first := slices.IndexFunc(v.files, func(f *journalFile) bool { return !f.kept })
@@ -135,7 +140,8 @@ func (v *JournalSurvey) readFrames(f *journalFile, r *frameReader, successor int
 			break
 		}
 		v.skipTo(frame.Index, f.path)
-		if !frame.Intact && successor == NoLimit && frame.Index >= v.checkpoint.last.Synced.Offset {
+		mayBeTorn := successor == NoLimit && frame.Index >= v.checkpoint.last.Synced.Offset && !r.file.Unreadable(frame.Pos, frame.Pos+frame.Size)
+		if !frame.Intact && mayBeTorn {
 			if _, followed := r.next(frame.Index + 1); !followed {
 				return // it is torn
 			}
@@ -149,6 +155,8 @@ func (v *JournalSurvey) readFrames(f *journalFile, r *frameReader, successor int
 	}
 	if successor != NoLimit {
 		v.skipTo(successor, f.path)
+	} else if end := max(journalHeaderSize, v.last.Pos+v.last.Size); r.stoppedByDisk(end) {
+		v.lose(f.path, fmt.Sprintf("the disk cannot read what follows byte %d", end))
 	}
 }
 

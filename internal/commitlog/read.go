@@ -50,11 +50,12 @@ func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
 	if span == nil {
 		return nil, err
 	}
-	// Damage only ends the span. The next read starts at it, and is told.
+	// Damage or a failed read only ends the span. The next read starts there, and is told.
 	sc := span.scanner
 	for {
 		b := sc.headerAt(sc.At.Pos)
 		if b == nil || span.Size()+b.Size() > maxBytes || sc.Next() == nil {
+			sc.Limit, sc.err = span.To, nil // so that copying the span reads nothing beyond it
 			return span, nil
 		}
 		span.To = sc.At
@@ -193,6 +194,6 @@ func (s *Scanner) agrees(index []Mark) bool {
 	}
 	last := index[len(index)-1]
 	var header [record.HeaderSize]byte
-	_, err := s.file.ReadAt(header[:], last.Pos)
+	_, err := s.salvager.File.ReadAt(header[:], last.Pos)
 	return err == nil && record.Batch(header[:]).Offset() == last.Offset
 }

@@ -66,7 +66,7 @@ func (l *Log) recover() error {
 	if err != nil {
 		return err
 	}
-	end := survey.End
+	end := survey.resumesAt()
 	l.checkpoint = survey.checkpointFile
 	// Only another partition's checkpoint could put the start past the end.
 	l.marks = marksAt(min(survey.Checkpoint.Start, end.Offset), end)
@@ -77,10 +77,15 @@ func (l *Log) recover() error {
 	if err := tidyDir(l.env.FS, l.dir, l.checkpoint.lost); err != nil {
 		return err
 	}
+	if err := l.noteUnsizedDamage(survey.Findings); err != nil {
+		return err
+	}
 	if err := l.openSegments(survey); err != nil {
 		return err
 	}
-	l.active.first, l.active.last = first, last
+	if survey.continues() {
+		l.active.first, l.active.last = first, last
+	}
 
 	// A checkpoint that is only behind is left to Upkeep, which spares a start two fsyncs for each log.
 	l.scheduler.journal.release(l.id, survey.Checkpoint.Synced.Offset)
@@ -119,13 +124,18 @@ func tidyDir(fsys vfs.FS, dir string, checkpointLost bool) error {
 }
 
 // openSegments takes up the surveyed segments, and makes the newest the active
-// one. If the newest is gone, the log goes on in a new one, at offsets never used.
+// one. If the newest is gone or unreadable, the log goes on in a new one.
 func (l *Log) openSegments(survey *Survey) (err error) {
 	for _, s := range survey.Segments {
 		l.segments = append(l.segments, &segment{base: s.Begin.Offset, path: s.Path, size: s.Size})
 	}
-	if survey.Newest == nil {
-		if l.active, err = createSegment(l.env, l.dir, survey.End); err != nil {
+	if survey.Newest != nil && survey.Newest.unreadable {
+		if err := l.sealUnreadable(survey); err != nil {
+			return err
+		}
+	}
+	if !survey.continues() {
+		if l.active, err = createSegment(l.env, l.dir, survey.resumesAt()); err != nil {
 			return err
 		}
 		l.segments = append(l.segments, l.active.segment)

@@ -49,9 +49,10 @@ func secureLastFrame(fsys vfs.FS, v *JournalSurvey) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	if last := v.last; last.Size > 0 && last.Index >= v.checkpoint.last.Synced.Offset {
-		r := &frameReader{file: file, size: last.Pos + last.Size}
-		if again, ok := r.frameAt(last.Pos); !ok || again.Intact != last.Intact {
+	// A last frame that counts and is not intact lies on an unreadable sector, and is left as it is.
+	if last := v.last; last.Intact && last.Index >= v.checkpoint.last.Synced.Offset {
+		r := &frameReader{file: vfs.Salvager{File: file}, size: last.Pos + last.Size}
+		if again, ok := r.frameAt(last.Pos); !ok || !again.Intact {
 			return errors.Join(r.err, fmt.Errorf("%s changed while it was being recovered: start again", v.newest.path))
 		}
 		if _, err := io.NewOffsetWriter(file, last.Pos).Write(r.bytes(last.Pos, last.Size)); err != nil {

@@ -1,6 +1,10 @@
 package commitlog
 
-import "github.com/weirmq/weir/internal/record"
+import (
+	"bytes"
+
+	"github.com/weirmq/weir/internal/record"
+)
 
 // Resync moves past the damage at At, to the next intact batch or else to the limit.
 func (s *Scanner) Resync() {
@@ -46,8 +50,7 @@ func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 		}
 		from = Mark{b.Offset(), pos, s.At.Time}
 		to = from.after(b)
-		atEnd := len(s.bytes(to.Pos, record.HeaderSize)) < record.HeaderSize
-		if (atEnd || s.startsWith(to)) && s.intact(pos, b) {
+		if (s.nothingAt(to.Pos) || s.startsWith(to)) && s.intact(pos, b) {
 			for b = s.headerAt(to.Pos); b != nil && b.Offset() == to.Offset; b = s.headerAt(to.Pos) {
 				to = to.after(b)
 			}
@@ -55,6 +58,13 @@ func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 		}
 	}
 	return from, to, false
+}
+
+// nothingAt reports whether the batches end at pos: the file does, or the zeros ahead begin
+// in a segment whose end is not known.
+func (s *Scanner) nothingAt(pos int64) bool {
+	b := s.bytes(pos, record.HeaderSize)
+	return len(b) < record.HeaderSize || s.Limit.Offset == NoLimit && bytes.Equal(b[:record.HeaderSize], zeros[:record.HeaderSize])
 }
 
 // startsWith reports whether the bytes at the mark claim its offset.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
 )
 
 // pieceBytes is all the memory that reading takes, however large a batch is.
@@ -21,28 +22,30 @@ const NoLimit = math.MaxInt64
 
 // Scanner walks the batches of a segment, and believes none that it has not
 // checked. Recovery, reads, index building and the offline tools all use it.
+//
+// A batch that lies on an unreadable sector is not intact, like any other damaged batch.
 type Scanner struct {
 	At    Mark // before the next batch
 	Limit Mark // where the segment's log ends
 
-	file   io.ReaderAt
-	piece  *[pieceBytes]byte
-	window []byte // the bytes of the file at from, in piece
-	from   int64
-	header [record.HeaderSize]byte
-	err    error
+	salvager vfs.Salvager
+	piece    *[pieceBytes]byte
+	window   []byte // the bytes of the file at from, in piece
+	from     int64
+	header   [record.HeaderSize]byte
+	err      error
 }
 
 // NewScanner scans from at to limit. Close it when done.
 func NewScanner(file io.ReaderAt, at, limit Mark) *Scanner {
 	piece, _ := pieces.Get().(*[pieceBytes]byte)
-	return &Scanner{At: at, Limit: limit, file: file, piece: piece}
+	return &Scanner{At: at, Limit: limit, salvager: vfs.Salvager{File: file}, piece: piece}
 }
 
 // Close gives up the scanner's buffer.
 func (s *Scanner) Close() { pieces.Put(s.piece) }
 
-// Err reports a read that failed, which says nothing about the data.
+// Err reports a read that failed in a way that says nothing about the data.
 func (s *Scanner) Err() error { return s.err }
 
 // Done reports whether the scan has reached its limit.
@@ -83,7 +86,17 @@ func (s *Scanner) intact(pos int64, header record.Batch) bool {
 		piece = piece[:min(int64(len(piece)), end-at)]
 		crc, at = record.Checksum(crc, piece), at+int64(len(piece))
 	}
-	return crc == header.CRC()
+	return crc == header.CRC() && !s.salvager.Unreadable(pos, pos+header.Size())
+}
+
+// stoppedByDisk reports whether the batch at At, which Next has refused, lies on an
+// unreadable sector. If so it may be a good batch, and other good ones may follow it.
+func (s *Scanner) stoppedByDisk() bool {
+	size := int64(record.HeaderSize)
+	if b := s.headerAt(s.At.Pos); b != nil && b.Offset() == s.At.Offset {
+		size = b.Size()
+	}
+	return s.salvager.Unreadable(s.At.Pos, min(s.At.Pos+size, s.Limit.Pos))
 }
 
 // bytes returns the file from pos on: at least n bytes, unless it ends sooner.
@@ -92,9 +105,9 @@ func (s *Scanner) bytes(pos, n int64) []byte {
 		return nil
 	}
 	if pos < s.from || pos+n > s.from+int64(len(s.window)) {
-		got, err := s.file.ReadAt(s.piece[:min(pieceBytes, s.Limit.Pos-pos)], pos)
+		got, err := s.salvager.ReadAt(s.piece[:min(pieceBytes, s.Limit.Pos-pos)], pos)
 		if err != nil && !errors.Is(err, io.EOF) {
-			s.err = err
+			s.window, s.err = nil, err
 			return nil
 		}
 		s.window, s.from = s.piece[:got], pos
@@ -102,18 +115,29 @@ func (s *Scanner) bytes(pos, n int64) []byte {
 	return s.window[pos-s.from:]
 }
 
-// Copy writes the file's bytes from pos to end, a piece at a time.
+// Copy writes the file's bytes from pos to end, a piece at a time. It fails at any that is unreadable.
 func (s *Scanner) Copy(w io.Writer, pos, end int64) error {
+	return s.eachPiece(pos, end, func(piece []byte, at int64) error {
+		if s.salvager.Unreadable(at, at+int64(len(piece))) {
+			return s.salvager.Err()
+		}
+		_, err := w.Write(piece)
+		return err
+	})
+}
+
+// eachPiece lends visit the file's bytes from pos to end, with their position.
+func (s *Scanner) eachPiece(pos, end int64, visit func(piece []byte, at int64) error) error {
 	for pos < end {
 		piece := s.bytes(pos, 1)
 		if len(piece) == 0 {
 			return errors.Join(s.err, io.ErrUnexpectedEOF)
 		}
-		n, err := w.Write(piece[:min(int64(len(piece)), end-pos)])
-		if err != nil {
+		piece = piece[:min(int64(len(piece)), end-pos)]
+		if err := visit(piece, pos); err != nil {
 			return err
 		}
-		pos += int64(n)
+		pos += int64(len(piece))
 	}
 	return nil
 }
@@ -126,19 +150,13 @@ func (s *Scanner) ReadBatch(header record.Batch, buf *bytes.Buffer) (record.Batc
 }
 
 // NonZero is the length of the file's bytes from pos to end, less the zeros that end them.
-func (s *Scanner) NonZero(pos, end int64) (int64, error) {
-	var z nonZero
-	err := s.Copy(&z, pos, end)
-	return z.length, err
-}
-
-// nonZero measures what is written to it, up to its last byte that is not zero.
-type nonZero struct{ seen, length int64 }
-
-func (z *nonZero) Write(p []byte) (int, error) {
-	if n := len(bytes.TrimRight(p, "\x00")); n > 0 {
-		z.length = z.seen + int64(n)
-	}
-	z.seen += int64(len(p))
-	return len(p), nil
+// An unreadable byte is not zero.
+func (s *Scanner) NonZero(pos, end int64) (length int64, err error) {
+	err = s.eachPiece(pos, end, func(piece []byte, at int64) error {
+		if n := len(bytes.TrimRight(piece, "\x00")); n > 0 {
+			length = at + int64(n) - pos
+		}
+		return nil
+	})
+	return length, err
 }

@@ -54,13 +54,17 @@ func SegmentBase(name string) (base int64, ok bool) {
 func SegmentHeader(at Mark) []byte { return envelope.SealInts(segmentMagic, at.Offset, at.Time) }
 
 // ReadSegmentHeader returns the mark at which a segment's batches begin. With
-// envelope.ErrDamaged the mark is still right, but for its time.
+// envelope.ErrDamaged, which may be vfs.ErrUnreadable too, the mark is still right, but for its time.
 func ReadSegmentHeader(f io.ReaderAt, base int64) (Mark, error) {
 	at := Mark{Offset: base, Pos: SegmentHeaderSize}
 	buf := make([]byte, 512) // room for a newer release's header, to be known as such
-	n, err := f.ReadAt(buf, 0)
+	salvager := vfs.Salvager{File: f}
+	n, err := salvager.ReadAt(buf, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return at, err
+	}
+	if err := salvager.Err(); err != nil {
+		return at, errors.Join(envelope.ErrDamaged, err)
 	}
 	fields, err := envelope.OpenInts(segmentMagic, buf[:n], 2)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/record"
@@ -25,6 +26,9 @@ import (
 // A bad byte on the left is damage. The first bad byte on the right ends the log,
 // and all from there on is a torn tail. "A good batch follows, so this is damage"
 // would be wrong, as unsynced sectors reach the disk in any order.
+//
+// A batch on the right that the disk cannot read is another matter: it may be whole, and
+// acknowledged. It is damage, and the log goes on to the last intact batch after it.
 
 // Survey is what a partition's files hold.
 type Survey struct {
@@ -42,6 +46,7 @@ type Survey struct {
 	End    Mark  // where the log ends
 	Torn   int64 // how many bytes follow End, not counting the zeros that end the file
 
+	unreadableEnd  bool            // what follows End cannot be read, and so is not known to be torn
 	checkpointFile *checkpointFile // the state of its two copies, for the log that will save it next
 }
 
@@ -55,7 +60,8 @@ type SegmentSurvey struct {
 	BadHeader bool
 	Holes     []*Hole
 
-	index []Mark
+	index      []Mark
+	unreadable bool // of the newest: the disk cannot read some of its header or its batches
 }
 
 // Hole is a run of bad bytes, and the offsets that belong there. Either may be
@@ -77,8 +83,12 @@ const (
 	LostOldest                 // the segments from the start on
 	LostNewest                 // the segment that the checkpoint names
 	BadHeader
-	BadBytes     // where batches should be
-	MissingBytes // a segment is cut short, or its successor is gone
+	BadBytes       // where batches should be
+	MissingBytes   // a segment is cut short, or its successor is gone
+	LostPartition  // every segment, and the checkpoint
+	UnreadableCopy // of the checkpoint, whose other copy is good
+	UnreadableEnd  // of the newest segment, past the checkpoint
+	Noted          // by an earlier start
 )
 
 // Scope says which segments a survey reads.
@@ -127,7 +137,11 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 	known := v.Checkpoint
 	if v.Newest == nil {
 		v.End = Mark{Offset: known.Synced.Offset, Pos: SegmentHeaderSize, Time: known.Synced.Time}
-		v.found(LostNewest, lostSegment(SegmentPath(dir, known.Segment), known.Segment, v.End.Offset))
+	}
+	if v.Newest == nil && !v.CheckpointLost {
+		gone := lostSegment(SegmentPath(dir, known.Segment), known.Segment, v.End.Offset)
+		gone.Unsized = gone.From == gone.To // it may have been written to since the checkpoint
+		v.found(LostNewest, gone)
 	}
 	v.date(known.Synced.Time)
 	return v.Survey, nil
@@ -143,6 +157,11 @@ func (v *surveyor) list() (err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if slices.Contains(names, DamageNoteName) {
+		if err := v.readNote(); err != nil {
+			return err
+		}
+	}
 	for _, name := range names {
 		base, ok := SegmentBase(name)
 		if !ok {
@@ -157,6 +176,15 @@ func (v *surveyor) list() (err error) {
 	return nil
 }
 
+func (v *surveyor) readNote() error {
+	noted, err := readDamageNote(v.fsys, v.dir)
+	for _, d := range noted {
+		d.Unsized = true
+		v.found(Noted, d)
+	}
+	return err
+}
+
 // findLostFiles compares the segments' names with the checkpoint.
 func (v *surveyor) findLostFiles() {
 	known := &v.Checkpoint
@@ -167,9 +195,15 @@ func (v *surveyor) findLostFiles() {
 			v.Newest = last
 		}
 	}
-	if v.CheckpointLost {
+	path := filepath.Join(v.dir, CheckpointName)
+	switch {
+	case v.CheckpointLost && len(v.Segments) == 0:
+		v.found(LostPartition, Damage{File: v.dir, What: "its segments and its checkpoint are gone", Unsized: true})
+	case v.CheckpointLost:
 		known.Start = first
-		v.found(LostCheckpoint, Damage{filepath.Join(v.dir, CheckpointName), first, first, "it is bad or missing"})
+		v.found(LostCheckpoint, Damage{File: path, From: first, To: first, What: "it is bad or missing"})
+	case v.checkpointFile.unreadable:
+		v.found(UnreadableCopy, Damage{File: path, What: unreadableCopy})
 	}
 	if known.Start < first {
 		v.found(LostOldest, lostOldest(v.dir, known.Start, first))
@@ -200,7 +234,11 @@ func (v *surveyor) readFile(s *SegmentSurvey, scan func(*SegmentSurvey, io.Reade
 	return errors.Join(scan(s, f), f.Close())
 }
 
+// found adds a finding, unless an earlier start has noted the same.
 func (v *surveyor) found(kind FindingKind, d Damage) {
+	if d.Unsized && slices.Contains(v.Findings, Finding{Noted, d}) {
+		return
+	}
 	v.Findings = append(v.Findings, Finding{kind, d})
 }
 

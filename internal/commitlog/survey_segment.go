@@ -2,10 +2,12 @@ package commitlog
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
 )
 
 // The part of a survey that reads one segment's file.
@@ -47,11 +49,42 @@ func (v *surveyor) scanNewest(s *SegmentSurvey, f io.ReaderAt) (err error) {
 
 	sc := NewScanner(f, begin, v.Synced)
 	defer sc.Close()
+	if err := v.scanBothSides(s, sc); err != nil {
+		return err
+	}
+	if sc.stoppedByDisk() {
+		if err := v.scanPastUnreadable(s, f, sc); err != nil {
+			return err
+		}
+	}
+	s.unreadable = s.unreadable || v.unreadableEnd || sc.salvager.Unreadable(0, v.End.Pos)
+	return sc.Err()
+}
+
+// scanBothSides reads from where sc stands up to v.Synced, and then on to the end of the log.
+func (v *surveyor) scanBothSides(s *SegmentSurvey, sc *Scanner) error {
+	sc.Limit = v.Synced
 	if err := v.scanSynced(s, sc); err != nil {
 		return err
 	}
 	sc.At, sc.Limit = v.Synced, Mark{Offset: NoLimit, Pos: s.Size}
 	return v.scanTail(s, sc)
+}
+
+// scanPastUnreadable goes on from a batch past the checkpoint that the disk cannot read.
+// As when the checkpoint is lost, all up to the last intact batch counts as synced.
+func (v *surveyor) scanPastUnreadable(s *SegmentSurvey, f io.ReaderAt, sc *Scanner) (err error) {
+	if v.Synced, err = lastIntact(f, sc.At, s.Size); err != nil {
+		return err
+	}
+	if err := v.scanBothSides(s, sc); err != nil {
+		return err
+	}
+	if sc.stoppedByDisk() {
+		v.unreadableEnd, v.Torn = true, 0
+		v.found(UnreadableEnd, Damage{File: s.Path, What: fmt.Sprintf("the disk cannot read what follows byte %d", v.End.Pos), Unsized: true})
+	}
+	return nil
 }
 
 // readHeader begins a segment's index. A bad header is damage, but hides no batch.
@@ -60,7 +93,7 @@ func (v *surveyor) readHeader(s *SegmentSurvey, f io.ReaderAt) (err error) {
 	s.index = []Mark{s.Begin}
 	switch {
 	case errors.Is(err, envelope.ErrDamaged):
-		s.BadHeader = true
+		s.BadHeader, s.unreadable = true, errors.Is(err, vfs.ErrUnreadable)
 		v.found(BadHeader, badHeader(s.Path, s.Begin.Offset))
 		v.undated = append(v.undated, &s.Begin)
 	case err != nil:

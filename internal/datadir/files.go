@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -17,13 +18,26 @@ const (
 	settingsMagic = "WTOP"
 )
 
+// readSmallFile takes a file on an unreadable sector for one that is damaged.
+func readSmallFile(fsys vfs.FS, path string) ([]byte, error) {
+	data, err := vfs.ReadFile(fsys, path)
+	if errors.Is(err, vfs.ErrUnreadable) {
+		return nil, unreadable{err}
+	}
+	return data, err
+}
+
+type unreadable struct{ error }
+
+func (e unreadable) Unwrap() []error { return []error{e.error, envelope.ErrDamaged} }
+
 // FormatFile is the contents of the file that gives the directory's version.
 func FormatFile() []byte { return envelope.Seal(formatMagic, nil) }
 
 // ReadFormat returns the version in that file. Its error may be fs.ErrNotExist,
 // envelope.ErrDamaged or envelope.ErrNewer.
 func ReadFormat(fsys vfs.FS, dir string) (version int, err error) {
-	data, err := vfs.ReadFile(fsys, filepath.Join(dir, FormatName))
+	data, err := readSmallFile(fsys, filepath.Join(dir, FormatName))
 	if err != nil {
 		return 0, err
 	}
@@ -50,7 +64,7 @@ func SettingsFile(s settings.Topic) []byte {
 
 // ReadSettings reads the settings in a topic's directory.
 func ReadSettings(fsys vfs.FS, dir string) (s settings.Topic, err error) {
-	data, err := vfs.ReadFile(fsys, filepath.Join(dir, SettingsName))
+	data, err := readSmallFile(fsys, filepath.Join(dir, SettingsName))
 	if err == nil {
 		data, err = envelope.Open(settingsMagic, data)
 	}

@@ -114,6 +114,9 @@ func (d dumper) settings() error {
 
 func (d dumper) checkpoint() error {
 	file, err := vfs.ReadFile(d.fsys, d.path)
+	if errors.Is(err, vfs.ErrUnreadable) { // which shows as a bad copy
+		err = nil
+	}
 	for n := 0; n < 2 && err == nil; n++ {
 		var c commitlog.Checkpoint
 		if c, err = commitlog.CheckpointCopy(file, n); errors.Is(err, envelope.ErrDamaged) {
@@ -128,7 +131,7 @@ func (d dumper) checkpoint() error {
 
 func (d dumper) index() error {
 	file, err := vfs.ReadFile(d.fsys, d.path)
-	if err != nil {
+	if err != nil && !errors.Is(err, vfs.ErrUnreadable) { // which fails the checksum
 		return err
 	}
 	size, marks, err := commitlog.DecodeIndex(file, nil)

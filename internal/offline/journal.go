@@ -143,11 +143,7 @@ func (j *journal) mend() error {
 	if err := j.withScheduler(j.replay); err != nil {
 		return err
 	}
-	// The note goes last. Until then, a repair that is interrupted has not hidden the damage.
-	if err := j.fsys.RemoveAll(filepath.Join(j.dir, commitlog.DamageNoteName)); err != nil {
-		return err
-	}
-	return j.fsys.SyncDir(j.dir)
+	return removeDamageNote(j.fsys, j.dir)
 }
 
 func (j *journal) replay(s *commitlog.Scheduler) (err error) {

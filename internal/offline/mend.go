@@ -24,7 +24,7 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-const asideSuffix = ".damaged"
+const asideSuffix = commitlog.DamagedSuffix
 
 // setAsideDoubts comes before the log is opened, which destroys these two. The tail
 // may matter: with no checkpoint, it cannot be told from a damaged last batch.
@@ -55,7 +55,15 @@ func (p *partition) mend() error {
 			return err
 		}
 	}
-	return nil
+	return removeDamageNote(p.fsys, p.dir)
+}
+
+// removeDamageNote comes last. Until then, a repair that is interrupted has not hidden the damage.
+func removeDamageNote(fsys vfs.FS, dir string) error {
+	if err := fsys.RemoveAll(filepath.Join(dir, commitlog.DamageNoteName)); err != nil {
+		return err
+	}
+	return fsys.SyncDir(dir)
 }
 
 // damagedSegments lists the segments to write again. Offsets lost before the
@@ -138,6 +146,7 @@ func writeMended(fsys vfs.FS, w io.Writer, s *commitlog.SegmentSurvey) error {
 // setAside durably keeps those of a file's bytes from pos to end that exist. The
 // copy's name has their checksum in it, so that a second run makes no second
 // copy, and later damage in the same place does not overwrite this one.
+// A byte that the disk cannot read is 0xff in the copy.
 func setAside(fsys vfs.FS, path string, pos, end int64) error {
 	if pos >= end {
 		return nil
@@ -151,7 +160,7 @@ func setAside(fsys vfs.FS, path string, pos, end int64) error {
 	}
 	return publish(fsys, path+asideSuffix+vfs.TempSuffix, func(w io.Writer) (string, error) {
 		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-		err := copyBytes(fsys, io.MultiWriter(w, sum), path, pos, min(end, size))
+		_, err := salvageBytes(fsys, io.MultiWriter(w, sum), path, pos, min(end, size))
 		return fmt.Sprintf("%s.%d-%08x%s", path, pos, sum.Sum32(), asideSuffix), err
 	})
 }
@@ -180,14 +189,25 @@ func publish(fsys vfs.FS, temp string, fill func(io.Writer) (string, error)) err
 	return nil
 }
 
+// copyBytes fails unless it can read them all.
 func copyBytes(fsys vfs.FS, w io.Writer, path string, pos, end int64) error {
+	whole, err := salvageBytes(fsys, w, path, pos, end)
+	if err == nil && !whole {
+		return fmt.Errorf("%s: %w", path, vfs.ErrUnreadable)
+	}
+	return err
+}
+
+// salvageBytes copies as a vfs.Salvager reads, and reports whether every byte was readable.
+func salvageBytes(fsys vfs.FS, w io.Writer, path string, pos, end int64) (whole bool, err error) {
 	if pos >= end {
-		return nil
+		return true, nil
 	}
 	f, err := fsys.Open(path)
 	if err != nil {
-		return err
+		return false, err
 	}
-	_, err = io.CopyN(w, io.NewSectionReader(f, pos, end-pos), end-pos)
-	return errors.Join(err, f.Close())
+	salvager := &vfs.Salvager{File: f}
+	_, err = io.CopyN(w, io.NewSectionReader(salvager, pos, end-pos), end-pos)
+	return !salvager.Unreadable(pos, end), errors.Join(err, f.Close())
 }

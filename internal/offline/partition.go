@@ -34,6 +34,10 @@ var remedies = map[commitlog.FindingKind]string{
 	commitlog.LostNewest:     "start a new segment",
 	commitlog.BadHeader:      "write the header again",
 	commitlog.BadBytes:       "set those bytes aside",
+	commitlog.LostPartition:  "start it again, empty",
+	commitlog.UnreadableCopy: "write it again",
+	commitlog.UnreadableEnd:  "set those bytes aside",
+	commitlog.Noted:          "accept the loss",
 }
 
 // check takes the survey. After an error, the findings are those made until then.
@@ -41,12 +45,8 @@ func (p *partition) check() (err error) {
 	p.survey, err = commitlog.TakeSurvey(p.fsys, p.dir, commitlog.AllSegments, p.counter())
 	s := p.survey
 	p.end = s.End.Offset
-	if err == nil && s.CheckpointLost && len(s.Segments) == 0 {
-		p.lost(commitlog.Damage{File: p.dir, What: "its segments and its checkpoint are gone"}, "start it again, empty")
-	} else {
-		for _, f := range s.Findings {
-			p.lost(f.Damage, remedies[f.Kind])
-		}
+	for _, f := range s.Findings {
+		p.lost(f.Damage, remedies[f.Kind])
 	}
 	if err != nil {
 		return err
@@ -111,6 +111,9 @@ func (p *partition) lost(d commitlog.Damage, remedy string) {
 		remedy = "mark the offsets as a gap"
 	default:
 		remedy += ", and mark the offsets as a gap"
+	}
+	if d.Unsized {
+		d.What += ", so an unknown number of records may be lost"
 	}
 	p.findings = append(p.findings, Finding{File: d.File, What: d.What, Damage: true, From: from, To: to, Remedy: remedy})
 }
