@@ -46,6 +46,10 @@ func (d Damage) inInternalLog() bool {
 	return strings.HasPrefix(name, "__") || strings.HasPrefix(filepath.Base(dir), "__")
 }
 
+// canExpire reports whether the damage stops mattering once the log's start has passed it.
+// What an internal log has lost is still lost after a snapshot has replaced the segment.
+func (d Damage) canExpire() bool { return !d.Unsized && !d.inInternalLog() }
+
 // Unwrap gives the error that a client gets.
 func (d Damage) Unwrap() error { return errcode.New(errcode.Damaged, "%s", d.Error()) }
 

@@ -49,7 +49,7 @@ func (l *Log) trimTo(offset int64) error {
 
 	l.mu.Lock()
 	l.segments = slices.Delete(l.segments, 0, n)
-	l.damage = slices.DeleteFunc(l.damage, func(d Damage) bool { return !d.Unsized && d.From < l.segments[0].base && d.To <= l.start })
+	l.damage = slices.DeleteFunc(l.damage, func(d Damage) bool { return d.canExpire() && d.From < l.segments[0].base && d.To <= l.start })
 	l.mu.Unlock()
 	var err error
 	for _, s := range old {

@@ -17,8 +17,6 @@ const (
 	turnBytes = 1 << 20
 	// spanBytes is how much of the log a scan reads at a time.
 	spanBytes = 256 << 10
-	// maxLost bounds the damage that is remembered. All of it is logged.
-	maxLost = 100
 )
 
 // scan lends visit each batch from the one that holds offset, until it reaches end or
@@ -54,9 +52,6 @@ func (s *Store) scan(offset, end, limit int64, visit func(record.Batch) error) (
 func (s *Store) lose(d commitlog.Damage) {
 	s.mu.Lock()
 	dropped := s.state.dropOffsets(d.From, d.To)
-	if len(s.lost) < maxLost && !slices.Contains(s.lost, d) {
-		s.lost = append(s.lost, d)
-	}
 	s.mu.Unlock()
 	if dropped > 0 {
 		s.cfg.Logger.Error("scheduled records are lost to damage", "records", dropped, "file", d.File)

@@ -15,7 +15,6 @@ package schedule
 import (
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -69,9 +68,8 @@ type Store struct {
 	mu      sync.Mutex // guards the rest; never held across I/O
 	state   state      // changes under both locks, so either is enough to read it
 	queue   []submission
-	queued  int64              // the size of the queue's requests
-	drained sync.Cond          // signalled when queued falls or closed is set
-	lost    []commitlog.Damage // that has cost entries, kept after compaction has removed it
+	queued  int64     // the size of the queue's requests
+	drained sync.Cond // signalled when queued falls or closed is set
 	closed  bool
 }
 
@@ -206,17 +204,7 @@ func (s *Store) Count(topic uint64) int {
 }
 
 // Damage lists the damage that has been found in the log since it was opened.
-func (s *Store) Damage() []commitlog.Damage {
-	damage := s.log.Damage()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, d := range s.lost {
-		if !slices.Contains(damage, d) {
-			damage = append(damage, d)
-		}
-	}
-	return damage
-}
+func (s *Store) Damage() []commitlog.Damage { return s.log.Damage() }
 
 // Close refuses what is queued and all that comes later, and closes the log.
 func (s *Store) Close() error {
