@@ -84,6 +84,9 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 }
 
 func (b *Broker) decideAlter(t *Topic, changes []settings.Value) (topicAltered, error) {
+	if t.closed {
+		return topicAltered{}, errTopicClosed
+	}
 	old := t.Settings()
 	s, err := old.With(changes...)
 	if err != nil {

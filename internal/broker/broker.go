@@ -48,6 +48,7 @@ type Broker struct {
 	damage    []commitlog.Damage // found on opening, outside any topic
 	marked    bool               // the directory has the mark of a running broker
 	space     space
+	leftovers leftovers
 	offsets   *ledger.Store
 	scheduled *schedule.Store
 	queues    queues
@@ -195,7 +196,9 @@ func (b *Broker) Close() (err error) {
 	}
 	var partitions []*Partition
 	for _, t := range b.Topics() {
-		partitions = append(partitions, t.Partitions()...)
+		if !t.closed {
+			partitions = append(partitions, t.Partitions()...)
+		}
 	}
 	err = errors.Join(err, closeAll(partitions))
 	if b.logs != nil {
@@ -231,6 +234,7 @@ func (b *Broker) Problems() (problems []string) {
 			problems = append(problems, err.Error())
 		}
 	}
+	problems = append(problems, b.leftovers.problems()...)
 	for _, d := range b.Damage() {
 		problems = append(problems, d.Error())
 	}

@@ -43,22 +43,12 @@ type topicCreated struct {
 }
 
 func (c topicCreated) applyTo(b *Broker) error {
-	fsys := b.cfg.FS
 	t := &Topic{ID: c.id, Name: c.name, dir: datadir.TopicPath(b.cfg.Dir, c.id, c.name)}
-	if err := datadir.CreateTopic(fsys, t.dir, c.settings); err != nil {
-		return err
-	}
-	err := b.openTopic(t, c.settings)
+	err := datadir.CreateTopic(b.cfg.FS, t.dir, c.settings, func() error { return b.openTopic(t, c.settings) })
 	if err == nil || errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}
-	// A topic that cannot be opened, for want of descriptors say, is taken back,
-	// or the next start would fail on it too.
-	gone, deleteErr := datadir.DeleteTopic(fsys, t.dir)
-	if deleteErr != nil {
-		return errors.Join(err, vfs.Unsure(deleteErr))
-	}
-	return errors.Join(err, fsys.RemoveAll(gone))
+	return errors.Join(err, b.discard(datadir.UnfinishedTopic(t.dir)))
 }
 
 // topicAltered gives a topic new settings, and any partitions that those add.
@@ -75,18 +65,18 @@ func (c topicAltered) applyTo(b *Broker) error {
 	if err := b.keepStarts(t, c.settings); err != nil {
 		return err
 	}
-	fsys, old := b.cfg.FS, t.Partitions()
-	err = b.withReserve(func() error { return datadir.CreatePartitions(fsys, t.dir, len(old), int(c.settings.Partitions)) })
-	if err != nil {
+	old := t.Partitions()
+	var paths []string
+	for _, place := range (closedTopic{t, c.settings}).places(len(old)) {
+		paths = append(paths, place.dir)
+	}
+	b.leftovers.forget(paths...)
+	added, err := c.store(b, t)
+	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}
-	added, err := b.openPartitions(t, c.settings, len(old))
 	if err != nil {
-		return err
-	}
-	// The settings come last, so that any failure leaves the topic as it was.
-	if err := b.withReserve(func() error { return datadir.WriteSettings(fsys, t.dir, c.settings) }); err != nil {
-		return errors.Join(err, closeAll(added))
+		return errors.Join(err, b.discard(paths...))
 	}
 	t.state.Store(&topicState{c.settings, slices.Concat(old, added)})
 	b.refreshFloors(t)
@@ -95,6 +85,23 @@ func (c topicAltered) applyTo(b *Broker) error {
 	}
 	b.announce(t)
 	return nil
+}
+
+// store puts the change on the disk, and opens the partitions that it adds. The
+// settings come last, so that any failure leaves the topic as it was.
+func (c topicAltered) store(b *Broker, t *Topic) ([]*Partition, error) {
+	fsys, first := b.cfg.FS, len(t.Partitions())
+	if err := datadir.CreatePartitions(fsys, t.dir, first, int(c.settings.Partitions)); err != nil {
+		return nil, err
+	}
+	added, err := b.openPartitions(t, c.settings, first)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.withReserve(func() error { return datadir.WriteSettings(fsys, t.dir, c.settings) }); err != nil {
+		return nil, errors.Join(err, closeAll(added))
+	}
+	return added, nil
 }
 
 // topicDeleted removes a topic, its records and every group's commits in it.
@@ -108,25 +115,41 @@ func (c topicDeleted) applyTo(b *Broker) error {
 	// Until the rename is durable the topic may yet survive, so it keeps its
 	// name, and its closed partitions tell clients to try again.
 	var gone string
-	if err = closeAll(t.Partitions()); err == nil {
+	if err = b.closeToDelete(t); err == nil {
 		err = b.withReserve(func() (err error) {
 			gone, err = datadir.DeleteTopic(b.cfg.FS, t.dir)
 			return err
 		})
 	}
-	b.withdraw(t)
-	if errors.Is(err, vfs.ErrUnsure) {
-		return err
+	if err != nil && !errors.Is(err, vfs.ErrUnsure) {
+		return errors.Join(err, b.reopenTopic(t))
 	}
+	b.withdraw(t)
+	b.leftovers.noteClosed(t, nil)
 	if err != nil {
-		return errors.Join(err, vfs.Unsure(b.reopenTopic(t)))
+		return err
 	}
 	b.forgetInJournal(c.id)
 	b.dropCommits(t)
 	b.dropTopicFromQueues(t)
 	b.scheduled.DropTopic(c.id)
-	if err := b.cfg.FS.RemoveAll(gone); err != nil {
-		b.cfg.Logger.Warn("could not remove a deleted topic's files; the next start will", "dir", gone, "error", err)
+	_ = b.discard(gone) // the topic is deleted all the same, and health names what is left
+	return nil
+}
+
+// closeToDelete fails only if the disk is in doubt. A checkpoint that cannot be saved must
+// not stop the deletion that would make room, and is not needed if the topic survives.
+func (b *Broker) closeToDelete(t *Topic) error {
+	if t.closed {
+		return nil
+	}
+	t.closed = true
+	err := closeAll(t.Partitions())
+	if errors.Is(err, vfs.ErrUnsure) {
+		return err
+	}
+	if err != nil {
+		b.cfg.Logger.Warn("could not close a topic cleanly; deleting it all the same", "topic", t.Name, "error", err)
 	}
 	return nil
 }

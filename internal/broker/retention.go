@@ -22,9 +22,10 @@ func (b *Broker) sweep() {
 	}
 }
 
-// Retain enforces every topic's retention now, and does the shared groups' work
-// that is due, as the broker does once a second.
+// Retain enforces every topic's retention now, tries again what the disk has refused,
+// and does the shared groups' work that is due, as the broker does once a second.
 func (b *Broker) Retain() {
+	b.retryLeftovers()
 	for _, t := range b.Topics() {
 		b.retain(t)
 	}

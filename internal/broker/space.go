@@ -66,7 +66,7 @@ func (b *Broker) measureSpace() error {
 		path := b.reservePath()
 		err := vfs.WriteFile(b.cfg.FS, path, make([]byte, b.cfg.Limits.ReserveBytes))
 		if err == nil {
-			err = vfs.Unsure(b.cfg.FS.SyncDir(b.cfg.Dir))
+			err = b.cfg.FS.SyncDir(b.cfg.Dir)
 		}
 		if err != nil {
 			return b.diskError(errors.Join(err, b.cfg.FS.RemoveAll(path)))

@@ -21,6 +21,7 @@ type Topic struct {
 	Damage *commitlog.Damage
 
 	dir     string
+	closed  bool // its partitions have been closed to delete it; guarded by adminMu
 	state   atomic.Pointer[topicState]
 	counted int           // its part of the broker's count of partitions; guarded by topicsMu
 	turn    atomic.Uint64 // counts ChoosePartition's choices for records with no key

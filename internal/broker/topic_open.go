@@ -21,9 +21,11 @@ type closedTopic struct {
 
 // openTopics opens every topic, and finishes any making or deleting that a crash interrupted.
 func (b *Broker) openTopics() error {
-	if err := datadir.TidyTopics(b.cfg.FS, b.cfg.Dir); err != nil {
+	leftovers, err := datadir.SettleTopics(b.cfg.FS, b.cfg.Dir)
+	if err != nil {
 		return err
 	}
+	_ = b.discard(leftovers...) // health names what stays
 	found, err := datadir.ListTopics(b.cfg.FS, b.cfg.Dir)
 	if err != nil {
 		return err
@@ -51,12 +53,19 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 		return closedTopic{}, fmt.Errorf("topic %q was %w", t.Name, err)
 	case errors.Is(err, fs.ErrPermission): // the file may be perfectly good, and a repair would replace it
 		return closedTopic{}, fmt.Errorf("topic %q: %w: give the user who runs the broker the right to read and write all of its directory", t.Name, err)
+	case vfs.LacksDescriptors(err):
+		return closedTopic{}, fmt.Errorf("topic %q: %w", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
 		b.cfg.Logger.Error(t.Damage.Error())
 		return closedTopic{Topic: t}, nil
 	}
-	return closedTopic{t, s}, vfs.Unsure(b.cfg.FS.SyncDir(t.dir))
+	if err := b.cfg.FS.SyncDir(t.dir); err != nil {
+		return closedTopic{}, err
+	}
+	surplus, err := datadir.SurplusPartitions(b.cfg.FS, t.dir, int(s.Partitions))
+	_ = b.discard(surplus...) // health names what stays
+	return closedTopic{t, s}, err
 }
 
 // openTopic opens and announces a topic whose settings, s, are durable.
@@ -83,12 +92,18 @@ func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
 	return nil
 }
 
-// reopenTopic puts back a topic that was closed to be deleted.
+// reopenTopic puts back a topic that was closed to be deleted. If it cannot be opened yet
+// it stays closed, which tells its clients to try again, and so does the broker.
 func (b *Broker) reopenTopic(closed *Topic) error {
 	t := &Topic{ID: closed.ID, Name: closed.Name, Damage: closed.Damage, dir: closed.dir}
-	if err := b.openTopic(t, closed.Settings()); err != nil {
+	partitions, err := b.openPartitions(t, closed.Settings(), 0)
+	b.leftovers.noteClosed(closed, err)
+	if err != nil {
 		return err
 	}
+	t.state.Store(&topicState{closed.Settings(), partitions})
+	b.withdraw(closed)
+	b.announce(t)
 	b.refreshFloors(t)
 	return nil
 }

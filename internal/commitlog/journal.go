@@ -70,7 +70,7 @@ func CreateJournal(fsys vfs.FS, dir string) error {
 	if err := vfs.WriteFile(fsys, filepath.Join(dir, CheckpointName), Checkpoint{}.File()); err != nil {
 		return err
 	}
-	return vfs.Unsure(fsys.SyncDir(dir))
+	return fsys.SyncDir(dir)
 }
 
 // beginFrame returns an empty frame, which the caller fills and then gives to

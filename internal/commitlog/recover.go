@@ -38,7 +38,7 @@ func Create(fsys vfs.FS, dir string) error {
 	if err := vfs.WriteFile(fsys, filepath.Join(dir, CheckpointName), Checkpoint{Synced: at}.File()); err != nil {
 		return err
 	}
-	return vfs.Unsure(fsys.SyncDir(dir))
+	return fsys.SyncDir(dir)
 }
 
 // Open recovers a partition's own files, and Replay must follow. Damage does not fail it: see Damage.
@@ -120,7 +120,7 @@ func tidyDir(fsys vfs.FS, dir string, checkpointLost bool) error {
 			return err
 		}
 	}
-	return vfs.Unsure(fsys.SyncDir(dir))
+	return fsys.SyncDir(dir)
 }
 
 // openSegments takes up the surveyed segments, and makes the newest the active

@@ -21,7 +21,7 @@ func MarkRunning(fsys vfs.FS, dir string) (leftBehind bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	return false, errors.Join(f.Close(), vfs.Unsure(fsys.SyncDir(dir)))
+	return false, errors.Join(f.Close(), fsys.SyncDir(dir))
 }
 
 // MarkStopped removes that file.
@@ -29,5 +29,5 @@ func MarkStopped(fsys vfs.FS, dir string) error {
 	if err := fsys.RemoveAll(filepath.Join(dir, runningName)); err != nil {
 		return err
 	}
-	return vfs.Unsure(fsys.SyncDir(dir))
+	return fsys.SyncDir(dir)
 }

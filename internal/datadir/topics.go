@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -38,43 +40,80 @@ func ListTopics(fsys vfs.FS, dir string) (topics []Topic, err error) {
 	return topics, err
 }
 
-// TidyTopics makes the topics' names durable, and finishes any making or deleting that a crash interrupted.
-func TidyTopics(fsys vfs.FS, dir string) error {
+// SettleTopics makes the topics' names durable. It returns what is left of any making or
+// deleting that a crash interrupted, for the caller to remove.
+func SettleTopics(fsys vfs.FS, dir string) (leftovers []string, err error) {
 	topics := filepath.Join(dir, TopicsName)
 	entries, err := fsys.List(topics)
 	if err != nil {
-		return err
-	}
-	if err := fsys.SyncDir(topics); err != nil {
-		return err
+		return nil, err
 	}
 	for _, entry := range entries {
-		_, _, suffix, ok := ParseTopicDir(entry)
-		if !ok || suffix != vfs.TempSuffix && suffix != goneSuffix {
-			continue
-		}
-		if err := fsys.RemoveAll(filepath.Join(topics, entry)); err != nil {
-			return err
+		if _, _, suffix, ok := ParseTopicDir(entry); ok && (suffix == vfs.TempSuffix || suffix == goneSuffix) {
+			leftovers = append(leftovers, filepath.Join(topics, entry))
 		}
 	}
-	return nil
+	return leftovers, fsys.SyncDir(topics)
+}
+
+// SurplusPartitions lists what an interrupted growth has left in a topic's directory:
+// the partitions beyond its count that were never written to.
+func SurplusPartitions(fsys vfs.FS, topicDir string, count int) (paths []string, err error) {
+	entries, err := fsys.List(topicDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		index, err := strconv.Atoi(entry)
+		if path := filepath.Join(topicDir, entry); err == nil && index >= count && isUnwritten(fsys, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths, nil
+}
+
+// isUnwritten reports whether a directory is known to hold no more than a new partition does.
+func isUnwritten(fsys vfs.FS, dir string) bool {
+	names, err := fsys.List(dir)
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		path := filepath.Join(dir, name)
+		if path != commitlog.SegmentPath(dir, 0) {
+			return name != commitlog.CheckpointName
+		}
+		size, err := fsys.Size(path)
+		return err != nil || size > commitlog.SegmentHeaderSize
+	})
 }
 
 // CreateTopic makes a topic's directory at path, with its settings and its empty
-// partitions. After an error other than vfs.ErrUnsure, there is no such topic.
-func CreateTopic(fsys vfs.FS, path string, s settings.Topic) error {
-	temp := withSuffix(path, vfs.TempSuffix)
-	err := inTurn(
+// partitions, and calls open. If that fails the topic is taken back, or the next start
+// would fail on it too. After an error other than vfs.ErrUnsure there is no such topic,
+// and any files are at UnfinishedTopic(path), for the caller to remove.
+func CreateTopic(fsys vfs.FS, path string, s settings.Topic, open func() error) (err error) {
+	// It is held throughout, since a want of descriptors is the likeliest reason to take a topic back.
+	topics, err := fsys.OpenDir(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, vfs.Unsure(topics.Close())) }()
+	temp := UnfinishedTopic(path)
+	err = inTurn(
 		func() error { return fsys.Mkdir(temp) },
 		func() error { return CreatePartitions(fsys, temp, 0, int(s.Partitions)) },
 		func() error { return WriteSettings(fsys, temp, s) },
-		func() error { return vfs.Publish(fsys, temp, path) },
+		func() error { return vfs.PublishIn(fsys, topics, temp, path) },
 	)
-	if err != nil && !errors.Is(err, vfs.ErrUnsure) {
-		return errors.Join(err, fsys.RemoveAll(temp))
+	if err != nil {
+		return err
 	}
-	return err
+	if err = open(); err == nil || errors.Is(err, vfs.ErrUnsure) {
+		return err
+	}
+	return errors.Join(err, vfs.Unsure(vfs.PublishIn(fsys, topics, path, temp)))
 }
+
+// UnfinishedTopic is where the topic at path is while it is being made.
+func UnfinishedTopic(path string) string { return withSuffix(path, vfs.TempSuffix) }
 
 // CreatePartitions makes a topic's partitions from first up to end. They count
 // only once its settings refer to them.
@@ -84,7 +123,7 @@ func CreatePartitions(fsys vfs.FS, topicDir string, first, end int) error {
 			return err
 		}
 	}
-	return vfs.Unsure(fsys.SyncDir(topicDir))
+	return fsys.SyncDir(topicDir)
 }
 
 // createPartition makes a partition where only a crash can have left anything.
@@ -96,7 +135,7 @@ func createPartition(fsys vfs.FS, dir string) error {
 }
 
 // DeleteTopic durably deletes the topic at path. Its files are then at gone, for
-// the caller to remove; if the caller does not, TidyTopics will.
+// the caller to remove; if the caller does not, SettleTopics finds them.
 func DeleteTopic(fsys vfs.FS, path string) (gone string, err error) {
 	gone = withSuffix(path, goneSuffix)
 	return gone, vfs.Publish(fsys, path, gone)

@@ -46,7 +46,7 @@ func exampleJournal() []byte {
 	check(openBroker(disk, new(clock)).Close())
 	s := settings.Default()
 	s.Partitions = 2
-	check(datadir.CreateTopic(disk, datadir.TopicPath(dataDir, 0x0123456789abcdef, "orders"), s))
+	check(datadir.CreateTopic(disk, datadir.TopicPath(dataDir, 0x0123456789abcdef, "orders"), s, func() error { return nil }))
 	b := openBroker(disk, new(clock))
 	defer func() { check(b.Close()) }()
 	batch := record.Begin(nil).Append(&record.Record{Value: []byte("hello")})

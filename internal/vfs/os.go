@@ -23,6 +23,15 @@ func open(path string, flag int) (File, error) {
 	return osFile{f}, nil
 }
 
+func asDir(f *os.File, err error) (Dir, error) {
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (o osFS) SyncDir(dir string) error { return SyncDir(o, dir) }
+
 func (osFS) Create(path string) (File, error) { return open(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC) }
 func (osFS) Open(path string) (File, error)   { return open(path, os.O_RDONLY) }
 func (osFS) Edit(path string) (File, error)   { return open(path, os.O_RDWR) }

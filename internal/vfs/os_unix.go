@@ -13,15 +13,9 @@ func openFile(path string, flag int) (*os.File, error) { return os.OpenFile(path
 
 func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
 
-// SyncDir, like a file's Sync outside Linux, relies on os.File.Sync. On macOS
+// OpenDir, like a file's Sync outside Linux, relies on os.File.Sync. On macOS
 // that is F_FULLFSYNC, since plain fsync stops at the drive's cache there.
-func (osFS) SyncDir(dir string) error {
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
-}
+func (osFS) OpenDir(dir string) (Dir, error) { return asDir(os.Open(dir)) }
 
 func (osFS) Free(dir string) (int64, error) {
 	var st unix.Statfs_t
@@ -33,3 +27,6 @@ func (osFS) Free(dir string) (int64, error) {
 
 // IsFull reports whether err means that the disk, or a quota, is full.
 func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// isInUse reports whether err means that a name is busy, as a mount point is.
+func isInUse(err error) bool { return errors.Is(err, unix.EBUSY) }

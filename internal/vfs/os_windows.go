@@ -23,14 +23,10 @@ func openFile(path string, flag int) (*os.File, error) {
 
 func (osFS) Rename(from, to string) error { return os.Rename(from, to) }
 
-// SyncDir flushes a directory's handle, which needs backup semantics to be
+// OpenDir gets a directory's handle, which needs backup semantics to be
 // opened and write access to be flushed.
-func (osFS) SyncDir(dir string) error {
-	d, err := os.OpenFile(dir, os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+func (osFS) OpenDir(dir string) (Dir, error) {
+	return asDir(os.OpenFile(dir, os.O_RDWR|windows.O_FILE_FLAG_BACKUP_SEMANTICS, 0))
 }
 
 func (osFS) Free(dir string) (int64, error) {
@@ -46,4 +42,9 @@ func (osFS) Free(dir string) (int64, error) {
 // IsFull reports whether err means that the disk is full.
 func IsFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) || errors.Is(err, syscall.ENOSPC)
+}
+
+// isInUse reports whether err means that another program has the file open or locked.
+func isInUse(err error) bool {
+	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_LOCK_VIOLATION)
 }

@@ -31,7 +31,9 @@ type FS interface {
 	Rename(from, to string) error
 	// RemoveAll removes a file or a tree, if there is one. Open files stay readable.
 	RemoveAll(path string) error
-	// SyncDir makes a directory's entries durable.
+	// OpenDir opens a directory, to sync it later.
+	OpenDir(dir string) (Dir, error)
+	// SyncDir makes a directory's entries durable, as the function SyncDir does.
 	SyncDir(dir string) error
 	// Lock takes a lock that ends with the process, or returns ErrLocked.
 	Lock(path string) (Lock, error)
@@ -58,11 +60,18 @@ type Lock interface {
 	IsAt(path string) (bool, error)
 }
 
+// Dir is an open directory.
+type Dir interface {
+	io.Closer
+	// Sync makes the entries durable.
+	Sync() error
+}
+
 // ErrLocked means that another process holds a lock.
 var ErrLocked = errors.New("locked by another process")
 
 // ErrUnsure marks a failure after which nobody knows what the disk holds: that
-// of a sync, or of the rename that was to publish a change. Linux forgets dirty
+// of a sync, or of a rename that may have half happened. Linux forgets dirty
 // pages when an fsync fails, so a second try would succeed and prove nothing.
 // Whoever gets this error must stop.
 var ErrUnsure = errors.New("the state of the disk is unknown")
@@ -114,21 +123,63 @@ func WriteFile(fsys FS, path string, data []byte) error {
 // the new, never a mixture; an error other than ErrUnsure leaves the old.
 func Replace(fsys FS, path string, data []byte) error {
 	temp := path + TempSuffix
-	if err := WriteFile(fsys, temp, data); err != nil {
+	err := WriteFile(fsys, temp, data)
+	if err == nil {
+		err = Publish(fsys, temp, path)
+	}
+	if err != nil && !errors.Is(err, ErrUnsure) {
 		return errors.Join(err, fsys.RemoveAll(temp))
 	}
-	return Publish(fsys, temp, path)
+	return err
 }
 
-// Publish renames, durably.
+// SyncDir opens a directory and syncs it. A failed sync is ErrUnsure. A failure to
+// open it, for want of descriptors say, is not: the call can be made again.
+func SyncDir(fsys FS, dir string) error {
+	d, err := fsys.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return Unsure(errors.Join(d.Sync(), d.Close()))
+}
+
+// Publish renames, durably. After an error other than ErrUnsure nothing has changed,
+// which is why the directory is opened first.
 func Publish(fsys FS, from, to string) error {
-	if err := fsys.Rename(from, to); err != nil {
-		if IsFull(err) { // refused for want of a directory entry, before anything changed
-			return err
-		}
+	dir, err := fsys.OpenDir(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	err = PublishIn(fsys, dir, from, to)
+	return errors.Join(err, Unsure(dir.Close()))
+}
+
+// PublishIn is Publish in a directory that is open already. It needs no descriptor.
+func PublishIn(fsys FS, dir Dir, from, to string) error {
+	switch err := fsys.Rename(from, to); {
+	case err == nil:
+		return Unsure(dir.Sync())
+	case isRefusal(err):
+		return err
+	default:
 		return Unsure(err)
 	}
-	return Unsure(fsys.SyncDir(filepath.Dir(to)))
+}
+
+// isRefusal reports whether a rename was turned down before it changed anything.
+// An I/O error, or any that is not known here, may have come half way.
+func isRefusal(err error) bool {
+	for _, refusal := range []error{fs.ErrPermission, fs.ErrNotExist, fs.ErrExist, syscall.EROFS} {
+		if errors.Is(err, refusal) {
+			return true
+		}
+	}
+	return IsFull(err) || isInUse(err)
+}
+
+// LacksDescriptors reports whether err means that the process, or the system, may open no more files.
+func LacksDescriptors(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
 // MkdirAll makes a directory and any missing parents, and makes its name
@@ -151,5 +202,5 @@ func MkdirAll(fsys FS, dir string) error {
 	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
 		return nil
 	}
-	return Unsure(err)
+	return err
 }

@@ -57,9 +57,24 @@ type slowFS struct {
 func (s slowFS) Create(path string) (vfs.File, error) { return s.wrap(s.FS.Create(path)) }
 func (s slowFS) Edit(path string) (vfs.File, error)   { return s.wrap(s.FS.Edit(path)) }
 
-func (s slowFS) SyncDir(dir string) error {
-	defer floor.Stall(s.delay)
-	return s.FS.SyncDir(dir)
+func (s slowFS) SyncDir(dir string) error { return vfs.SyncDir(s, dir) }
+
+func (s slowFS) OpenDir(dir string) (vfs.Dir, error) {
+	d, err := s.FS.OpenDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	return slowDir{d, s.delay}, nil
+}
+
+type slowDir struct {
+	vfs.Dir
+	delay time.Duration
+}
+
+func (d slowDir) Sync() error {
+	defer floor.Stall(d.delay)
+	return d.Dir.Sync()
 }
 
 func (s slowFS) wrap(file vfs.File, err error) (vfs.File, error) {

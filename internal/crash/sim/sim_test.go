@@ -94,12 +94,19 @@ func (l liar) Edit(path string) (vfs.File, error) {
 	return f, err
 }
 
-// SyncDir lies only about the names of topics, so that what is lost was acknowledged.
-func (l liar) SyncDir(dir string) error {
-	if l.ignores == simfs.SyncDir && strings.HasSuffix(dir, "topics") {
-		return nil
+type lyingDir struct{ vfs.Dir }
+
+func (lyingDir) Sync() error { return nil }
+
+func (l liar) SyncDir(dir string) error { return vfs.SyncDir(l, dir) }
+
+// OpenDir lies only about the names of topics, so that what is lost was acknowledged.
+func (l liar) OpenDir(dir string) (vfs.Dir, error) {
+	d, err := l.FS.OpenDir(dir)
+	if err == nil && l.ignores == simfs.SyncDir && strings.HasSuffix(dir, "topics") {
+		d = lyingDir{d}
 	}
-	return l.FS.SyncDir(dir)
+	return d, err
 }
 
 func TestCatchesADiskThatIgnoresSyncs(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 type Kind string
 
 // There is a kind for each method of vfs.FS and vfs.File. Edit counts as Open,
-// and RemoveAll as one Remove for each name.
+// RemoveAll as one Remove for each name, and SyncDir as OpenDir and then SyncDir.
 const (
 	Create   Kind = "create"
 	Open     Kind = "open"
@@ -18,6 +18,7 @@ const (
 	List     Kind = "list"
 	Rename   Kind = "rename"
 	Remove   Kind = "remove"
+	OpenDir  Kind = "opendir"
 	SyncDir  Kind = "syncdir"
 	Lock     Kind = "lock"
 	Free     Kind = "free"

@@ -42,10 +42,7 @@ func (f *FS) open(kind Kind, name string, writable bool) (vfs.File, error) {
 		if kind == Create {
 			h.truncate(op, 0)
 		}
-		if f.handles == nil {
-			f.handles = map[*file]bool{}
-		}
-		f.handles[h] = true
+		f.hold(h)
 		return nil
 	})
 	if err != nil {

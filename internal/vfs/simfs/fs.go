@@ -259,15 +259,53 @@ func (f *FS) RemoveAll(name string) error {
 }
 
 // SyncDir implements vfs.FS.
-func (f *FS) SyncDir(dir string) error {
-	began := f.now()
-	return f.try(SyncDir, dir, func(op Op) error {
-		id, err := f.lookupDir(dir)
-		if err == nil {
-			f.sync(op, id, began)
+func (f *FS) SyncDir(dir string) error { return vfs.SyncDir(f, dir) }
+
+// OpenDir implements vfs.FS.
+func (f *FS) OpenDir(dir string) (vfs.Dir, error) {
+	h := &file{fs: f, name: dir}
+	err := f.try(OpenDir, dir, func(Op) (err error) {
+		if h.id, err = f.lookupDir(dir); err == nil {
+			f.hold(h)
 		}
 		return err
 	})
+	if err != nil {
+		return nil, err
+	}
+	return directory{h}, nil
+}
+
+// hold counts a handle as open.
+func (f *FS) hold(h *file) {
+	if f.handles == nil {
+		f.handles = map[*file]bool{}
+	}
+	f.handles[h] = true
+}
+
+type directory struct{ handle *file }
+
+func (d directory) Sync() error {
+	h := d.handle
+	began := h.fs.now()
+	return h.fs.try(SyncDir, h.name, func(op Op) error {
+		err := h.check(false, 0)
+		if err == nil {
+			h.fs.sync(op, h.id, began)
+		}
+		return err
+	})
+}
+
+// Close has nothing to store, so it is not counted as an operation.
+func (d directory) Close() error {
+	h := d.handle
+	h.fs.mu.Lock()
+	defer h.fs.mu.Unlock()
+	err := h.check(false, 0)
+	delete(h.fs.handles, h)
+	return err
 }
 
 func (f *FS) now() int {

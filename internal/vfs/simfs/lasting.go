@@ -106,7 +106,7 @@ func (f *FS) fitting(id int, off int64, n int) (int, error) {
 
 // SetDescriptors limits the open files and locks to n, or with 0 lifts the limit. At the
 // limit, whatever needs a descriptor fails with EMFILE: to open or lock a file, and to
-// list or sync a directory.
+// list or open a directory.
 func (f *FS) SetDescriptors(n int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -115,6 +115,6 @@ func (f *FS) SetDescriptors(n int) {
 
 // lacksDescriptor reports whether an operation must fail for want of a descriptor.
 func (f *FS) lacksDescriptor(kind Kind) bool {
-	needsOne := kind == Create || kind == Open || kind == Lock || kind == List || kind == SyncDir
+	needsOne := kind == Create || kind == Open || kind == Lock || kind == List || kind == OpenDir
 	return needsOne && f.descriptors > 0 && len(f.handles)+len(f.locks) >= f.descriptors
 }

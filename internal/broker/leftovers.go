@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// leftovers is the tidying up that the disk has refused after a change to a topic.
+// None of it leaves the disk in doubt, so the broker goes on: health names each
+// item, and the broker tries it again every second.
+type leftovers struct {
+	mu     sync.Mutex       // guards the rest; never held across I/O
+	files  map[string]error // of no topic or partition, and why each could not be removed
+	closed map[*Topic]error // for a deletion that was refused, and why each could not be opened again
+}
+
+// discard removes files that belong to no topic or partition, now or as soon as it can.
+// The caller holds adminMu, or is opening the broker.
+func (b *Broker) discard(paths ...string) (first error) {
+	for _, path := range paths {
+		err := b.cfg.FS.RemoveAll(path)
+		if isNew := b.leftovers.noteFile(path, err); isNew && first == nil {
+			b.cfg.Logger.Warn("could not remove files that are of no more use; will try again", "dir", path, "error", err)
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
+
+// noteFile is told how a removal ended. It reports whether that was the path's first failure.
+func (l *leftovers) noteFile(path string, err error) (isNew bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil {
+		delete(l.files, path)
+		return false
+	}
+	if l.files == nil {
+		l.files = map[string]error{}
+	}
+	isNew = l.files[path] == nil
+	l.files[path] = err
+	return isNew
+}
+
+// forget is for paths that are about to be used again. The caller holds adminMu.
+func (l *leftovers) forget(paths ...string) {
+	for _, path := range paths {
+		l.noteFile(path, nil)
+	}
+}
+
+// noteClosed is told why a topic stays closed, or nil once it is open or deleted.
+func (l *leftovers) noteClosed(t *Topic, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil {
+		delete(l.closed, t)
+		return
+	}
+	if l.closed == nil {
+		l.closed = map[*Topic]error{}
+	}
+	l.closed[t] = err
+}
+
+func (l *leftovers) list() (paths []string, closed []*Topic) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.files)), slices.Collect(maps.Keys(l.closed))
+}
+
+func (l *leftovers) problems() (problems []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for path, err := range l.files {
+		problems = append(problems, fmt.Sprintf("%s is of no more use, and cannot be removed: %v", path, err))
+	}
+	for t, err := range l.closed {
+		problems = append(problems, fmt.Sprintf("topic %q was not deleted, and cannot be opened again yet: %v", t.Name, err))
+	}
+	slices.Sort(problems)
+	return problems
+}
+
+// retryLeftovers passes if a topic is being changed, so that retention never waits for that.
+func (b *Broker) retryLeftovers() {
+	if !b.adminMu.TryLock() {
+		return
+	}
+	defer b.adminMu.Unlock()
+	if b.running() != nil {
+		return
+	}
+	paths, closed := b.leftovers.list()
+	_ = b.discard(paths...) // each failure is noted again
+	for _, t := range closed {
+		if err := b.reopenTopic(t); errors.Is(err, vfs.ErrUnsure) {
+			b.stop(err)
+		}
+	}
+}
