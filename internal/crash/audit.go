@@ -31,7 +31,7 @@ func readLogs(ctx context.Context, client *weir.Client) ([]check.Log, error) {
 	}
 	logs := make([]check.Log, len(partitions))
 	for i, p := range partitions {
-		logs[i] = check.Log{Start: p.Start, End: p.End, Committed: committed[i]}
+		logs[i] = check.Log{Start: p.Start, End: p.End, Bytes: p.Bytes, Committed: committed[i]}
 	}
 	for _, r := range records {
 		if log := &logs[r.Partition]; r.Offset >= log.Start {

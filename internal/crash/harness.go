@@ -32,7 +32,8 @@ const (
 	faultSim      = "sim"
 	faultConsumer = "consumer"
 
-	modeFast = "fast"
+	modeInterval = "interval"
+	modeFast     = "fast"
 
 	workloadRecords = "records"
 	workloadJobs    = "jobs"

@@ -37,6 +37,7 @@ type plan struct {
 // counted in batches, so that a slow machine does the same work as a fast one.
 type life struct {
 	warmUp     int           // batches after which to wait until the group is consuming
+	probe      bool          // then check that fast mode syncs at its interval
 	turnOver   bool          // then go on until the journal has dropped a file
 	rest       time.Duration // of silence after that
 	batches    int           // the crash follows the last of these, while it is in flight
@@ -105,7 +106,22 @@ func randomPlan(seed uint64, fault, durability string) plan {
 	if p.promises.Retention > 0 {
 		p.lives[0].lengthen(rng)
 	}
+	p.lives[len(p.lives)-1].probe = durability == modeFast
+	p.promises.SegmentBytes = p.segmentBytes
+	if p.promises.RetentionBytes > 0 && p.promises.Partitions <= 8 {
+		p.pressOnCap(rng)
+	}
 	return p
+}
+
+// pressOnCap sends more than the cap before the first crash. Most such plans keep their
+// batches small beside the cap, so that the checker can tell what had to be removed.
+func (p *plan) pressOnCap(rng *rand.Rand) {
+	if rng.IntN(4) > 0 {
+		p.window, p.batch, p.value = 1, span{1, 4}, span{8, 1000}
+	}
+	meanBatch := (p.batch.least + p.batch.most) * (p.value.least + p.value.most) / 4
+	p.lives[0].warmUp += min(200, int(p.promises.RetentionBytes*3/2)/meanBatch)
 }
 
 func randomLife(rng *rand.Rand, cut bool) life {

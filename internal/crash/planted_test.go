@@ -16,9 +16,13 @@ import (
 // Each file in testdata/planted is a fault in the broker, and its name begins with
 // the number of the promise that the fault breaks. It has these sections:
 //
-//	-- faults --      flags of weir-crash, a line for each run that must catch it
+//	-- faults --      flags of weir-crash, a line for each run that must catch it; the
+//	                  workload is jobs and the first seed is 1, unless they say otherwise
 //	-- PATH --        text that occurs once in that source file
 //	-- becomes --     what replaces that text; more such pairs may follow
+//
+// Where several rules guard a promise, the comment at the top ends with "Caught as: "
+// and some words of the problem that the right rule reports.
 //
 // To spare the time of many builds, one build has all the patches. The word PLANTED
 // in a patch becomes a condition, which holds if plantedVariable names that patch.
@@ -30,6 +34,7 @@ const plantedSeeds = 100
 type plantedFault struct {
 	name    string
 	promise int
+	words   string
 	runs    []string
 	edits   []txtar.File // in pairs
 }
@@ -46,6 +51,7 @@ func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 		}
 		f := plantedFault{name: strings.TrimSuffix(filepath.Base(path), ".txtar"), edits: archive.Files[1:]}
 		f.runs = strings.Split(section(archive.Files[0]), "\n")
+		_, f.words, _ = strings.Cut(strings.TrimSpace(string(archive.Comment)), "Caught as: ")
 		f.promise, err = strconv.Atoi(f.name[:2])
 		must(t, err)
 		faults = append(faults, f)
@@ -100,7 +106,7 @@ func buildPlanted(t *testing.T, faults []plantedFault) string {
 	return filepath.Join(dir, "weir-crash")
 }
 
-// runPlanted makes one run of the queue's workload, and returns the problems that it found.
+// runPlanted makes one run, and returns the problems that it found.
 func runPlanted(t *testing.T, program, fault, flags string, seed int) (problems []string) {
 	t.Helper()
 	args := fmt.Sprintf("--workload jobs %s --seed %d --runs 1 --parallel 1 --format json", flags, seed)
@@ -144,9 +150,14 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 
 func wantCaught(t *testing.T, program string, f plantedFault, flags string) {
 	t.Helper()
-	for seed := 1; seed <= plantedSeeds; seed++ {
+	first := 1
+	if _, seed, given := strings.Cut(flags, "--seed "); given {
+		_, err := fmt.Sscan(seed, &first)
+		must(t, err)
+	}
+	for seed := first; seed < first+plantedSeeds; seed++ {
 		for _, problem := range runPlanted(t, program, f.name, flags, seed) {
-			if strings.HasPrefix(problem, fmt.Sprintf("promise %d:", f.promise)) {
+			if strings.HasPrefix(problem, fmt.Sprintf("promise %d:", f.promise)) && strings.Contains(problem, f.words) {
 				t.Logf("seed %d: %s", seed, problem)
 				return
 			}

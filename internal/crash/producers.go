@@ -15,6 +15,9 @@ import (
 	"github.com/weirmq/weir/internal/crash/proc"
 )
 
+// recordOverhead is more than a key, a record's framing and the headers of a batch and a segment add to a value.
+const recordOverhead = 100
+
 // producers send a plan's batches, one for each turn that they are given. They
 // outlive the broker, so their clients' retries are part of what is tested.
 type producers struct {
@@ -97,7 +100,6 @@ func (ps *producers) produce(ctx context.Context, client *weir.Client, number in
 
 // batch makes numbered records of random bytes, and enters them in the ledger.
 func (ps *producers) batch(rng *rand.Rand, producer int) ([]weir.Record, []uint64) {
-	const overhead = 100 // more than a record and a batch's header add to a value
 	records := make([]weir.Record, ps.plan.batch.draw(rng))
 	ids := make([]uint64, len(records))
 	for i := range records {
@@ -110,7 +112,7 @@ func (ps *producers) batch(rng *rand.Rand, producer int) ([]weir.Record, []uint6
 		if ps.plan.keyed {
 			r.Key = strconv.AppendInt(nil, rng.Int64N(1000), 10)
 		}
-		ids[i] = ps.ledger.Send(producer, size+overhead, func(id uint64) uint32 {
+		ids[i] = ps.ledger.Send(producer, size+recordOverhead, func(id uint64) uint32 {
 			binary.BigEndian.PutUint64(r.Value, id)
 			_, sum := proc.Identify(r.Key, r.Value)
 			return sum

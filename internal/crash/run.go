@@ -180,6 +180,11 @@ func (r *run) load(ctx context.Context, l life) error {
 	if err := poll(ctx, "the group to consume", func() (bool, error) { return l.warmUp == 0 || r.events.Load() > before, nil }); err != nil {
 		return err
 	}
+	if l.probe {
+		if err := r.probeWindow(ctx); err != nil {
+			return err
+		}
+	}
 	if l.turnOver {
 		if err := r.turnJournalOver(ctx); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 // Log is all that the broker says of one partition while no client writes to it.
 type Log struct {
 	Start, End int64
+	Bytes      int64    // of its segments
 	Committed  int64    // the group's next offset
 	Records    []Record // from Start to End, as they were served
 }
@@ -16,8 +17,10 @@ type Log struct {
 func (l *Ledger) Audit(logs []Log) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	startMoved := false
 	for i, log := range logs {
 		p := l.partitions[i]
+		startMoved = startMoved || log.Start > p.start
 		if _, ok := p.recovered[len(l.crashes)]; !ok {
 			p.recovered[len(l.crashes)] = log.End
 		}
@@ -30,12 +33,16 @@ func (l *Ledger) Audit(logs []Log) {
 			l.auditAcknowledged(uint64(id), logs[s.partition])
 		}
 	}
+	if startMoved {
+		l.auditSize(logs)
+	}
+	l.sizes.atRisk = 0
 }
 
 func (l *Ledger) auditRecords(i int, log Log) {
 	p := l.partitions[i]
 	if log.End < p.readEnd {
-		l.violate(Lost, "partition %d was read up to offset %d and now ends at %d", i, p.readEnd, log.End)
+		l.violate(Lost, "partition %d was known to be synced up to offset %d and now ends at %d", i, p.readEnd, log.End)
 	}
 	if log.Start > p.audited {
 		for _, s := range l.sent {
@@ -125,6 +132,7 @@ func (l *Ledger) auditAcknowledged(id uint64, log Log) {
 	}
 	s.lost = true
 	l.verdict.Lost++
+	l.sizes.atRisk += s.size
 	// It was in the unsynced tail if a crash since it was sent cut the log short of it.
 	for crash := len(l.crashes); crash > s.crashes; crash-- {
 		if end, ok := p.recovered[crash]; ok && end <= s.offset {

@@ -27,12 +27,13 @@ const (
 	CommitAhead   Kind = "commit_ahead"   // a commit lies past the end of the log
 	Missed        Kind = "missed"         // the group passed a record without handling it
 	Retention     Kind = "retention"      // the start of the log is not where the settings put it
+	Window        Kind = "window"         // fast mode leaves records unsynced past its interval
 	Broker        Kind = "broker"         // it did not start, serve or stop by itself
 )
 
 // promiseOf gives the number, in docs/durability.md, of the promise that each kind breaks.
 var promiseOf = map[Kind]int{
-	Lost: 1, Altered: 1, NeverSent: 1, Retention: 1,
+	Lost: 1, Altered: 1, NeverSent: 1, Retention: 1, Window: 1,
 	OffsetChanged: 2, CommitAhead: 2,
 	Reordered: 3, CommitBack: 3, Missed: 3,
 	Broker: 4,
@@ -44,7 +45,8 @@ type Promises struct {
 	LosesUnsynced  bool          // a crash may take the tail of the log: fast mode under a power cut
 	Capacity       int64         // exactly the newest Capacity records of each partition are kept
 	Retention      time.Duration // older records may go
-	RetentionBytes int64         // records may go once the topic has taken this many bytes
+	RetentionBytes int64         // records may go while the topic holds more bytes than this
+	SegmentBytes   int64         // and they go this many bytes at a time, or one batch
 }
 
 // Record is a record as it was found at an offset.
@@ -73,6 +75,7 @@ type Ledger struct {
 	mu         sync.Mutex // guards all below
 	sent       []sent     // by ID
 	sentBytes  int64
+	sizes      sizes
 	partitions []*partition
 	crashes    []time.Time
 	reported   map[string]bool // so that a second audit does not count a violation again
@@ -82,6 +85,7 @@ type Ledger struct {
 type sent struct {
 	producer  int
 	sum       uint32
+	size      int64
 	at        time.Time
 	crashes   int       // how many had happened when it was sent
 	ackedAt   time.Time // zero until it is acknowledged
@@ -93,7 +97,7 @@ type sent struct {
 
 type partition struct {
 	read      map[int64]uint64 // the ID at each offset that anyone has read
-	readEnd   int64
+	readEnd   int64            // the furthest end that was read, or shown to be synced
 	handled   map[int64]bool
 	gaps      [][2]int64 // ranges that the group was told had expired
 	committed int64      // the group's position is known to be durable up to here
@@ -115,6 +119,7 @@ type unseen struct {
 // NewLedger returns an empty ledger.
 func NewLedger(promises Promises) *Ledger {
 	l := &Ledger{promises: promises, reported: map[string]bool{}, verdict: Verdict{Violations: map[Kind]int{}}}
+	l.sizes.unanswered = map[int]int64{}
 	for range promises.Partitions {
 		l.partitions = append(l.partitions, &partition{
 			read: map[int64]uint64{}, handled: map[int64]bool{}, newest: map[int]uint64{}, blind: map[int]bool{}, recovered: map[int]int64{},
@@ -130,8 +135,9 @@ func (l *Ledger) Send(producer, size int, build func(id uint64) uint32) uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	id := uint64(len(l.sent))
-	l.sent = append(l.sent, sent{producer: producer, sum: build(id), at: time.Now(), crashes: len(l.crashes)})
+	l.sent = append(l.sent, sent{producer: producer, sum: build(id), size: int64(size), at: time.Now(), crashes: len(l.crashes)})
 	l.sentBytes += int64(size)
+	l.sizes.send(&l.sent[id])
 	return id
 }
 
@@ -141,6 +147,7 @@ func (l *Ledger) Acknowledged(id uint64, partition int, offset int64, at time.Ti
 	defer l.mu.Unlock()
 	s := &l.sent[id]
 	s.partition, s.offset, s.ackedAt = partition, offset, at
+	l.sizes.acknowledge(s)
 	l.verdict.Acknowledged++
 }
 
@@ -177,6 +184,7 @@ func (l *Ledger) Crashed(at time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.crashes = append(l.crashes, at)
+	l.sizes.crash()
 }
 
 // Violate notes a broken promise that the caller saw for itself.

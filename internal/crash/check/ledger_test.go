@@ -24,7 +24,7 @@ func send(l *Ledger) uint64 { return l.Send(0, 100, func(id uint64) uint32 { ret
 func at(offset int64, id uint64) Record { return Record{Offset: offset, ID: id, Sum: uint32(id)} }
 
 func holding(start, committed int64, ids ...uint64) []Log {
-	log := Log{Start: start, End: start + int64(len(ids)), Committed: committed}
+	log := Log{Start: start, End: start + int64(len(ids)), Bytes: 1 << 20, Committed: committed}
 	for i, id := range ids {
 		log.Records = append(log.Records, at(start+int64(i), id))
 	}
@@ -38,7 +38,7 @@ func crash(l *Ledger, logs []Log) {
 
 func TestViolations(t *testing.T) {
 	type found = map[Kind]int
-	fast := Promises{LosesUnsynced: true}
+	fast, capped := Promises{LosesUnsynced: true}, Promises{RetentionBytes: 350, SegmentBytes: 100}
 	for name, c := range map[string]struct {
 		promises Promises
 		then     func(*Ledger)
@@ -99,8 +99,36 @@ func TestViolations(t *testing.T) {
 		}},
 		"head goes with no retention": {want: found{Retention: 1}, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
 		"head goes too young":         {promises: Promises{Retention: time.Hour}, want: found{Retention: 1}, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
-		"head goes under the cap":     {promises: Promises{RetentionBytes: 1000}, want: found{Retention: 1}, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
+		"head goes under the cap":     {promises: Promises{RetentionBytes: 1000, SegmentBytes: 1000}, want: found{Retention: 1}, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
 		"head goes over the cap":      {promises: Promises{RetentionBytes: 300}, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
+		"the cap takes a segment more than it must": {promises: capped, want: found{Retention: 1}, then: func(l *Ledger) {
+			crash(l, holding(3, 0, 3))
+		}},
+		"the cap takes all that it may": {promises: capped, then: func(l *Ledger) { crash(l, holding(2, 0, 2, 3)) }},
+		"the broker counts fewer bytes than the ledger": {promises: capped, want: found{Retention: 1}, then: func(l *Ledger) {
+			logs := holding(2, 0, 2, 3)
+			logs[0].Bytes = 150
+			crash(l, logs)
+		}},
+		"the cap made room for a record that the crash took": {promises: capped, then: func(l *Ledger) {
+			send(l)
+			crash(l, holding(3, 0, 3))
+			l.Audit(holding(3, 0, 3))
+		}},
+		"the cap made room for fast's lost tail": {promises: Promises{RetentionBytes: 350, LosesUnsynced: true}, then: func(l *Ledger) {
+			crash(l, holding(2, 0, 2))
+		}},
+		"the cap takes a batch that is larger than a segment": {promises: capped, then: func(l *Ledger) {
+			a, b, c := send(l), send(l), send(l)
+			for i, id := range []uint64{a, b, c} {
+				l.Acknowledged(id, 0, int64(4+i), epoch)
+			}
+			crash(l, holding(7, 0))
+		}},
+		"fast loses what was shown to be synced": {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) {
+			l.Synced(0, 3)
+			crash(l, holding(0, 0, 0, 1))
+		}},
 		"head comes back": {promises: Promises{RetentionBytes: 300}, want: found{Retention: 1}, then: func(l *Ledger) {
 			l.Audit(holding(2, 0, 2, 3))
 			crash(l, holding(1, 0, 1, 2, 3))
@@ -116,6 +144,19 @@ func TestViolations(t *testing.T) {
 		c.then(l)
 		if v := l.Verdict(); !maps.Equal(v.Violations, c.want) {
 			t.Errorf("%s: found %v, want %v: %q", name, v.Violations, c.want, v.Problems)
+		}
+	}
+}
+
+func TestAFewLateTrialsDoNotBreakTheWindow(t *testing.T) {
+	for _, late := range []int{0, lateTrials - 1, lateTrials} {
+		trials := 0
+		problem, err := TryWindow(func() (bool, error) {
+			trials++
+			return trials < timelyTrials || trials >= timelyTrials+late, nil
+		})
+		if err != nil || (problem != "") != (late == lateTrials) || trials > late+timelyTrials {
+			t.Errorf("with %d late: %d trials, %q, %v", late, trials, problem, err)
 		}
 	}
 }

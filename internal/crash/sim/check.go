@@ -81,6 +81,7 @@ func (w *world) checkAll() error {
 				return err
 			}
 		}
+		w.checkSize(w.places(i))
 	}
 	return nil
 }
@@ -130,7 +131,7 @@ func (w *world) checkPartition(p place, restarted bool) error {
 		w.problem(&w.counts.Other, 1, "%v holds %d to %d, more than its capacity of %d", p, v.start, v.end, s.Capacity)
 	}
 
-	p.end = v.end
+	p.start, p.end = v.start, v.end
 	for _, s := range stored {
 		p.pin(s.offset, s.batch, read)
 	}

@@ -25,6 +25,8 @@ type model struct {
 	starts  int           // of a broker
 	batches uint32        // sent so far, to all topics
 	topics  [len(topicNames)]topic
+
+	writesFailed bool // the disk has been full, or has failed an operation
 }
 
 // A maybe lists the values that something can have after a crash: the last one
@@ -63,6 +65,7 @@ type partition struct {
 	pins     []pin
 	sequence uint32 // of the next batch
 	oldest   uint32 // the producer has said that it will send no earlier sequence again
+	start    int64  // as the broker last showed it
 	end      int64  // the furthest end that the broker has shown
 	commits  [len(groupNames)]maybe[int64]
 	consumed int64 // the furthest that the slowest group may ever have been

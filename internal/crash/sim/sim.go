@@ -8,6 +8,7 @@
 // is compared with the model (check.go). Some of those brokers are crashed in
 // the same way, during their recovery and after it. Last, the workload is run
 // again and again, with each of its file operations failing in turn (sweep.go).
+// size.go checks how much a cap may remove, and window.go how much fast mode may lose.
 //
 // A seed fixes the workload and the choices of each power cut. It cannot fix how
 // the broker's goroutines interleave, so a failure also saves its disk.
@@ -119,18 +120,30 @@ func run(ctx context.Context, o Options, mount func(*simfs.FS) vfs.FS) (Result, 
 	began := time.Now()
 	for s.seed = o.Seed; s.result.States < o.States && len(s.result.Failures) < maxFailures && !s.stopped(); s.seed++ {
 		s.result.Workloads++
-		steps := workloadSteps
-		if s.isWide() {
-			steps = wideSteps
-		}
-		s.crashEverywhere(moment{disk: simfs.New(), model: newModel()}, rand.New(rand.NewPCG(s.seed, 0)), steps, 0)
-		if !s.isWide() && s.result.FailedOperations <= s.result.States/statesPerFail {
-			s.sweep()
-		}
+		s.tryWorkload()
 		s.failed = false
 	}
 	s.result.Seconds = time.Since(began).Seconds()
 	return s.result, cmp.Or(s.err, ctx.Err())
+}
+
+// tryWorkload does all that follows from the present seed, the quickest parts first.
+func (s *simulation) tryWorkload() {
+	s.pressOnCap()
+	if slices.Contains(s.modes, settings.Fast) && !s.stopped() {
+		s.checkWindow()
+	}
+	if s.stopped() {
+		return
+	}
+	steps := workloadSteps
+	if s.isWide() {
+		steps = wideSteps
+	}
+	s.crashEverywhere(moment{disk: simfs.New(), model: newModel()}, rand.New(rand.NewPCG(s.seed, 0)), steps, 0)
+	if !s.isWide() && s.result.FailedOperations <= s.result.States/statesPerFail {
+		s.sweep()
+	}
 }
 
 // isWide reports whether the present workload spreads its load over dozens of partitions.

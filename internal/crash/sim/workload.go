@@ -106,6 +106,10 @@ func (w *world) create(_ context.Context, topic int) error {
 		s.Partitions = maxPartitions
 	}
 	w.chooseRetention(&s)
+	return w.createWith(topic, s)
+}
+
+func (w *world) createWith(topic int, s settings.Topic) error {
 	t := &w.model.topics[topic]
 	w.update(func() { t.ask(s) })
 	made, err := w.broker.CreateTopic(topicNames[topic], s.Values()...)
@@ -199,7 +203,7 @@ func (w *world) fill(context.Context, int) error {
 		capacity = roomy
 	}
 	w.disk.SetCapacity(capacity)
-	w.update(func() { w.full = !w.full })
+	w.update(func() { w.full, w.model.writesFailed = !w.full, true })
 	return nil
 }
 

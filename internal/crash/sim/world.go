@@ -166,6 +166,7 @@ func (w *world) start() {
 		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
 	}
 	w.disk.Intercept(w.intercept)
+	w.update(func() { w.model.writesFailed = w.model.writesFailed || w.fault != nil })
 	var err error
 	if w.broker, err = broker.Open(config(w.sim.mount(w.disk), &w.clock)); err == nil {
 		err = w.checkAll()
