@@ -2,6 +2,7 @@ package crash
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/weirmq/weir"
@@ -51,14 +52,27 @@ func commits(ctx context.Context, client *weir.Client, partitions int) ([]int64,
 	return committed, err
 }
 
-// awaitGroup waits until the group has committed all that the topic holds.
-func awaitGroup(ctx context.Context, client *weir.Client) error {
+// awaitGroup waits until the group has committed all that the topic holds. On a busy
+// machine that may take any time, so its patience begins again whenever the group gets further.
+func awaitGroup(ctx context.Context, client *weir.Client, onProgress func()) error {
 	_, partitions, err := client.DescribeTopic(ctx, topic)
 	if err != nil {
 		return err
 	}
-	return poll(ctx, "the group to reach the end", func() (bool, error) {
-		committed, err := commits(ctx, client, len(partitions))
-		return !slices.ContainsFunc(partitions, func(p weir.PartitionInfo) bool { return committed[p.Partition] < p.End }), err
-	})
+	for least := int64(math.MaxInt64); least > 0; onProgress() {
+		err := poll(ctx, "the group to reach the end", func() (bool, error) {
+			committed, err := commits(ctx, client, len(partitions))
+			var lag int64
+			for _, p := range partitions {
+				lag += max(0, p.End-committed[p.Partition])
+			}
+			further := lag < least
+			least = min(least, lag)
+			return further, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -32,6 +32,7 @@ type run struct {
 	producers *producers
 	members   []*proc.Member
 	events    atomic.Int64 // from members
+	watchdog  *time.Timer  // ends a run that makes no progress
 	result    outcome
 }
 
@@ -88,9 +89,9 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 
 func (r *run) play(parent context.Context) (err error) {
 	ctx, fail := context.WithCancelCause(parent)
-	watchdog := time.AfterFunc(proc.Patience, func() { fail(errors.New("the run stopped making progress")) })
+	r.watchdog = time.AfterFunc(proc.Patience, func() { fail(errors.New("the run stopped making progress")) })
 	defer func() {
-		watchdog.Stop()
+		r.watchdog.Stop()
 		fail(nil)
 		r.relay.point("")
 		r.killAll()
@@ -103,7 +104,7 @@ func (r *run) play(parent context.Context) (err error) {
 		return err
 	}
 	for _, l := range r.plan.lives {
-		watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
+		r.watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
 		unwatch := r.watchBroker(fail)
 		err := r.load(ctx, l)
 		unwatch()
@@ -118,7 +119,7 @@ func (r *run) play(parent context.Context) (err error) {
 		}
 		r.relay.point(r.addr)
 	}
-	watchdog.Reset(proc.Patience + r.plan.syncInterval)
+	r.watchdog.Reset(proc.Patience + r.plan.syncInterval)
 	defer r.watchBroker(fail)()
 	return r.end(ctx)
 }
@@ -278,7 +279,7 @@ func (r *run) end(ctx context.Context) error {
 	if err := r.producers.finish(); err != nil {
 		return err
 	}
-	if err := awaitGroup(ctx, r.admin); err != nil {
+	if err := awaitGroup(ctx, r.admin, func() { r.watchdog.Reset(proc.Patience) }); err != nil {
 		return err
 	}
 	for _, m := range r.members {
