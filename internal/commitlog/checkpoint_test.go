@@ -47,6 +47,21 @@ func TestLossOfUnknownSizeIsDamageAtEveryStart(t *testing.T) {
 	}
 }
 
+func TestLossOfASegmentThatNoCheckpointHasNamedIsDamage(t *testing.T) {
+	r := newRig(t)
+	r.fill(1, 10)
+	check(t, r.Roll())
+	r.fill(1, 10)
+	disk := r.disk.Kill()
+	check(t, disk.RemoveAll(SegmentPath(dir, 10)))
+	for range 2 {
+		r = r.reopen(disk)
+		wantUnsized(t, r, dir)
+		r.fill(1, 10)
+		disk = r.stop()
+	}
+}
+
 func wantUnsized(t *testing.T, r *rig, file string) {
 	t.Helper()
 	names := func(d Damage) bool {

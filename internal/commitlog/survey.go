@@ -81,7 +81,7 @@ type FindingKind int
 const (
 	LostCheckpoint FindingKind = iota
 	LostOldest                 // the segments from the start on
-	LostNewest                 // the segment that the checkpoint names
+	LostNewest                 // the segment that the checkpoint names, or a later one
 	BadHeader
 	BadBytes       // where batches should be
 	MissingBytes   // a segment is cut short, or its successor is gone
@@ -110,6 +110,7 @@ type surveyor struct {
 	*Survey
 	fsys    vfs.FS
 	dir     string
+	names   []string // in dir
 	visit   Visit
 	undated []*Mark // the ends of holes, waiting for the next append time that can be read
 }
@@ -122,6 +123,7 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 		return v.Survey, err
 	}
 	v.findLostFiles()
+	v.findLostSuccessor()
 	for i, s := range v.Segments {
 		var err error
 		switch {
@@ -153,16 +155,16 @@ func (v *surveyor) list() (err error) {
 		return fmt.Errorf("%s: %w", filepath.Join(v.dir, CheckpointName), err)
 	}
 	v.Checkpoint, v.CheckpointLost = v.checkpointFile.last, v.checkpointFile.lost
-	names, err := v.fsys.List(v.dir)
+	v.names, err = v.fsys.List(v.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if slices.Contains(names, DamageNoteName) {
+	if slices.Contains(v.names, DamageNoteName) {
 		if err := v.readNote(); err != nil {
 			return err
 		}
 	}
-	for _, name := range names {
+	for _, name := range v.names {
 		base, ok := SegmentBase(name)
 		if !ok {
 			continue
@@ -208,6 +210,18 @@ func (v *surveyor) findLostFiles() {
 	if known.Start < first {
 		v.found(LostOldest, lostOldest(v.dir, known.Start, first))
 		v.Head = v.hole(Mark{Offset: known.Start, Pos: SegmentHeaderSize}, Mark{Offset: first, Pos: SegmentHeaderSize})
+	}
+}
+
+// findLostSuccessor notices a segment that is gone before any checkpoint has named it. Only
+// a sealed segment has an index, and that is written once its successor is on the disk.
+func (v *surveyor) findLostSuccessor() {
+	if v.Newest == nil || v.Newest.Size <= SegmentHeaderSize || !slices.Contains(v.names, filepath.Base(IndexPath(v.Newest.Path))) {
+		return
+	}
+	file, _ := vfs.ReadFile(v.fsys, IndexPath(v.Newest.Path)) // an index that cannot be read proves nothing
+	if size, _, err := DecodeIndex(file, nil); err == nil && size == v.Newest.Size {
+		v.found(LostNewest, Damage{File: v.dir, What: "its newest segment is gone", Unsized: true})
 	}
 }
 
