@@ -19,6 +19,11 @@ import (
 // A client that disagrees with the broker about TLS gets the bytes that refusal
 // returns, which are a whole response.
 func (s *Set) ListenHTTP(addr string, handler http.Handler, refusal func(client string, err error) []byte) (string, error) {
+	return s.Listen(addr, s.httpProtocol(handler, refusal))
+}
+
+// httpProtocol returns the function that serves one connection.
+func (s *Set) httpProtocol(handler http.Handler, refusal func(client string, err error) []byte) func(*Peer) {
 	server := &http.Server{
 		Handler:                      handler,
 		DisableGeneralOptionsHandler: true,
@@ -32,7 +37,7 @@ func (s *Set) ListenHTTP(addr string, handler http.Handler, refusal func(client 
 			return context.WithValue(peer.ctx, peerKey{}, peer)
 		},
 	}
-	return s.Listen(addr, func(p *Peer) {
+	return func(p *Peer) {
 		if err := p.awaitHTTP(); err != nil {
 			if errcode.Is(err, errcode.Unsupported) || errcode.Is(err, errcode.Malformed) {
 				_, _ = p.Write(refusal(p.RemoteAddr(), err)) // Write logs its own failure
@@ -43,7 +48,7 @@ func (s *Set) ListenHTTP(addr string, handler http.Handler, refusal func(client 
 		c := &httpConn{Conn: p.conn, peer: p, done: sync.OnceFunc(func() { close(served) })}
 		_ = server.Serve(&oneConn{conn: c, addr: p.LocalAddr()}) // fails at its second Accept, while c is being served
 		<-served
-	})
+	}
 }
 
 // awaitHTTP waits for the first bytes of the first request, and so for any TLS handshake.

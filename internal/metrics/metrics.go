@@ -122,6 +122,9 @@ func limitConnections() func(net.Conn, http.ConnState) {
 		if state == http.StateClosed {
 			open.Add(-1)
 		} else if state == http.StateNew && open.Add(1) > limits.MetricsConnections {
+			// A new socket has room for this, so the accepting goroutine does not wait. It fails only if the client has gone.
+			_, _ = fmt.Fprintf(c, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n"+
+				"the limit of %d connections to the metrics address is reached: try again later\n", limits.MetricsConnections)
 			_ = c.Close() // the server finds it closed, and reports StateClosed
 		}
 	}

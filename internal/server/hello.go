@@ -12,7 +12,8 @@ func notHello(head []byte) error {
 	if err := listener.RefuseTLS(head); err != nil {
 		return err
 	}
-	return errcode.New(errcode.Malformed, "this is a Weir broker, and its protocol begins with a hello, not with %q", head)
+	return errcode.New(errcode.Malformed, "this is a Weir broker, and its protocol begins with a hello of at most %d bytes, not with %q",
+		limits.SmallFrame-wire.HeaderSize, head)
 }
 
 // hello agrees on a version, authenticates the client and tells it the limits.

@@ -177,8 +177,11 @@ func TestMetricsAddressBoundsItsConnections(t *testing.T) {
 		s.write(c, []byte("GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")) // and it is kept alive
 		conns = append(conns, c)
 	}
-	if status, _ := s.get("/healthz"); status != 0 {
-		t.Errorf("one over the limit got %d", status)
+	over, err := bare.Dial(s.whole.MetricsAddr())
+	s.must(err)
+	conns = append(conns, over)
+	if got, err := io.ReadAll(over); err != nil || !regexp.MustCompile(`(?s)^HTTP/1.1 503 .*limit of 64 connections`).Match(got) {
+		t.Errorf("one over the limit got %q, %v", got, err)
 	}
 	for _, c := range conns {
 		s.must(c.Close())
