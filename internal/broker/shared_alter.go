@@ -145,9 +145,7 @@ func (b *Broker) AlterQueue(ctx context.Context, name string, t *Topic, changes 
 	atStart := func(*Topic) settings.Position { return settings.Position{Kind: settings.AtStart} }
 	var gone error
 	err := b.enterShared(ctx, name, []*Topic{t}, atStart, changes, func(s *sharedGroup, beginnings map[uint64][]int64) {
-		if gone = b.checkOpen(t); gone == nil {
-			s.configure(t, beginnings[t.ID], changes)
-		}
+		gone = s.whileOpen([]*Topic{t}, func() { s.configure(t, beginnings[t.ID], changes) })
 	})
 	if err != nil || gone != nil {
 		return cmp.Or(err, gone)
@@ -155,12 +153,17 @@ func (b *Broker) AlterQueue(ctx context.Context, name string, t *Topic, changes 
 	return b.SyncQueues(ctx)
 }
 
-// checkOpen refuses a topic that has been deleted since it was found. Under a group's
-// lock, a topic that passes will have its deletion told to that group.
-func (b *Broker) checkOpen(t *Topic) error {
-	if current, err := b.TopicByID(t.ID); err != nil || current != t {
-		return errcode.New(errcode.UnknownTopic, "topic %q has just been deleted", t.Name)
+// whileOpen runs f, which may begin these topics, unless one has been deleted since it
+// was found. A later deletion will be told to the group. It needs the group's lock.
+func (s *sharedGroup) whileOpen(topics []*Topic, f func()) error {
+	for _, t := range topics {
+		s.follow(t.Name)
+		defer s.unfollow(t.Name)
+		if current, err := s.b.TopicByID(t.ID); err != nil || current != t {
+			return errcode.New(errcode.UnknownTopic, "topic %q has just been deleted", t.Name)
+		}
 	}
+	f()
 	return nil
 }
 
@@ -208,9 +211,7 @@ func (g *liveGroup) becomeShared(ctx context.Context) error {
 	g.mu.Lock()
 	s := g.makeShared(nil)
 	for _, t := range b.committedTopics(g.name) {
-		if b.checkOpen(t) == nil {
-			s.continueFromCommits(t)
-		}
+		_ = s.whileOpen([]*Topic{t}, func() { s.continueFromCommits(t) }) // a topic that is gone has nothing to continue
 	}
 	s.carryOut()
 	g.unlock()

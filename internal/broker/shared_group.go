@@ -167,8 +167,8 @@ func (s *sharedGroup) dropTopic(id uint64) {
 
 // dropTopicFromQueues follows the deletion of a topic.
 func (b *Broker) dropTopicFromQueues(t *Topic) {
-	b.eachShared(func(s *sharedGroup) {
-		if s.queues[t.ID] != nil {
+	b.eachFollower(t.Name, func(g *liveGroup) {
+		if s := g.shared; s != nil && s.queues[t.ID] != nil {
 			s.dropTopic(t.ID)
 			s.carryOut()
 		}

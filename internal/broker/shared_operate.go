@@ -89,11 +89,14 @@ func (s *sharedGroup) topicsRead() (topics []string) {
 
 // seek moves the group. The records before each new place count as finished, and all after it are delivered again.
 func (s *sharedGroup) seek(moves []Move) error {
+	var topics []*Topic
 	for _, m := range moves {
-		if err := s.b.checkOpen(m.Partition.Topic); err != nil {
-			return err
-		}
+		topics = append(topics, m.Partition.Topic)
 	}
+	return s.whileOpen(slices.Compact(topics), func() { s.move(moves) })
+}
+
+func (s *sharedGroup) move(moves []Move) {
 	for _, m := range moves {
 		p := m.Partition
 		if s.queues[p.Topic.ID] == nil {
@@ -106,7 +109,6 @@ func (s *sharedGroup) seek(moves []Move) error {
 	}
 	s.wakeFeeder()
 	s.carryOut()
-	return nil
 }
 
 // starts is the oldest retained offset of each partition.
