@@ -113,7 +113,13 @@ func (l *Ledger) Furthest(topic uint64, partition int32) (offset int64) {
 
 // Snapshot is the fewest entries that add up to the same ledger.
 func (l *Ledger) Snapshot() []Entry {
-	entries := []Entry{{Kind: EntryProducerIDs, Commit: Commit{Offset: l.ProducerIDs}}}
+	count := 1 // there may be millions, so the list must not grow step by step
+	for _, groups := range l.readers {
+		for _, commits := range groups {
+			count += len(commits)
+		}
+	}
+	entries := append(make([]Entry, 0, count), Entry{Kind: EntryProducerIDs, Commit: Commit{Offset: l.ProducerIDs}})
 	for group, topics := range l.Groups {
 		for topic, commits := range topics {
 			for partition, c := range commits {

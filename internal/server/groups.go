@@ -14,7 +14,9 @@ func topicsOf(view broker.GroupView) (topics []string) {
 		topics = append(topics, m.Topics...)
 	}
 	for _, v := range view.Partitions {
-		topics = append(topics, v.Partition.Topic.Name)
+		if v.Partition.Index == 0 { // a view has all of a topic's partitions
+			topics = append(topics, v.Partition.Topic.Name)
+		}
 	}
 	slices.Sort(topics)
 	return slices.Compact(topics)

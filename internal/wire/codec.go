@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
@@ -101,10 +102,12 @@ func (c *codec) bytes(v *[]byte) {
 }
 
 func (c *codec) text(v *string) {
-	b := []byte(*v)
-	c.bytes(&b)
+	size := uint64(len(*v))
+	number(c, &size)
 	if c.decoding {
-		*v = string(b)
+		*v = string(c.take(size))
+	} else {
+		c.buf = append(c.buf, *v...)
 	}
 }
 
@@ -155,4 +158,21 @@ func list[T any](c *codec, v *[]T, entry func(*codec, *T)) {
 		*v = append(*v, *new(T))
 		entry(c, &(*v)[len(*v)-1])
 	}
+}
+
+// resultList is list for entries that may each have an error's sentence, and so come to
+// megabytes. A long one is measured first: a buffer that grew to that size step by step
+// would leave four times as much garbage, which no request is charged for.
+func resultList[T any](c *codec, v *[]T, entry func(*codec, *T)) {
+	const long, rest = 4096, 64 // entries; bytes for the count, and for any fields that follow
+	if !c.decoding && len(*v) >= long {
+		scratch, size := new(codec), rest
+		for i := range *v {
+			scratch.buf = scratch.buf[:0]
+			entry(scratch, &(*v)[i])
+			size += len(scratch.buf)
+		}
+		c.buf = slices.Grow(c.buf, size)
+	}
+	list(c, v, entry)
 }

@@ -87,7 +87,7 @@ func (m *Commit) fields(c *codec) {
 // Committed answers Commit, with an entry for each offset in order: nil if it is durable.
 type Committed struct{ Errs []*errcode.Error }
 
-func (m *Committed) fields(c *codec) { list(c, &m.Errs, (*codec).failure) }
+func (m *Committed) fields(c *codec) { resultList(c, &m.Errs, (*codec).failure) }
 
 // Release gives grants back. It may follow a commit without waiting for the reply.
 type Release struct{ Grants []Held }

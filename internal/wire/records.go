@@ -33,7 +33,7 @@ type ProduceResult struct {
 }
 
 func (m *Produced) fields(c *codec) {
-	list(c, &m.Results, func(c *codec, r *ProduceResult) {
+	resultList(c, &m.Results, func(c *codec, r *ProduceResult) {
 		c.failure(&r.Err)
 		number(c, &r.Offset)
 		number(c, &r.Partitions)

@@ -21,7 +21,7 @@ func (m *Metadata) fields(c *codec) {
 // Topics answers Metadata, in the order asked or else by name.
 type Topics struct{ Topics []Topic }
 
-func (m *Topics) fields(c *codec) { list(c, &m.Topics, func(c *codec, t *Topic) { t.fields(c) }) }
+func (m *Topics) fields(c *codec) { resultList(c, &m.Topics, func(c *codec, t *Topic) { t.fields(c) }) }
 
 // Topic describes one topic.
 type Topic struct {
