@@ -48,6 +48,7 @@ type Broker struct {
 	damage    []commitlog.Damage // found on opening, outside any topic
 	marked    bool               // the directory has the mark of a running broker
 	space     space
+	reserve   *reserve
 	leftovers leftovers
 	offsets   *ledger.Store
 	scheduled *schedule.Store
@@ -88,12 +89,14 @@ func Open(cfg Config) (_ *Broker, err error) {
 		changed: make(chan struct{}), done: make(chan struct{}),
 	}
 	b.groups.init()
+	b.reserve = newReserve(cfg.FS, cfg.Dir, int64(cfg.Limits.ReserveBytes))
 	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
 		return nil, err
 	}
 	if b.lock, err = datadir.Lock(cfg.FS, cfg.Dir); err != nil {
 		return nil, err
 	}
+	b.reserve.find()
 	steps := []func() error{b.prepareDir, b.markRunning, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.makeReserve, b.Err}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -107,7 +110,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 }
 
 func (b *Broker) prepareDir() error {
-	err := b.withReserve(func() (err error) {
+	err := b.reserve.Spend(func() (err error) {
 		b.damage, err = datadir.Prepare(b.cfg.FS, b.cfg.Dir)
 		return err
 	})

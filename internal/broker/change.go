@@ -98,7 +98,7 @@ func (c topicAltered) store(b *Broker, t *Topic) ([]*Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.withReserve(func() error { return datadir.WriteSettings(fsys, t.dir, c.settings) }); err != nil {
+	if err := b.reserve.Spend(func() error { return datadir.WriteSettings(fsys, t.dir, c.settings) }); err != nil {
 		return nil, errors.Join(err, closeAll(added))
 	}
 	return added, nil
@@ -116,7 +116,7 @@ func (c topicDeleted) applyTo(b *Broker) error {
 	// name, and its closed partitions tell clients to try again.
 	var gone string
 	if err = b.closeToDelete(t); err == nil {
-		err = b.withReserve(func() (err error) {
+		err = b.reserve.Spend(func() (err error) {
 			gone, err = datadir.DeleteTopic(b.cfg.FS, t.dir)
 			return err
 		})

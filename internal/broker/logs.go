@@ -16,10 +16,10 @@ import (
 
 // openJournal comes before any log is opened.
 func (b *Broker) openJournal() error {
-	return b.withReserve(func() (err error) {
+	return b.reserve.Spend(func() (err error) {
 		b.logs, err = commitlog.NewScheduler(&commitlog.Env{
 			FS: b.cfg.FS, Logger: b.cfg.Logger, Clock: b.cfg.Clock, OnSync: b.cfg.OnSync, OnFail: b.stop,
-			UnsyncedBytes: b.cfg.Limits.UnsyncedBytes, JournalBytes: b.cfg.Limits.JournalBytes,
+			UnsyncedBytes: b.cfg.Limits.UnsyncedBytes, JournalBytes: b.cfg.Limits.JournalBytes, Reserve: b.reserve,
 		}, datadir.JournalPath(b.cfg.Dir))
 		return err
 	})
@@ -64,13 +64,13 @@ func (b *Broker) openLog(dir string, s settings.Topic) (*commitlog.Log, error) {
 func (b *Broker) openLogs(places []logPlace) ([]*commitlog.Log, error) {
 	logs := make([]*commitlog.Log, len(places))
 	err := commitlog.InParallel(len(places), func(i int) error {
-		return b.withReserve(func() (err error) {
+		return b.reserve.Spend(func() (err error) {
 			logs[i], err = b.logs.Open(places[i].id, places[i].dir, places[i].settings)
 			return err
 		})
 	})
 	if err == nil {
-		err = b.withReserve(func() error { return b.logs.Replay(logs...) })
+		err = b.reserve.Spend(func() error { return b.logs.Replay(logs...) })
 	}
 	if err == nil {
 		return logs, nil
@@ -104,7 +104,7 @@ func (b *Broker) keepStarts(t *Topic, altered settings.Topic) error {
 		return nil
 	}
 	partitions := t.Partitions()
-	err := commitlog.InParallel(len(partitions), func(i int) error { return b.withReserve(partitions[i].Flush) })
+	err := commitlog.InParallel(len(partitions), func(i int) error { return b.reserve.Spend(partitions[i].Flush) })
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}

@@ -18,7 +18,7 @@ func (b *Broker) openOffsets() error {
 	}
 	b.offsets, err = ledger.Open(log, ledger.Config{
 		Logger: b.cfg.Logger, SnapshotBytes: b.cfg.Limits.SnapshotBytes,
-		WithRoom: b.withReserve, Running: b.running, Changed: b.commitsChanged,
+		WithRoom: b.reserve.SpendOnEntries, Running: b.running, Changed: b.commitsChanged,
 	})
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (b *Broker) openOffsets() error {
 	for _, t := range b.Topics() {
 		for _, p := range t.Partitions() {
 			furthest := b.offsets.Furthest(t.ID, p.Index)
-			if err := b.withReserve(func() error { return p.ResumeAt(furthest) }); err != nil {
+			if err := b.reserve.Spend(func() error { return p.ResumeAt(furthest) }); err != nil {
 				return err
 			}
 		}

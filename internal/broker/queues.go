@@ -80,7 +80,7 @@ func (b *Broker) openQueues() error {
 		return errors.Join(err, log.Close())
 	}
 	q.store = queuelog.Open(log, queuelog.Config{
-		Logger: b.cfg.Logger, SnapshotBytes: b.queueSnapshotBytes, WithRoom: b.withReserve, EachGroup: b.restateQueues,
+		Logger: b.cfg.Logger, SnapshotBytes: b.queueSnapshotBytes, WithRoom: b.reserve.SpendOnEntries, EachGroup: b.restateQueues,
 	})
 	saved.DropTopics(func(id uint64) bool { return b.byID[id] == nil })
 	if err := b.resumeAfterQueues(saved); err != nil {
@@ -115,7 +115,7 @@ func (b *Broker) startQueues() {
 func (b *Broker) resumeAfterQueues(saved queuelog.Groups) error {
 	for id, furthest := range saved.Furthest() {
 		for _, p := range b.byID[id].Partitions() {
-			if err := b.withReserve(func() error { return p.ResumeAt(furthest[p.Index]) }); err != nil {
+			if err := b.reserve.Spend(func() error { return p.ResumeAt(furthest[p.Index]) }); err != nil {
 				return err
 			}
 		}
@@ -149,10 +149,26 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 // Once the reserve has been given up, a whole cycle must fit in its room.
 func (b *Broker) queueSnapshotBytes() int64 {
 	size := int64(b.cfg.Limits.SnapshotBytes)
-	if b.space.spent.Load() {
+	if b.reserve.IsSpent() {
 		return size
 	}
 	return 32 * size
+}
+
+// queueStateBytes is about the size that a snapshot of the queues would have now.
+// Only the last snapshot knows how long the jobs' errors are.
+func (b *Broker) queueStateBytes() int64 {
+	const entryBytes = 48 // of a job with a key, and more than a position takes
+	q := &b.queues
+	entries := q.pending.Load()
+	q.mu.Lock()
+	for _, groups := range q.positions {
+		for _, positions := range groups {
+			entries += int64(len(positions))
+		}
+	}
+	q.mu.Unlock()
+	return max(entries*entryBytes, q.store.LastSnapshotBytes())
 }
 
 func (b *Broker) restateQueues(restate func(string, iter.Seq[dispatch.Entry])) {

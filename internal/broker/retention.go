@@ -30,6 +30,7 @@ func (b *Broker) Retain() {
 		b.retain(t)
 	}
 	b.sweepQueues()
+	b.tendReserve()
 }
 
 func (b *Broker) retain(t *Topic) {
@@ -42,7 +43,7 @@ func (b *Broker) retain(t *Topic) {
 	}
 	for _, p := range t.Partitions() {
 		p.ReleaseRoom()
-		// On a full disk the roll fails, and removing what can be removed matters all the more.
+		b.warnRetention(t, b.expire(p)) // first, since it may make room for the roll
 		b.warnRetention(t, p.RollIfOld())
 		b.warnRetention(t, b.expire(p))
 		b.warnRetention(t, p.Prune())

@@ -31,7 +31,8 @@ func (b *Broker) openScheduled() error {
 	}
 	b.scheduled, err = schedule.Open(log, schedule.Config{
 		Logger: b.cfg.Logger, Clock: b.cfg.Clock, Limits: b.cfg.Limits,
-		WithRoom: b.withReserve, Running: b.running, Exists: b.topicExists, Append: b.appendScheduled,
+		WithRoom: b.reserve.SpendOnEntries, ShortOfRoom: b.reserve.IsSpent,
+		Running: b.running, Exists: b.topicExists, Append: b.appendScheduled,
 	})
 	return err
 }

@@ -2,28 +2,23 @@ package broker
 
 import (
 	"errors"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
 // A full disk must not stop the consumers and the operator who would empty it.
 // Two things keep room for them. Producers are refused below min-free; and in
-// case something else fills the disk, a file of no other use is kept in reserve,
-// and given up when a commit or a change to a topic finds no room.
+// case something else fills the disk, there is a reserve (reserve.go).
 type space struct {
 	credit       atomic.Int64 // bytes that may be produced before the disk is measured again
 	refusedUntil atomic.Int64 // monotonic; see noteWrite
-	spent        atomic.Bool  // the reserve has been given up, and not made again
 
-	mu       sync.Mutex // guards the rest, and the reserve's file
-	reserved bool
-	full     bool
+	mu   sync.Mutex // guards full
+	full bool
 }
 
 const maxCredit = 1 << 20
@@ -31,11 +26,9 @@ const maxCredit = 1 << 20
 // Free is the room left on the broker's disk.
 func (b *Broker) Free() (int64, error) { return b.cfg.FS.Free(b.cfg.Dir) }
 
-func (b *Broker) reservePath() string { return filepath.Join(b.cfg.Dir, datadir.ReserveName) }
-
 // claimSpace reports whether a producer may write n bytes.
 func (b *Broker) claimSpace(n int) error {
-	if b.space.credit.Add(-int64(n)) >= 0 {
+	if b.space.credit.Add(-int64(n)) >= 0 && !b.reserve.IsSpent() {
 		return nil
 	}
 	return b.measureSpace()
@@ -50,10 +43,7 @@ func (b *Broker) measureSpace() error {
 	if err != nil {
 		return errcode.New(errcode.WriteFailed, "cannot tell how full the disk is: %v", err)
 	}
-	needed := b.cfg.Limits.MinFree
-	if !s.reserved {
-		needed += int64(b.cfg.Limits.ReserveBytes)
-	}
+	needed := b.cfg.Limits.MinFree + b.reserve.missing()
 	s.credit.Store(min(maxCredit, free-needed))
 	if full := free < needed; full != s.full {
 		s.full = full
@@ -62,17 +52,10 @@ func (b *Broker) measureSpace() error {
 	if s.full {
 		return errcode.New(errcode.DiskFull, "disk full: %d bytes are free and min-free needs %d; free some space, and writing resumes by itself", free, needed)
 	}
-	if !s.reserved && b.running() == nil {
-		path := b.reservePath()
-		err := vfs.WriteFile(b.cfg.FS, path, make([]byte, b.cfg.Limits.ReserveBytes))
-		if err == nil {
-			err = b.cfg.FS.SyncDir(b.cfg.Dir)
+	if b.reserve.IsSpent() && b.running() == nil {
+		if err := b.reserve.fill(); err != nil {
+			return b.diskError(err)
 		}
-		if err != nil {
-			return b.diskError(errors.Join(err, b.cfg.FS.RemoveAll(path)))
-		}
-		s.reserved = true
-		s.spent.Store(false)
 	}
 	return nil
 }
@@ -100,31 +83,31 @@ func (b *Broker) spaceProblem() error {
 
 // makeReserve is the last step of opening, which works on a full disk too.
 func (b *Broker) makeReserve() error {
-	size, err := b.cfg.FS.Size(b.reservePath())
-	b.space.mu.Lock()
-	b.space.reserved = err == nil && size >= int64(b.cfg.Limits.ReserveBytes)
-	b.space.spent.Store(!b.space.reserved)
-	b.space.mu.Unlock()
+	b.tendReserve()
 	if err := b.measureSpace(); err != nil {
 		b.cfg.Logger.Warn("produces will be refused", "error", err)
 	}
 	return nil
 }
 
-// withReserve runs write, and if the disk is full, once more in the reserve's room.
-func (b *Broker) withReserve(write func() error) error {
-	err := write()
-	if errors.Is(err, vfs.ErrUnsure) || !vfs.IsFull(err) && !errcode.Is(err, errcode.DiskFull) {
-		return err
+// tendReserve keeps the reserve in proportion to the groups' state. It does not wait for
+// min-free to take back what was spent, or the next program to write would have that room.
+func (b *Broker) tendReserve() {
+	wanted := b.reserve.sizeFor(b.offsets.StateBytes() + b.queueStateBytes())
+	if b.running() != nil {
+		return
 	}
-	b.space.mu.Lock()
-	b.space.reserved = false
-	b.space.spent.Store(true)
-	b.space.credit.Store(0)
-	removeErr := b.cfg.FS.RemoveAll(b.reservePath())
-	b.space.mu.Unlock()
-	if removeErr != nil {
-		return errors.Join(err, removeErr)
+	err := b.reserve.shrink()
+	if missing := b.reserve.missing(); missing > 0 && err == nil {
+		var free int64
+		if free, err = b.Free(); err == nil && free >= missing+min(wanted, b.cfg.Limits.MinFree) {
+			err = b.reserve.fill()
+		}
 	}
-	return write()
+	switch {
+	case errors.Is(err, vfs.ErrUnsure):
+		b.stop(err)
+	case err != nil && !vfs.IsFull(err):
+		b.cfg.Logger.Warn("could not resize the reserve; will try again", "error", err)
+	}
 }

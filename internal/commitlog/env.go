@@ -8,7 +8,7 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Env is what the logs of one broker share. All its fields are required.
+// Env is what the logs of one broker share. All its fields but Reserve are required.
 type Env struct {
 	FS            vfs.FS
 	Logger        *slog.Logger
@@ -17,11 +17,30 @@ type Env struct {
 	JournalBytes  int // the size at which the journal begins a new file
 	OnSync        func(took time.Duration)
 	OnFail        func(error) // a log has met vfs.ErrUnsure, and the broker must stop
+	Reserve       Reserve
 
 	cache   cache
 	slots   chan struct{} // one for each fsync under way, but for the journal's, which never waits
 	damaged atomic.Bool   // some log has reported damage
 }
+
+// A Reserve is room that is kept on the disk, for when something else fills it.
+type Reserve interface {
+	// Spend runs a write that must not be stopped by a full disk, such as one that
+	// frees space. If the disk is full, it gives up room and runs the write again.
+	Spend(write func() error) error
+	// IsSpent reports whether room has been given up, and must not be used for what can wait.
+	IsSpent() bool
+}
+
+func (e *Env) withReserve(write func() error) error {
+	if e.Reserve == nil {
+		return write()
+	}
+	return e.Reserve.Spend(write)
+}
+
+func (e *Env) isShortOfRoom() bool { return e.Reserve != nil && e.Reserve.IsSpent() }
 
 // inSlot runs something that syncs, once few enough other fsyncs are under way.
 func (e *Env) inSlot(syncs func() error) error {

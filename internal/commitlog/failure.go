@@ -48,6 +48,9 @@ func (l *Log) warn(what string, err error) {
 	}
 }
 
+// lackedRoom reports whether err is a full disk's refusal, which leaves nothing in doubt.
+func lackedRoom(err error) bool { return vfs.IsFull(err) && !errors.Is(err, vfs.ErrUnsure) }
+
 // WriteError is what a client is told of a file operation that failed.
 func WriteError(cause error) error {
 	switch {

@@ -20,7 +20,8 @@ import (
 //	the checkpoint moves past it, and it is dropped        journal_drop.go
 //
 // At most two files are in use, which bounds the time to start. If the older has not
-// gone when the newer is full, or a write fails, logs sync their own segments meanwhile.
+// gone when the newer is full, or the disk is full or fails a write, logs sync their own
+// segments meanwhile.
 //
 // A frame is written only after the one before it is synced. So only the last frame
 // can be torn, and a good frame proves that all before it were once on the disk.
@@ -76,6 +77,9 @@ func CreateJournal(fsys vfs.FS, dir string) error {
 // beginFrame returns an empty frame, which the caller fills and then gives to
 // endFrame. It returns nil if the journal can take none now.
 func (j *journal) beginFrame() *frameBuilder {
+	if j.env.isShortOfRoom() { // which is better spent on one copy of a batch
+		return nil
+	}
 	j.writeMu.Lock()
 	if j.failure != nil || j.env.Clock.Mono() < j.resumes || j.active == nil && j.filesInUse() >= 2 {
 		j.writeMu.Unlock()
@@ -115,7 +119,7 @@ func (j *journal) addFrame() error {
 	a := j.active
 	frame, data := j.frame.seal(a.tag, a.end, 0)
 	if err := a.writeAt(data, a.pos, a.limit); err != nil {
-		return errors.Join(err, a.cutAndSync())
+		return errors.Join(err, a.cutAndSync(j.env))
 	}
 	if err := j.env.timedSync(a.file); err != nil {
 		return err
@@ -130,8 +134,8 @@ func (j *journal) addFrame() error {
 }
 
 // cutAndSync durably removes what a failed write has left.
-func (a *activeJournal) cutAndSync() error {
-	if err := a.cutTo(a.pos); err != nil {
+func (a *activeJournal) cutAndSync(env *Env) error {
+	if err := env.withReserve(func() error { return a.cutTo(a.pos) }); err != nil {
 		return vfs.Unsure(err)
 	}
 	return vfs.Unsure(a.file.Sync())

@@ -161,7 +161,11 @@ func (l *Log) Close() error {
 	if unfinished {
 		err = l.cutAndSync()
 	}
-	if saveErr := l.Checkpoint(); !errors.Is(saveErr, errMisplaced) { // which has been reported as damage
+	switch saveErr := l.env.withReserve(l.Checkpoint); {
+	case errors.Is(saveErr, errMisplaced): // which has been reported as damage
+	case lackedRoom(saveErr): // all is synced, and the next start finds it as it would after a kill
+		l.warn("save a checkpoint", saveErr)
+	default:
 		err = errors.Join(err, saveErr)
 	}
 

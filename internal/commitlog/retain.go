@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -11,8 +12,13 @@ import (
 
 // TrimTo moves the start up to offset, and removes the segments that lie wholly
 // before the start. The start is on the disk before any file goes, so that a
-// missing file is never taken for damage.
+// missing file is never taken for damage. On a copy-on-write disk even that
+// takes room, which the reserve gives.
 func (l *Log) TrimTo(offset int64) error {
+	return l.env.withReserve(func() error { return l.storeAndTrimTo(offset) })
+}
+
+func (l *Log) storeAndTrimTo(offset int64) error {
 	l.mu.Lock()
 	pastStored := offset > l.stored.Offset
 	l.mu.Unlock()
@@ -102,15 +108,26 @@ func (l *Log) Expired() (end int64, expired bool) {
 
 // RollIfOld seals the active segment after a quarter of the topic's retention.
 // So a record outlives its retention by a quarter at most, in a quiet topic too.
+//
+// A roll takes room. On a full disk it waits until the whole segment has expired, and
+// can be removed at once. Records are refused there, so the segment gets no younger.
 func (l *Log) RollIfOld() error {
 	l.mu.Lock()
-	retention, first := l.settings.Retention(), l.active.first
+	retention, first, last := l.settings.Retention(), l.active.first, cmp.Or(l.latest, l.active.last)
 	empty := l.placed().Pos == SegmentHeaderSize
 	l.mu.Unlock()
-	if retention == 0 || empty || l.age(first) < retention/4 {
+	switch {
+	case retention == 0 || empty || l.age(first) < retention/4:
+		return nil
+	case l.age(last) >= retention:
+		return l.Roll()
+	case l.env.isShortOfRoom():
 		return nil
 	}
-	return l.Roll()
+	if err := l.rollUnlessEmpty(); !lackedRoom(err) {
+		return err
+	}
+	return nil
 }
 
 // RollIfOversized seals an active segment that has outgrown its settings.

@@ -1,7 +1,10 @@
 package commitlog
 
 // Roll seals the active segment, unless it is empty, so that it can be removed.
-func (l *Log) Roll() error {
+// On a full disk it spends the reserve.
+func (l *Log) Roll() error { return l.env.withReserve(l.rollUnlessEmpty) }
+
+func (l *Log) rollUnlessEmpty() error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.mu.Lock()

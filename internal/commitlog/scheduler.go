@@ -249,5 +249,10 @@ func (s *Scheduler) Close() error {
 	if err != nil || s.failed.Load() {
 		return err
 	}
-	return errors.Join(s.journal.dropUnneeded(), s.journal.saveCheckpoint(), s.journal.removeSpareIfIdle())
+	err = s.env.withReserve(func() error { return errors.Join(s.journal.dropUnneeded(), s.journal.saveCheckpoint()) })
+	if lackedRoom(err) { // the next start replays what stays
+		s.journal.warn("empty the journal", err)
+		err = nil
+	}
+	return errors.Join(err, s.journal.removeSpareIfIdle())
 }

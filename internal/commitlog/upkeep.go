@@ -34,8 +34,9 @@ func (s *Scheduler) Upkeep() {
 	if s.failed.Load() {
 		return
 	}
-	s.tendLogs()
-	err := s.tendJournal()
+	mayFlush := s.hasRoomToFlush()
+	s.tendLogs(mayFlush)
+	err := s.tendJournal(mayFlush)
 	if errors.Is(err, vfs.ErrUnsure) {
 		s.fail(err)
 	} else if err != nil {
@@ -43,19 +44,49 @@ func (s *Scheduler) Upkeep() {
 	}
 }
 
+// hasRoomToFlush reports false if the batches that are only in the journal would take more than
+// half of the reserve's room. They are safe where they are, and commits need that room.
+func (s *Scheduler) hasRoomToFlush() bool {
+	if !s.env.isShortOfRoom() {
+		return true
+	}
+	const blockBytes = 4 << 10
+	var needed int64
+	for _, l := range s.openLogs() {
+		l.mu.Lock()
+		if unwritten := l.journalled.Pos - l.written.Pos; unwritten > 0 {
+			needed += unwritten + blockBytes
+		}
+		l.mu.Unlock()
+	}
+	free, err := s.env.FS.Free(s.journal.dir)
+	return err == nil && needed <= free/2
+}
+
 // tendLogs flushes the logs that have gone quiet, and checkpoints any other whose segment has been synced.
-func (s *Scheduler) tendLogs() {
+func (s *Scheduler) tendLogs(mayFlush bool) {
 	now := s.env.Clock.Mono()
 	logs := slices.DeleteFunc(s.openLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
 	_ = InParallel(len(logs), func(i int) error { // each failure is logged
 		l := logs[i]
-		if l.isQuiet(now) {
+		if mayFlush && l.isQuiet(now) {
 			l.warn("write a segment", l.Flush())
 		} else {
-			l.warn("save a checkpoint", l.Checkpoint())
+			l.tendCheckpoint()
 		}
 		return nil
 	})
+}
+
+// tendCheckpoint warns only of the first failure in a row, since a full copy-on-write
+// disk refuses every log's checkpoint each second.
+func (l *Log) tendCheckpoint() {
+	l.mu.Lock()
+	known := l.cannotCheckpoint
+	l.mu.Unlock()
+	if err := l.Checkpoint(); !known {
+		l.warn("save a checkpoint", err)
+	}
 }
 
 // isQuiet reports whether the log has batches to flush, and no reason to wait for more.
@@ -66,20 +97,23 @@ func (l *Log) isQuiet(now time.Duration) bool {
 }
 
 // tendJournal drops each sealed file, once the logs that it covers are flushed. The
-// batches of a log that is not open, or cannot be flushed, are first copied to a kept file.
-func (s *Scheduler) tendJournal() error {
+// batches of a log that is not open, or cannot be flushed, are first copied to a kept file,
+// but not into the reserve's room.
+func (s *Scheduler) tendJournal(mayFlush bool) error {
 	j := s.journal
 	err := errors.Join(j.sealIfIdleOrLost(), j.saveCheckpoint())
 	for _, f := range j.sealedFiles() {
-		s.flush(j.logsIn(f))
-		if err == nil && !s.failed.Load() {
+		if mayFlush {
+			s.flush(j.logsIn(f))
+		}
+		if err == nil && !s.failed.Load() && !s.env.isShortOfRoom() {
 			err = j.keepWhatIsNeeded(f)
 		}
 	}
 	if errors.Is(err, vfs.ErrUnsure) || s.failed.Load() {
 		return err
 	}
-	return errors.Join(err, j.dropUnneeded())
+	return errors.Join(err, s.env.withReserve(j.dropUnneeded))
 }
 
 // flush flushes those of the logs that are open.

@@ -32,7 +32,7 @@ func (l *Log) writeAndRoll(end int64) (err error) {
 	for err == nil && l.active.end.Offset < end {
 		l.mu.Lock()
 		data, from := l.tail.from(l.next.Pos - l.written.Pos)
-		latest, s, zerosAhead := from.latest, l.settings, l.syncsOften
+		latest, s, zerosAhead := from.latest, l.settings, l.syncsOften && !l.env.isShortOfRoom()
 		allFits := l.allFits()
 		l.mu.Unlock()
 		n := int64(len(data))
@@ -134,12 +134,13 @@ func (l *Log) undo(cause error) {
 }
 
 // cutAndSync makes the active segment's file end, durably, at the mark written.
+// A copy-on-write disk may need room for that, to rewrite the last block.
 // The caller holds writeMu. After an error the log has failed.
 func (l *Log) cutAndSync() error {
 	if err := l.failure(); err != nil {
 		return err
 	}
-	if err := vfs.Unsure(l.active.truncate()); err != nil {
+	if err := vfs.Unsure(l.env.withReserve(l.active.truncate)); err != nil {
 		l.fail(err)
 		return err
 	}

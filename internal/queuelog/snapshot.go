@@ -31,6 +31,13 @@ func (s *Store) afterWrite(spent record.Batch) {
 	})
 }
 
+// LastSnapshotBytes is the size of the last snapshot since the store was opened, or 0.
+func (s *Store) LastSnapshotBytes() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.snapshotBytes
+}
+
 // Snapshot takes a snapshot now.
 func (s *Store) Snapshot() error {
 	size, err := s.snapshot()
@@ -44,7 +51,7 @@ func (s *Store) Snapshot() error {
 }
 
 func (s *Store) snapshot() (size int64, err error) {
-	if err := s.cfg.WithRoom(s.log.Roll); err != nil {
+	if err := s.log.Roll(); err != nil {
 		return 0, err
 	}
 	_, start := s.log.Range()

@@ -3,6 +3,7 @@ package schedule
 import (
 	"cmp"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 )
@@ -18,6 +19,8 @@ import (
 // and each is read with the whole of its batch.
 const movedBatchBytes = 16 << 10
 
+var errShortOfRoom = errcode.New(errcode.DiskFull, "disk full: the room that is left is kept for commits")
+
 // LogSettings are those of __scheduled. Compaction frees a segment at a time, so they are small.
 func LogSettings() settings.Topic {
 	s := settings.Default()
@@ -32,7 +35,7 @@ func (s *Store) compact() (bool, error) {
 		return false, nil
 	}
 	if _, sealed := s.log.Oldest(); !sealed {
-		if err := s.cfg.WithRoom(s.log.Roll); err != nil {
+		if err := s.log.Roll(); err != nil {
 			return false, err
 		}
 	}
@@ -55,7 +58,11 @@ func (s *Store) compact() (bool, error) {
 		return false, err
 	}
 	// The copies may not have the reserve, which is too small for them and is needed for commits.
-	for _, o := range s.write(moved.finish()...) {
+	copies := moved.finish()
+	if len(copies) > 0 && s.cfg.ShortOfRoom() {
+		return false, errShortOfRoom
+	}
+	for _, o := range s.write(copies...) {
 		err = cmp.Or(err, o.err)
 	}
 	if err == nil {

@@ -29,8 +29,10 @@ type Config struct {
 	Logger *slog.Logger
 	Clock  commitlog.Clock
 	Limits limits.Limits
-	// WithRoom runs a write that frees space in the end, and may give it the reserve's room.
+	// WithRoom runs a small write that a full disk must not stop, and may give it the reserve's room.
 	WithRoom func(write func() error) error
+	// ShortOfRoom reports whether the disk's room is the reserve's.
+	ShortOfRoom func() bool
 	// Running returns an error once the broker has stopped.
 	Running func() error
 	// Exists reports whether there is a topic with this identity.

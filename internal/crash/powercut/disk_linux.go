@@ -75,11 +75,16 @@ func (d *Disk) build(size int64) (err error) {
 // Dir is where the disk is mounted. It stays the same across cuts.
 func (d *Disk) Dir() string { return d.dir }
 
+var errUncut = errors.New("this file system is for kills and full disks only")
+
 // Cut drops all that was not synced and mounts the disk again. Every process
 // that uses the disk must have been killed and waited for.
 func (d *Disk) Cut() error {
 	if !d.mounted {
 		return errors.New("cut power: the disk is not mounted")
+	}
+	if d.kind.uncut {
+		return fmt.Errorf("cut power: %w", errUncut)
 	}
 	if err := d.shutDown(); err != nil {
 		return fmt.Errorf("cut power: %w", err)

@@ -95,6 +95,15 @@ func TestCutKeepsOnlyWhatWasSynced(t *testing.T) {
 	}
 }
 
+func TestBtrfsIsNeverCut(t *testing.T) {
+	d := newDiskOf(t, Btrfs)
+	var st unix.Statfs_t
+	must(t, unix.Statfs(d.Dir(), &st))
+	if err := d.Cut(); uint32(st.Type) != unix.BTRFS_SUPER_MAGIC || !errors.Is(err, errUncut) {
+		t.Errorf("the file system's type is %#x, and a cut gives %v", st.Type, err)
+	}
+}
+
 func cutThrice(t *testing.T, d *Disk) {
 	path := filepath.Join(d.Dir(), "file")
 	for _, synced := range []string{"one", "two", "six"} {

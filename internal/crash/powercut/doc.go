@@ -12,5 +12,7 @@
 // loop device detaches itself with its last user, and a small watcher process
 // unmounts the file system if its owner dies without calling Close.
 //
-// It needs Linux, root and mkfs.ext4 or mkfs.xfs.
+// A Disk may also be btrfs, to be filled. Its power is never cut.
+//
+// It needs Linux, root and the file system's mkfs.
 package powercut
