@@ -104,7 +104,6 @@ func (r *run) play(parent context.Context) (err error) {
 		return err
 	}
 	for _, l := range r.plan.lives {
-		r.watchdog.Reset(proc.Patience + time.Duration(l.batches)*l.pace + r.plan.syncInterval)
 		unwatch := r.watchBroker(fail)
 		err := r.load(ctx, l)
 		unwatch()
@@ -119,9 +118,17 @@ func (r *run) play(parent context.Context) (err error) {
 		}
 		r.relay.point(r.addr)
 	}
-	r.watchdog.Reset(proc.Patience + r.plan.syncInterval)
 	defer r.watchBroker(fail)()
 	return r.end(ctx)
+}
+
+// progress puts the watchdog off. On a busy machine a run may take any time, so only one step of it has a limit.
+func (r *run) progress() { r.watchdog.Reset(proc.Patience + r.plan.syncInterval) }
+
+// send returns once some producer has taken on one more batch.
+func (r *run) send(ctx context.Context) error {
+	defer r.progress()
+	return r.producers.send(ctx)
 }
 
 // begin makes the topic and the group, and starts the clients.
@@ -174,7 +181,7 @@ func (r *run) addMember() error {
 func (r *run) load(ctx context.Context, l life) error {
 	before := r.events.Load()
 	for range l.warmUp {
-		if err := r.producers.send(ctx); err != nil {
+		if err := r.send(ctx); err != nil {
 			return err
 		}
 	}
@@ -199,7 +206,7 @@ func (r *run) load(ctx context.Context, l life) error {
 				return err
 			}
 		}
-		if err := r.producers.send(ctx); err != nil {
+		if err := r.send(ctx); err != nil {
 			return err
 		}
 	}
@@ -248,6 +255,8 @@ func (r *run) crash(ctx context.Context, l life) error {
 }
 
 func (r *run) audit(ctx context.Context) error {
+	r.progress()
+	defer r.progress()
 	logs, err := readLogs(ctx, r.admin)
 	if err != nil {
 		return fmt.Errorf("read back: %w", err)
@@ -272,14 +281,14 @@ func (r *run) audit(ctx context.Context) error {
 // end shows that the last recovery left a broker that works, and files that are whole.
 func (r *run) end(ctx context.Context) error {
 	for range r.plan.producers {
-		if err := r.producers.send(ctx); err != nil {
+		if err := r.send(ctx); err != nil {
 			return err
 		}
 	}
 	if err := r.producers.finish(); err != nil {
 		return err
 	}
-	if err := awaitGroup(ctx, r.admin, func() { r.watchdog.Reset(proc.Patience) }); err != nil {
+	if err := awaitGroup(ctx, r.admin, r.progress); err != nil {
 		return err
 	}
 	for _, m := range r.members {
