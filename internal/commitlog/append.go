@@ -75,14 +75,14 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 // decide refuses a batch, or says where it goes: at the end, or if it is a
 // repeat, where it went before. The caller holds mu.
 func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
-	if l.refusal != nil {
-		return decision{}, l.refusal
+	if err := cmp.Or(l.refusal, l.misplaced); err != nil { // a repeat too, whose original may be lost
+		return decision{}, err
 	}
 	if offset, repeat, err := l.producers.check(b, oldest); repeat || err != nil {
 		return decision{offset: offset, repeat: repeat}, err
 	}
-	if err := cmp.Or(l.unwritable, l.misplaced); err != nil {
-		return decision{}, err
+	if l.unwritable != nil {
+		return decision{}, l.unwritable
 	}
 	if l.settings.Rejects() && b.Count() > l.settings.Capacity {
 		return decision{}, errcode.New(errcode.Limit, "a batch of %d records can never fit the topic's capacity of %d", b.Count(), l.settings.Capacity)

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/weirmq/weir/internal/envelope"
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -199,6 +198,9 @@ func (l *Log) saveCheckpoint() error {
 	if err == nil {
 		err = l.env.inSlot(func() error { return l.checkpoint.save(l.env.FS, l.dir, c) })
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		l.report(misplacedCheckpoint(l.dir))
+	}
 	l.mu.Lock()
 	l.cannotCheckpoint = err != nil
 	l.mu.Unlock()
@@ -207,28 +209,4 @@ func (l *Log) saveCheckpoint() error {
 	}
 	l.scheduler.journal.release(l.id, c.Synced.Offset)
 	return nil
-}
-
-var errMisplaced = errors.New("the segment was removed or replaced while in use")
-
-// checkInPlace confirms that a segment's path still names the file that was synced.
-// An fsync of a removed file succeeds, and the journal may hold the only other copy.
-func (l *Log) checkInPlace(s *segment) error {
-	if err := l.env.cache.acquire(l.env.FS, s); err != nil {
-		return err
-	}
-	inPlace, err := s.file.IsAt(s.path)
-	if err = errors.Join(err, l.env.cache.release(s)); err != nil {
-		return err
-	}
-	var refusal error
-	if !inPlace {
-		l.report(Damage{File: s.path, What: "it was removed or replaced while in use"})
-		refusal = errcode.New(errcode.WriteFailed, "nothing was written: %s was removed or replaced while in use", s.path)
-		err = fmt.Errorf("%s: %w", s.path, errMisplaced)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.misplaced = refusal
-	return err
 }

@@ -57,6 +57,9 @@ func (d Damage) Unwrap() error { return errcode.New(errcode.Damaged, "%s", d.Err
 func (l *Log) Damage() []Damage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.misplaced != nil {
+		return append(slices.Clone(l.damage), misplacedSegment(l.active.segment))
+	}
 	return slices.Clone(l.damage)
 }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/vfs"
@@ -33,6 +34,8 @@ type journal struct {
 	// Only Upkeep and Close use the checkpoint, or move oldest.
 	checkpoint *checkpointFile
 
+	watched atomic.Pointer[activeJournal] // active, for CheckFiles, which cannot wait for writeMu
+
 	writeMu sync.Mutex     // held from beginFrame to endFrame; guards all down to mu
 	active  *activeJournal // nil until a frame needs a file
 	frame   frameBuilder
@@ -41,13 +44,14 @@ type journal struct {
 	resumes time.Duration // monotonic; after a failed write, when to try the next
 	failure error         // an fsync has failed, and nothing more may be written
 
-	mu      sync.Mutex     // guards the rest, and the fields of the files; never held across I/O
-	files   []*journalFile // by base, and a kept file before the one that it came from
-	oldest  int64          // the base of the oldest file that a start must find
-	synced  Mark           // its Offset is the index of the next frame
-	losses  []journalLoss  // found on opening, and not yet noted on the disk
-	damage  []Damage
-	unnoted bool // so no file may be dropped, or the damage would be forgotten
+	mu        sync.Mutex     // guards the rest, and the fields of the files; never held across I/O
+	files     []*journalFile // by base, and a kept file before the one that it came from
+	oldest    int64          // the base of the oldest file that a start must find
+	synced    Mark           // its Offset is the index of the next frame
+	losses    []journalLoss  // found on opening, and not yet noted on the disk
+	damage    []Damage
+	unnoted   bool     // so no file may be dropped, or the damage would be forgotten
+	misplaced []Damage // files that have lost their names in this run
 }
 
 // activeJournal is the file that frames are added to.
@@ -173,6 +177,7 @@ func (j *journal) beginFile() (err error) {
 		return errors.Join(err, a.file.Close(), fsys.RemoveAll(temp))
 	}
 	j.active = a
+	j.watched.Store(a)
 	j.addFile(a.journalFile)
 	return nil
 }
@@ -212,6 +217,7 @@ func (j *journal) sealActive() error {
 		return nil
 	}
 	j.active = nil
+	j.watched.Store(nil)
 	signal(j.full)
 	return a.file.Close()
 }

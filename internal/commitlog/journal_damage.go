@@ -120,5 +120,5 @@ func (s *Scheduler) ReportDamage(names map[LogID]string) {
 func (s *Scheduler) Damage() []Damage {
 	s.journal.mu.Lock()
 	defer s.journal.mu.Unlock()
-	return slices.Clone(s.journal.damage)
+	return slices.Concat(s.journal.damage, s.journal.misplaced)
 }

@@ -54,10 +54,8 @@ func (j *journal) sealedFiles() []*journalFile {
 	})
 }
 
-// sealIfIdleOrLost gives back the disk and the memory of a journal that is not being
-// used. It also leaves a file that someone has removed, where an fsync would go on
-// succeeding. The logs still hold those batches, and are flushed next.
-func (j *journal) sealIfIdleOrLost() error {
+// sealIfIdle gives back the disk and the memory of a journal that is not being used.
+func (j *journal) sealIfIdle() error {
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
 	idle := !j.busy
@@ -66,17 +64,7 @@ func (j *journal) sealIfIdleOrLost() error {
 		j.frame = frameBuilder{}
 	}
 	a := j.active
-	if a == nil {
-		return nil
-	}
-	inPlace, err := a.file.IsAt(a.path)
-	if err != nil {
-		return err
-	}
-	if !inPlace {
-		j.env.Logger.Error("a file of the journal was removed or replaced while in use; its records are being written to their segments", "file", a.path)
-	}
-	if !inPlace || idle && (j.spare || a.allocated > idleBytes) && len(j.logsIn(a.journalFile)) == 0 {
+	if a != nil && idle && (j.spare || a.allocated > idleBytes) && len(j.logsIn(a.journalFile)) == 0 {
 		return j.sealActive()
 	}
 	return nil
@@ -239,6 +227,9 @@ func (j *journal) saveCheckpointFrom(oldest int64) error {
 		}
 		return j.checkpoint.save(j.env.FS, j.dir, j.position(oldest))
 	})
+	if errors.Is(err, fs.ErrNotExist) {
+		j.reportMisplaced(misplacedCheckpoint(j.dir))
+	}
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,8 @@ type Scheduler struct {
 
 	upkeepMu sync.Mutex // held to drop the journal's files, or to replay them
 
+	uninspected []*Log // await their turns in CheckFiles, which alone uses this
+
 	// Only the round under way uses these.
 	taken, sharing []*Log
 	previous       *Log // the first log of the last round

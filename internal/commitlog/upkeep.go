@@ -101,7 +101,8 @@ func (l *Log) isQuiet(now time.Duration) bool {
 // but not into the reserve's room.
 func (s *Scheduler) tendJournal(mayFlush bool) error {
 	j := s.journal
-	err := errors.Join(j.sealIfIdleOrLost(), j.saveCheckpoint())
+	j.checkInPlace() // so that a lost file is flushed in this upkeep
+	err := errors.Join(j.sealIfIdle(), j.saveCheckpoint())
 	for _, f := range j.sealedFiles() {
 		if mayFlush {
 			s.flush(j.logsIn(f))

@@ -1,0 +1,209 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// A file that another program has removed, moved or replaced can still be written and
+// synced, without an error, and all of that is lost. To look before each acknowledgement
+// would slow them all. So CheckFiles looks once a second, at each file that batches go to:
+//
+//	an active segment          its log refuses appends until the file is back
+//	the journal's active file  it is sealed, and its logs are flushed
+//
+// The loss of any other file costs no later batch, so the logs take turns to look for that:
+//
+//	a checkpoint               it is written again
+//	a sealed segment           its offsets are damage
+//
+// CheckFiles waits for no fsync, so it goes on while Upkeep is slow or stuck.
+
+const (
+	misplacedWhat = "it was removed or replaced while in use"
+	mendedWhat    = misplacedWhat + ", and the broker has written its contents again"
+)
+
+// InspectedPerCheck is how many logs have their turn in one CheckFiles.
+const InspectedPerCheck = 100
+
+var errMisplaced = errors.New("the segment was removed or replaced while in use")
+
+// CheckFiles looks for files that have lost their names. The scheduler's owner calls it
+// every UpkeepEvery, one call at a time. A look that fails is left to the next call.
+func (s *Scheduler) CheckFiles() {
+	logs := s.openLogs()
+	for _, l := range logs {
+		_ = l.checkInPlace(l.activeSegment()) // the log has acted on what it found
+	}
+	if len(s.uninspected) == 0 {
+		s.uninspected = logs
+	}
+	for range min(len(s.uninspected), InspectedPerCheck) {
+		s.uninspected[0].inspect()
+		s.uninspected = s.uninspected[1:]
+	}
+	s.journal.checkInPlace()
+	if s.upkeepMu.TryLock() {
+		defer s.upkeepMu.Unlock()
+		s.journal.inspect()
+	}
+}
+
+// AnyInPlace reports whether some log's active segment still has its name. If so, the
+// directory that holds the logs is the one in which they were opened.
+func (s *Scheduler) AnyInPlace() bool {
+	return slices.ContainsFunc(s.openLogs(), func(l *Log) bool { return l.checkInPlace(l.activeSegment()) == nil })
+}
+
+// Abandon fails every log, so that nothing more touches files that another process now uses.
+func (s *Scheduler) Abandon(cause error) {
+	s.fail(cause)
+	for _, l := range s.openLogs() {
+		l.fail(vfs.Unsure(cause))
+	}
+}
+
+func (l *Log) activeSegment() *segment {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.active.segment
+}
+
+// checkInPlace confirms that an active segment's path still names its file.
+func (l *Log) checkInPlace(s *segment) error {
+	if err := l.env.cache.acquire(l.env.FS, s); err != nil {
+		return err
+	}
+	inPlace, err := s.file.IsAt(s.path)
+	if err = errors.Join(err, l.env.cache.release(s)); err != nil {
+		return err
+	}
+	changed := l.setInPlace(s, inPlace)
+	if inPlace {
+		if changed {
+			l.env.Logger.Info("a segment is back in its place, and is written to again", "file", s.path)
+		}
+		return nil
+	}
+	if changed {
+		l.env.Logger.Error(misplacedSegment(s).Error())
+	}
+	return fmt.Errorf("%s: %w", s.path, errMisplaced)
+}
+
+// setInPlace has the log take or refuse appends, and reports whether that is a change.
+func (l *Log) setInPlace(s *segment, inPlace bool) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// Once s is sealed or the log closed, the broker itself may have removed it.
+	if l.active.segment != s || l.closed || inPlace == (l.misplaced == nil) {
+		return false
+	}
+	l.misplaced = nil
+	if !inPlace {
+		l.misplaced = errcode.New(errcode.WriteFailed, "nothing was written: %s was removed or replaced while in use", s.path)
+		l.env.damaged.Store(true)
+		l.requestSync() // or a batch that awaits a long interval would be acknowledged long after
+	}
+	return true
+}
+
+func misplacedSegment(s *segment) Damage {
+	return Damage{File: s.path, What: misplacedWhat + " (if it was moved, put it back)", Unsized: true}
+}
+
+// inspect looks for the log's checkpoint and its sealed segments.
+func (l *Log) inspect() {
+	if !l.checkpoint.mu.TryLock() { // which keeps retention from removing any
+		return
+	}
+	defer l.checkpoint.mu.Unlock()
+	l.mu.Lock()
+	segments, start := slices.Clone(l.segments), l.start
+	inUse, saved := l.refusal == nil && l.misplaced == nil, !l.cannotCheckpoint
+	l.mu.Unlock()
+	if !inUse {
+		return
+	}
+	if saved && l.checkpoint.wasTamperedWith(l.env.FS, l.dir) {
+		l.report(misplacedCheckpoint(l.dir))
+	}
+	if len(segments) == 1 {
+		return
+	}
+	names, err := l.env.FS.List(l.dir)
+	if err != nil {
+		return
+	}
+	for i, s := range segments[:len(segments)-1] {
+		end := segments[i+1].base
+		if _, found := slices.BinarySearch(names, filepath.Base(s.path)); !found && end > start {
+			l.report(lostSegment(s.path, s.base, end))
+		}
+	}
+}
+
+// wasTamperedWith reports whether the file is no longer what was last saved, and if so has the next save replace it.
+func (file *checkpointFile) wasTamperedWith(fsys vfs.FS, dir string) bool {
+	if file.lost {
+		return false
+	}
+	found, err := readCheckpoint(fsys, dir)
+	file.lost = errors.Is(err, envelope.ErrDamaged) || err == nil && found.last != file.last
+	return file.lost
+}
+
+func misplacedCheckpoint(dir string) Damage {
+	return Damage{File: filepath.Join(dir, CheckpointName), What: mendedWhat}
+}
+
+// checkInPlace leaves an active file that has lost its name. The logs still hold its
+// batches, and Upkeep flushes them next.
+func (j *journal) checkInPlace() {
+	a := j.watched.Load()
+	if a == nil {
+		return
+	}
+	// A file is sealed before the journal itself removes it.
+	if inPlace, err := a.file.IsAt(a.path); err != nil || inPlace || j.watched.Load() != a {
+		return
+	}
+	j.reportMisplaced(Damage{File: a.path, What: mendedWhat})
+	j.warn("close a file of the journal", j.seal())
+}
+
+// inspect looks for the journal's checkpoint and its kept files. The caller holds upkeepMu.
+func (j *journal) inspect() {
+	if j.checkpoint.wasTamperedWith(j.env.FS, j.dir) {
+		j.reportMisplaced(misplacedCheckpoint(j.dir))
+	}
+	j.mu.Lock()
+	kept := slices.DeleteFunc(slices.Clone(j.files), func(f *journalFile) bool { return !f.kept })
+	j.mu.Unlock()
+	for _, f := range kept {
+		if _, err := j.env.FS.Size(f.path); errors.Is(err, fs.ErrNotExist) {
+			j.reportMisplaced(Damage{File: f.path, What: misplacedWhat, Unsized: true})
+		}
+	}
+}
+
+// reportMisplaced logs a file's loss and remembers it until the broker stops, unless it is known already.
+func (j *journal) reportMisplaced(d Damage) {
+	j.mu.Lock()
+	known := slices.Contains(j.misplaced, d)
+	if !known && len(j.misplaced) < maxDamage {
+		j.misplaced = append(j.misplaced, d)
+	}
+	j.mu.Unlock()
+	if !known {
+		j.env.Logger.Error(d.Error())
+	}
+}

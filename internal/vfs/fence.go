@@ -1,0 +1,74 @@
+package vfs
+
+import (
+	"io/fs"
+	"sync/atomic"
+)
+
+// A Fence is a file system that can be shut, for as long as its paths may lead into
+// someone else's directory. It then refuses every change by path. Open files work on.
+type Fence struct {
+	FS
+	reason atomic.Pointer[error]
+}
+
+// Shut has changes fail with reason.
+func (f *Fence) Shut(reason error) { f.reason.Store(&reason) }
+
+// Lift undoes Shut.
+func (f *Fence) Lift() { f.reason.Store(nil) }
+
+// Err is why the fence is shut, or nil.
+func (f *Fence) Err() error {
+	if reason := f.reason.Load(); reason != nil {
+		return *reason
+	}
+	return nil
+}
+
+func (f *Fence) check(op, path string) error {
+	if err := f.Err(); err != nil {
+		return &fs.PathError{Op: op, Path: path, Err: err}
+	}
+	return nil
+}
+
+// Create implements FS.
+func (f *Fence) Create(path string) (File, error) {
+	if err := f.check("create", path); err != nil {
+		return nil, err
+	}
+	return f.FS.Create(path)
+}
+
+// Edit implements FS.
+func (f *Fence) Edit(path string) (File, error) {
+	if err := f.check("open", path); err != nil {
+		return nil, err
+	}
+	return f.FS.Edit(path)
+}
+
+// Mkdir implements FS.
+func (f *Fence) Mkdir(path string) error {
+	if err := f.check("mkdir", path); err != nil {
+		return err
+	}
+	return f.FS.Mkdir(path)
+}
+
+// Rename implements FS.
+func (f *Fence) Rename(from, to string) error {
+	if err := f.check("rename", from); err != nil {
+		return err
+	}
+	return f.FS.Rename(from, to)
+}
+
+// RemoveAll implements FS.
+func (f *Fence) RemoveAll(path string) error {
+	if err := f.check("remove", path); err != nil {
+		return err
+	}
+	return f.FS.RemoveAll(path)
+}
