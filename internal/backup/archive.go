@@ -6,6 +6,7 @@
 //	weir-backup                           an empty envelope: the format's version
 //	commits                               batches of __offsets entries; may repeat
 //	queues                                a batch of __queues entries; may repeat
+//	dates                                 envelopes: the true dates of records, if the clock has been wrong
 //	scheduled/next                        an envelope: an id above all that were given out
 //	scheduled/records                     a batch of __scheduled entries; may repeat
 //	topics/ID-NAME.topic/settings         as in the data directory

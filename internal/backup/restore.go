@@ -87,6 +87,9 @@ func (r *restorer) run() error {
 		err = r.advance(a.batches(r.readQueues))
 	}
 	if err == nil {
+		err = r.restoreDates()
+	}
+	if err == nil {
 		err = r.restoreScheduled()
 	}
 	for err == nil && a.name != endName {

@@ -75,6 +75,10 @@ func (r *restorer) renameScheduled(b record.Batch, nextID int64) (record.Batch, 
 	}
 	var renamed schedule.Builder
 	err := schedule.Entries(b, func(_ int64, e schedule.Entry) error {
+		if e.Kind == schedule.EntryBehind {
+			renamed.Add(e)
+			return nil
+		}
 		if e.Kind != schedule.EntryMoved || e.ID >= nextID {
 			return fmt.Errorf("it is damaged: no backup holds such an entry as that of scheduled record %d", e.ID)
 		}

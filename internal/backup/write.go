@@ -41,6 +41,9 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 	if err := writeQueues(a, queues); err != nil {
 		return err
 	}
+	if err := writeDates(a, b.Dates()); err != nil {
+		return err
+	}
 	damage, err := writeScheduled(ctx, a, b)
 	if err != nil {
 		return err

@@ -53,6 +53,7 @@ type Broker struct {
 	offsets   *ledger.Store
 	scheduled *schedule.Store
 	queues    queues
+	clock     clockWatch
 	groups    groupTable
 
 	// The locks nest in this order: adminMu, then one group's mu, then floorMu or
@@ -97,7 +98,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 		return nil, err
 	}
 	b.reserve.find()
-	steps := []func() error{b.prepareDir, b.markRunning, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.makeReserve, b.Err}
+	steps := []func() error{b.prepareDir, b.markRunning, b.readDates, b.openJournal, b.openTopics, b.openOffsets, b.openQueues, b.openScheduled, b.startClockWatch, b.makeReserve, b.Err}
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("data directory %s: %w", cfg.Dir, err), b.Close())

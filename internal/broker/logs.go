@@ -73,6 +73,9 @@ func (b *Broker) openLogs(places []logPlace) ([]*commitlog.Log, error) {
 		err = b.reserve.Spend(func() error { return b.logs.Replay(logs...) })
 	}
 	if err == nil {
+		for i, l := range logs {
+			l.UseDates(b.Dates().Of(places[i].id))
+		}
 		return logs, nil
 	}
 	logs = slices.DeleteFunc(logs, func(l *commitlog.Log) bool { return l == nil })

@@ -131,11 +131,18 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 		saved.Rewind()
 		b.queues.store.Submit(name, slices.Collect(saved.Entries()), queuelog.Waiter{})
 	}
+	undated := b.Dates().Behind
+	if undated { // so no one knows for how long its jobs have waited
+		saved.RestartBackoffs(b.queueTime())
+	}
 	s := g.makeShared(saved)
 	for id := range saved {
 		s.attach(b.byID[id])
 	}
 	s.carryOut()
+	if undated {
+		s.restateBackoffs()
+	}
 	if b.offsets.HasCommits(name) { // a change of its kind was cut short
 		b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: name}}, func(err error) {
 			if err != nil {

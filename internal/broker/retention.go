@@ -17,6 +17,7 @@ func (b *Broker) sweep() {
 			b.space.credit.Store(0) // others may have written to the disk meanwhile
 			b.Retain()
 		case <-b.done:
+			b.watchClock()
 			return
 		}
 	}
@@ -25,6 +26,7 @@ func (b *Broker) sweep() {
 // Retain enforces every topic's retention now, tries again what the disk has refused,
 // and does the shared groups' work that is due, as the broker does once a second.
 func (b *Broker) Retain() {
+	b.watchClock()
 	b.retryLeftovers()
 	for _, t := range b.Topics() {
 		b.retain(t)

@@ -30,7 +30,7 @@ func (b *Broker) openScheduled() error {
 		return err
 	}
 	b.scheduled, err = schedule.Open(log, schedule.Config{
-		Logger: b.cfg.Logger, Clock: b.cfg.Clock, Limits: b.cfg.Limits,
+		Logger: b.cfg.Logger, Clock: b.cfg.Clock, EarliestToday: b.earliestToday(), Limits: b.cfg.Limits,
 		WithRoom: b.reserve.SpendOnEntries, ShortOfRoom: b.reserve.IsSpent,
 		Running: b.running, Exists: b.topicExists, Append: b.appendScheduled,
 	})
@@ -168,6 +168,9 @@ func (b *Broker) placeScheduled(topic uint64, due []ScheduledRecord) (map[*Parti
 func (b *Broker) ExportScheduled(start func(nextID int64) error, emit func(record.Batch) error) ([]commitlog.Damage, error) {
 	end := b.scheduled.NextID()
 	if err := start(end); err != nil {
+		return nil, err
+	}
+	if err := b.scheduled.ExportClock(emit); err != nil {
 		return nil, err
 	}
 	for _, t := range b.Topics() {

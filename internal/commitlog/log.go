@@ -20,7 +20,6 @@ package commitlog
 import (
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
@@ -32,7 +31,6 @@ type Log struct {
 	scheduler *Scheduler
 	id        LogID
 	dir       string
-	opened    time.Duration // monotonic
 
 	// The locks nest in this order: writeMu, then the active segment's syncMu or
 	// the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
@@ -45,6 +43,7 @@ type Log struct {
 
 	marks
 	turns
+	dating
 	settings  settings.Topic
 	segments  []*segment // by offset, never empty; the last is the active one
 	floor     Floor
@@ -69,7 +68,7 @@ type Log struct {
 
 func newLog(s *Scheduler, id LogID, dir string, topic settings.Topic) *Log {
 	l := &Log{
-		env: s.env, scheduler: s, id: id, dir: dir, opened: s.env.Clock.Mono(), settings: topic,
+		env: s.env, scheduler: s, id: id, dir: dir, dating: newDating(s.env.Clock), settings: topic,
 		producers: producers{}, watchers: map[chan<- struct{}]struct{}{},
 	}
 	l.drained.L = &l.mu

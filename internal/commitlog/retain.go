@@ -82,15 +82,11 @@ func (l *Log) Oldest() (Sealed, bool) {
 		return Sealed{}, false
 	}
 	s, successor := l.segments[0], l.segments[1]
-	last, latest := s.last, l.written.Time
 	l.mu.Unlock()
-	if last == (moment{}) {
-		last.wall = max(1, min(l.timeBefore(successor), latest))
-		l.mu.Lock()
-		s.last = last
-		l.mu.Unlock()
-	}
-	return Sealed{End: successor.base, Appended: last.wall, Age: l.age(last)}, true
+	last := l.lastOf(s, successor)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Sealed{End: successor.base, Appended: last.wall, Age: l.age(last, successor.base)}, true
 }
 
 // Expired reports whether every record of the oldest sealed segment is older
@@ -113,13 +109,15 @@ func (l *Log) Expired() (end int64, expired bool) {
 // can be removed at once. Records are refused there, so the segment gets no younger.
 func (l *Log) RollIfOld() error {
 	l.mu.Lock()
-	retention, first, last := l.settings.Retention(), l.active.first, cmp.Or(l.latest, l.active.last)
+	retention := l.settings.Retention()
+	oldest := l.ageByStamp(l.active.first) // to roll early loses nothing
+	newest := l.age(cmp.Or(l.latest, l.active.last), l.next.Offset)
 	empty := l.placed().Pos == SegmentHeaderSize
 	l.mu.Unlock()
 	switch {
-	case retention == 0 || empty || l.age(first) < retention/4:
+	case retention == 0 || empty || oldest < retention/4:
 		return nil
-	case l.age(last) >= retention:
+	case newest >= retention:
 		return l.Roll()
 	case l.env.isShortOfRoom():
 		return nil

@@ -37,22 +37,6 @@ func (m moment) stamped(wall int64) moment {
 	return m
 }
 
-// earliestDate is 2020. An older stamp came from a clock that had not been set.
-const earliestDate = 1_577_836_800_000
-
-// age trusts the date only where it must. What this process wrote is aged by
-// elapsed time, and what it inherited is at least as old as the process.
-func (l *Log) age(m moment) time.Duration {
-	now := l.env.Clock.Mono()
-	switch {
-	case m.ours:
-		return now - m.mono
-	case m.wall < earliestDate:
-		return now - l.opened
-	}
-	return max(now-l.opened, time.UnixMilli(l.env.Clock.Wall()).Sub(time.UnixMilli(m.wall)))
-}
-
 // TimeAt is the append time of the record at offset, which must be before the end.
 func (l *Log) TimeAt(offset int64) (int64, error) {
 	span, err := l.seek(offset)

@@ -5,6 +5,7 @@
 //	lock
 //	running                    there from a start until a clean stop
 //	reserve                    space kept for commits on a full disk
+//	dates                      records' true dates, once the clock has been wrong
 //	restoring                  there only while a restore is unfinished
 //	__offsets/                 a partition: ordered groups' commits
 //	__queues/                  a partition: shared groups' attempts and outcomes

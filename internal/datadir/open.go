@@ -32,7 +32,7 @@ func checkOurs(fsys vfs.FS, dir string) error {
 		return nil
 	}
 	names, _ := fsys.List(dir) // it may not exist yet, and the lock meets any other error
-	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName, runningName} {
+	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName, DatesName, runningName} {
 		if slices.Contains(names, name) && !slices.Contains(names, RestoringName) {
 			return fmt.Errorf("%s is not Weir's, and Weir needs that name: give it a data directory of its own", filepath.Join(dir, name))
 		}

@@ -37,7 +37,7 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 	marker, topics := filepath.Join(dir, RestoringName), filepath.Join(dir, TopicsName)
 	empty := func() error {
 		err := fsys.RemoveAll(topics)
-		for _, name := range restoredLogs() {
+		for _, name := range restoredNames() {
 			err = errors.Join(err, fsys.RemoveAll(filepath.Join(dir, name)))
 		}
 		return errors.Join(err, fsys.RemoveAll(filepath.Join(dir, FormatName)))
@@ -65,9 +65,9 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 	return inTurn(unmark, syncDir)
 }
 
-// restoredLogs are the names that the internal logs and the journal may have while a restore makes them.
-func restoredLogs() (names []string) {
-	for _, name := range slices.Concat(InternalLogs, []string{JournalName}) {
+// restoredNames are the names that the internal logs, the journal and the dates may have while a restore makes them.
+func restoredNames() (names []string) {
+	for _, name := range slices.Concat(InternalLogs, []string{JournalName, DatesName}) {
 		names = append(names, name, name+vfs.TempSuffix)
 	}
 	return names
@@ -80,7 +80,7 @@ func checkVacant(fsys vfs.FS, dir string) error {
 	}
 	allowed := []string{LockName, "lost+found"} // the root of a new file system is empty enough
 	if slices.Contains(names, RestoringName) {
-		allowed = slices.Concat(allowed, restoredLogs(), []string{RestoringName, FormatName, TopicsName})
+		allowed = slices.Concat(allowed, restoredNames(), []string{RestoringName, FormatName, TopicsName})
 	}
 	for _, name := range names {
 		if !slices.Contains(allowed, name) {

@@ -102,6 +102,20 @@ func (s Saved) GiveBackLeases() {
 	}
 }
 
+// RestartBackoffs has each waiting job wait out the whole of its backoff again, from now.
+func (s Saved) RestartBackoffs(now Time) {
+	for _, t := range s {
+		for _, p := range t.Partitions {
+			for offset, j := range p.Jobs {
+				if j.State == Waiting {
+					j.Since, j.Due = now, now+j.Due-j.Since
+					p.Jobs[offset] = j
+				}
+			}
+		}
+	}
+}
+
 // Restore returns a group in a saved state. No lease outlives a restart, so those
 // that were running are lost. Decide hands over the entries that say so.
 func Restore(now Time, cfg Config, saved Saved) *Group {

@@ -60,6 +60,8 @@ func Dump(fsys vfs.FS, path string, records bool, show func(Item) error) (err er
 		err = d.format()
 	case name == datadir.SettingsName:
 		err = d.settings()
+	case name == datadir.DatesName:
+		err = d.dates()
 	case name == commitlog.CheckpointName:
 		err = d.checkpoint()
 	case strings.HasSuffix(name, commitlog.IndexSuffix):
@@ -110,6 +112,32 @@ func (d dumper) settings() error {
 		fields = append(fields, Field{v.Name, v.Value})
 	}
 	return d.item("settings", fields...)
+}
+
+func (d dumper) dates() error {
+	dates, err := datadir.ReadDates(d.fsys, filepath.Dir(d.path))
+	if err != nil {
+		return err
+	}
+	clock := "trusted"
+	if dates.Behind {
+		clock = "behind"
+	}
+	err = d.item("dates", Field{"clock", clock})
+	for _, id := range dates.IDs() {
+		for _, dated := range dates.Logs[id] {
+			fields := []Field{{"topic_id", fmt.Sprintf("%016x", id.Topic)}, {"partition", id.Partition}, {"from", dated.From}}
+			switch {
+			case err != nil:
+				return err
+			case dated.Date == commitlog.UnknownDate:
+				err = d.item("undated", fields...)
+			default:
+				err = d.item("dated", append(fields, Field{"to", dated.To}, timeField(dated.Date))...)
+			}
+		}
+	}
+	return err
 }
 
 func (d dumper) checkpoint() error {

@@ -44,6 +44,9 @@ func (d dumper) scheduledEntries(b record.Batch) error {
 		if e.Kind == schedule.EntryStepped {
 			return d.item("stepped", Field{"offset", offset}, Field{"from_id", e.ID}, Field{"ms", e.Time})
 		}
+		if e.Kind == schedule.EntryBehind {
+			return d.item("behind", Field{"offset", offset}, Field{"from_id", e.ID}, timeField(e.Time))
+		}
 		fields := []Field{{"offset", offset}, {"id", e.ID}, {"topic_id", fmt.Sprintf("%016x", e.Topic)}}
 		if !e.HoldsRecord() {
 			return d.item(scheduledKinds[e.Kind], fields...)

@@ -15,8 +15,9 @@ const batchBytes = 4 << 20
 type Batches struct {
 	full  []record.Batch // sealed
 	open  record.Batch
-	count int   // records in open
-	added int64 // bytes of entries, ever
+	count int           // records in open
+	added int64         // bytes of entries, ever
+	step  dispatch.Time // added to jobs' times
 
 	key, value []byte // room for the record being made
 }
@@ -31,6 +32,11 @@ func (b *Batches) Add(group string, entries iter.Seq[dispatch.Entry]) {
 
 // add appends an entry to the record being made.
 func (b *Batches) add(group string, e *dispatch.Entry) {
+	if b.step != 0 {
+		dated := *e
+		dated.Job.Since, dated.Job.Due = e.Job.Since+b.step, e.Job.Due+b.step
+		e = &dated
+	}
 	b.value = appendEntry(b.value, e)
 	if len(b.value) >= batchBytes {
 		b.endRecord(group)

@@ -113,6 +113,13 @@ func (s *Store) Submit(group string, entries []dispatch.Entry, w Waiter) {
 	s.wakeWriter()
 }
 
+// SetStep says by how much the date is ahead of the dispatchers' time. From now on, jobs' times are stored as dates.
+func (s *Store) SetStep(step dispatch.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.batches.step = step
+}
+
 func (w Waiter) fail(err error) {
 	for _, tell := range []func(error){w.Written, w.Synced} {
 		if tell != nil {

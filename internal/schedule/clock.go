@@ -6,12 +6,17 @@ import (
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/record"
 )
 
 // Every due time is stored as a date, since only a date means anything after a
 // restart. But a delay must not change when the date is set. So the store compares
 // the date with elapsed time whenever it reads the clock, and if the date has
 // jumped, it first writes an entry that moves the delayed records by as much.
+//
+// A clock that is behind may be put right while the broker is stopped, when no one sees
+// the step. So while the date is known to be behind, the log also notes what it reads.
+// The next start takes all since the last reading for a step, and no delay ends early.
 
 // When says when records are due: at At if that is set, and otherwise after Delay.
 type When struct {
@@ -22,8 +27,8 @@ type When struct {
 const (
 	// wobble is how far the date may stray from elapsed time, in ms, before that counts as a step.
 	wobble = 10
-	// earliestDate is 2020. An older date came from a clock that had not been set.
-	earliestDate = 1_577_836_800_000
+	// noteEvery is how often, in ms, the log notes what a clock that is behind reads.
+	noteEvery = 60_000
 )
 
 // A clock reads the date, and knows what elapsed time says that the date should be.
@@ -31,11 +36,29 @@ type clock struct {
 	commitlog.Clock
 	skew time.Duration // the date less the monotonic time, as of the last step
 
-	// A machine that starts with a date before the log's last entry has a clock that
-	// is wrong. The step that puts it right must not move the records that were
-	// stored under a true date. Both fields are zero once the date has caught up.
-	lastWritten int64 // the date of that entry
-	firstOwnID  int64 // the first id given out since the start
+	isBehind bool
+	// startedBehind holds until the date is set forward. A clock that only runs on past the
+	// newest stamp has not been put right.
+	startedBehind bool
+	// firstMoved is the first id that a step moves. Those before it were stored under
+	// a true date, so the step that puts a wrong clock right must leave them be.
+	firstMoved int64
+}
+
+// behind is what the log says of a clock that is behind. It is zero if the clock is not.
+type behind struct {
+	from int64 // the first id of the records whose times go by that clock
+	read int64 // the date that it gave
+}
+
+func (b behind) entry() Entry { return Entry{Kind: EntryBehind, ID: b.from, Time: b.read} }
+
+// mark is what the log should say of the clock now.
+func (c *clock) mark(now reading) behind {
+	if !c.isBehind {
+		return behind{}
+	}
+	return behind{max(1, c.firstMoved), now.wall}
 }
 
 // A reading is the date in Unix ms, by the calendar and by elapsed time.
@@ -47,14 +70,23 @@ type reading struct {
 // passed is the latest due time that has certainly come.
 func (r reading) passed() int64 { return min(r.wall, r.steady) }
 
-func newClock(source commitlog.Clock, lastWritten, nextID int64) clock {
-	c := clock{Clock: source}
+// newClock follows the replay of the log.
+func (s *Store) newClock() clock {
+	c := clock{Clock: s.cfg.Clock}
 	r := c.read()
-	c.follow(r)
-	if lastWritten >= earliestDate && r.wall < lastWritten {
-		c.lastWritten, c.firstOwnID = lastWritten, nextID
+	if r.wall < s.earliestToday() {
+		c.startedBehind, c.firstMoved = true, s.state.end+1
 	}
+	if last := s.state.behind; last.from != 0 { // so that the first reading finds a step
+		r.wall, c.firstMoved = last.read, last.from
+	}
+	c.follow(r)
 	return c
+}
+
+// earliestToday is the earliest that the true date can be.
+func (s *Store) earliestToday() int64 {
+	return max(s.cfg.EarliestToday, s.log.LastStamp()-commitlog.DateSlack)
 }
 
 // read tries again if it was interrupted between the two faces, which would look like a step.
@@ -74,27 +106,72 @@ func (c *clock) read() (r reading) {
 // follow takes a reading's date as true.
 func (c *clock) follow(r reading) { c.skew = time.Duration(r.wall)*time.Millisecond - r.mono }
 
-// now reads the clock, and first stores any step that it has made. It fails
+// now reads the clock, and first stores what has become of it. It fails
 // once the broker has stopped. The caller holds turn.
 func (s *Store) now() (reading, error) {
 	if err := s.cfg.Running(); err != nil {
 		return reading{}, err
 	}
-	c := &s.clock
+	return s.readAndNote(noteEvery)
+}
+
+// noteLastReading is for a stop. The next start could not see a step, and would add the time since the last note to delays.
+func (s *Store) noteLastReading() error {
+	if s.state.count == 0 {
+		return nil
+	}
+	_, err := s.readAndNote(1)
+	return err
+}
+
+// readAndNote stores any step of the date. If the date is behind, it notes that too, unless
+// it did so within the last so many ms. The clock changes only once that is on the disk.
+func (s *Store) readAndNote(every int64) (reading, error) {
+	c, earliest := s.clock, s.earliestToday()
 	r := c.read()
-	if step := r.wall - r.steady; step < -wobble || step > wobble {
+	var entries []Entry
+	step := r.wall - r.steady
+	stepped := step < -wobble || step > wobble
+	if stepped {
 		if s.state.count > 0 {
-			if err := s.writeEntries(Entry{Kind: EntryStepped, ID: c.firstOwnID, Time: step}); err != nil {
-				return r, err
-			}
+			entries = append(entries, Entry{Kind: EntryStepped, ID: c.firstMoved, Time: step})
 		}
 		c.follow(r)
 		r.steady = r.wall
 	}
-	if r.wall >= c.lastWritten {
-		c.lastWritten, c.firstOwnID = 0, 0
+	if step > wobble && r.wall >= earliest {
+		c.startedBehind = false
 	}
+	c.isBehind = c.startedBehind || r.wall < earliest
+	if !c.isBehind {
+		c.firstMoved = 0
+	}
+
+	mark, noted := c.mark(r), s.state.behind
+	outdated := mark.from != noted.from || c.isBehind && (stepped || mark.read-noted.read >= every)
+	if outdated && (s.state.count > 0 || !c.isBehind) {
+		entries = append(entries, mark.entry())
+	}
+	if len(entries) > 0 {
+		if err := s.writeEntries(entries...); err != nil {
+			return r, err
+		}
+	}
+	s.clock = c
 	return r, nil
+}
+
+// ExportClock gives emit the entry that says that the clock is behind, if it is. It comes before Export.
+func (s *Store) ExportClock(emit func(record.Batch) error) error {
+	s.mu.Lock()
+	noted := s.state.behind
+	s.mu.Unlock()
+	if noted.from == 0 {
+		return nil
+	}
+	var builder Builder
+	builder.Add(noted.entry())
+	return emit(builder.Seal())
 }
 
 // due decides the date at which records are due. Every rounding makes it later.

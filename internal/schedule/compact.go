@@ -57,6 +57,9 @@ func (s *Store) compact() (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if s.state.behind.from != 0 { // the entry that says so may be about to go
+		moved.add(s.state.behind.entry())
+	}
 	// The copies may not have the reserve, which is too small for them and is needed for commits.
 	copies := moved.finish()
 	if len(copies) > 0 && s.cfg.ShortOfRoom() {

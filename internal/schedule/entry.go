@@ -24,7 +24,7 @@ type Entry struct {
 	Delayed   bool
 	Topic     uint64
 	ID        int64
-	Time      int64 // when the record is due, in Unix ms; or the size of a step
+	Time      int64 // when the record is due, in Unix ms; or the size of a step, or what the clock read
 	Partition int32 // or AnyPartition
 	Record    []byte
 }
@@ -39,6 +39,7 @@ const (
 	EntryAppended                       // the record with this id is on the disk in its topic
 	EntryCancelled                      // the record with this id is withdrawn
 	EntryStepped                        // the date jumped by Time ms, and so do delayed records from ID up
+	EntryBehind                         // delayed records from ID up go by a clock that is behind, and read Time; with ID 0, none do
 )
 
 // AnyPartition leaves the choice to the record's key, when the record is due.
@@ -124,5 +125,5 @@ func decodeEntry(offset int64, v []byte) (e Entry, ok bool) {
 	if e.HoldsRecord() {
 		return e, e.ID > 0 && e.Time >= 0 && e.Time <= maxDue && e.Partition >= AnyPartition
 	}
-	return e, e.Kind >= EntryAppended && e.Kind <= EntryStepped && e.Time >= -maxDue && e.Time <= maxDue
+	return e, e.Kind >= EntryAppended && e.Kind <= EntryBehind && e.Time >= -maxDue && e.Time <= maxDue
 }

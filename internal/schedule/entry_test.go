@@ -21,9 +21,10 @@ func FuzzEntries(f *testing.F) {
 	seed.Add(Entry{Kind: EntryScheduled, Delayed: true, Topic: 1, Time: 5, Partition: AnyPartition, Record: []byte{0x11, 'x'}})
 	seed.Add(Entry{Kind: EntryMoved, Topic: 1, ID: 9, Time: maxDue, Partition: 3, Record: []byte{0x10}})
 	seed.Add(Entry{Kind: EntryStepped, Time: -7})
+	seed.Add(Entry{Kind: EntryBehind, ID: 9, Time: 3})
 	seed.Add(Entry{Kind: EntryCancelled, Topic: 1, ID: 9})
 	seed.Add(Entry{Kind: EntryAppended, Topic: 2, ID: 1})
-	f.Add([]byte(seed.Seal()[record.HeaderSize:]), uint8(5))
+	f.Add([]byte(seed.Seal()[record.HeaderSize:]), uint8(6))
 	f.Fuzz(func(t *testing.T, records []byte, count uint8) {
 		batch := append(record.Begin(nil), records...)
 		batch.Seal(0, 0, int(count))

@@ -12,6 +12,7 @@ type state struct {
 	count  int
 	bytes  int64
 	end    int64 // the offset after the last entry
+	behind behind
 }
 
 // A topic is its waiting records, and the pace at which they are offered to it.
@@ -29,6 +30,8 @@ func (s *state) applyBatch(b record.Batch, exists func(topic uint64) bool) error
 		switch {
 		case e.Kind == EntryStepped:
 			s.step(e.ID, e.Time)
+		case e.Kind == EntryBehind:
+			s.behind = behind{e.ID, e.Time}
 		case !e.HoldsRecord():
 			s.remove(e.Topic, e.ID)
 		case s.topics[e.Topic] != nil || exists(e.Topic):

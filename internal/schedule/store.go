@@ -29,6 +29,8 @@ type Config struct {
 	Logger *slog.Logger
 	Clock  commitlog.Clock
 	Limits limits.Limits
+	// EarliestToday is the earliest that the true date can be, in Unix ms, by what the topics hold.
+	EarliestToday int64
 	// WithRoom runs a small write that a full disk must not stop, and may give it the reserve's room.
 	WithRoom func(write func() error) error
 	// ShortOfRoom reports whether the disk's room is the reserve's.
@@ -81,17 +83,15 @@ var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
 func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 	s := &Store{cfg: cfg, log: log, state: state{topics: map[uint64]*topic{}}, wake: make(chan struct{}, 1)}
 	s.drained.L = &s.mu
-	var lastWritten int64
 	start, end := log.Range()
 	_, err := s.scan(start, end, never, func(b record.Batch) error {
-		lastWritten = b.Time()
 		return s.state.applyBatch(b, cfg.Exists)
 	})
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
 	s.state.end = end
-	s.clock = newClock(cfg.Clock, lastWritten, end+1)
+	s.clock = s.newClock()
 	return s, nil
 }
 
@@ -222,5 +222,6 @@ func (s *Store) Close() error {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	s.warn("could not note that scheduled records were appended, so the next start appends them again", s.markAppended())
+	s.warn("could not note what the clock read, so delays may not keep their length", s.noteLastReading())
 	return s.log.Close()
 }

@@ -91,7 +91,7 @@ func (s *Store) storeNext() {
 			continue
 		}
 		accepted, batches = append(accepted, sub), append(batches, batch)
-		count, bytes = count+batch.Count(), bytes+sub.Size()
+		count, bytes = count+sub.Batch.Count(), bytes+sub.Size()
 	}
 	for i, o := range s.write(batches...) {
 		accepted[i].done(o.offset+1, o.err)
@@ -106,7 +106,7 @@ func (s *Store) decide(r Request, now reading, count, bytes int64) (record.Batch
 		return nil, err
 	case !s.cfg.Exists(r.Topic):
 		return nil, errcode.New(errcode.UnknownTopic, "the topic has been deleted; nothing was stored")
-	case r.Batch.Count() > limits.ListLength || record.HeaderSize+r.Size() > limits.FrameCeiling:
+	case r.Batch.Count() > limits.ListLength || record.HeaderSize+r.Size()+Overhead > limits.FrameCeiling:
 		return nil, errcode.New(errcode.Limit, "%d records of %d bytes are too many to schedule in one request, which takes %d records and 64 MiB; nothing was stored",
 			r.Batch.Count(), r.Size(), limits.ListLength)
 	case count+r.Batch.Count() > int64(bounds.Scheduled):
@@ -126,6 +126,9 @@ func (s *Store) decide(r Request, now reading, count, bytes int64) (record.Batch
 		}
 		e.Record = record.Encode(e.Record[:0], &rec)
 		builder.Add(e)
+	}
+	if mark := s.clock.mark(now); mark.from != 0 && e.Delayed {
+		builder.Add(mark.entry())
 	}
 	return builder.Seal(), records.Err()
 }

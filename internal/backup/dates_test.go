@@ -1,0 +1,68 @@
+package backup
+
+import (
+	"bytes"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+// A handClock moves only when a test moves it.
+type handClock struct{ startedOn, elapsed atomic.Int64 }
+
+func (c *handClock) Mono() time.Duration { return time.Duration(c.elapsed.Load()) }
+func (c *handClock) Wall() int64         { return c.startedOn.Load() + c.Mono().Milliseconds() }
+
+func openOn(t *testing.T, disk *simfs.FS, date int64) (*broker.Broker, *handClock) {
+	t.Helper()
+	cfg, clock := config(disk), new(handClock)
+	cfg.Clock = clock
+	clock.startedOn.Store(date)
+	b, err := broker.Open(cfg)
+	must(t, err)
+	t.Cleanup(func() { must(t, b.Close()) })
+	return b, clock
+}
+
+func TestNothingStoredUnderAWrongClockIsEarlyAfterARestore(t *testing.T) {
+	today := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
+	for name, setFirst := range map[string]bool{"set before the backup": true, "still behind": false} {
+		t.Run(name, func(t *testing.T) {
+			disk := simfs.New()
+			b, _ := openOn(t, disk, today-30*24*time.Hour.Milliseconds())
+			produce(t, b, create(t, b, "t", settings.Value{Name: settings.RetentionMs, Value: time.Hour.Milliseconds()})[0], 1, 10)
+			b, clock := openOn(t, disk.PowerCut(0), 0)
+			topic, err := b.Topic("t")
+			must(t, err)
+			produce(t, b, topic.Partitions()[0], 1, 10)
+			scheduleValues(t, b, create(t, b, "jobs")[0].Topic, broker.When{Delay: time.Hour}, 1, 1)
+			if setFirst {
+				clock.startedOn.Store(today)
+				b.Retain()
+				must(t, b.AppendDue())
+			}
+
+			disk = simfs.New()
+			_, err = Restore(t.Context(), disk, dir, bytes.NewReader(write(t, b)))
+			must(t, err)
+			b, clock = openOn(t, disk, today)
+			must(t, b.AppendDue())
+			for _, elapsed := range []time.Duration{59 * time.Minute, 61 * time.Minute} {
+				clock.elapsed.Store(int64(elapsed))
+				b.Retain()
+				must(t, b.AppendDue())
+				for name, wantRecords := range map[string]bool{"t": elapsed < time.Hour, "jobs": elapsed > time.Hour} {
+					topic, err := b.Topic(name)
+					must(t, err)
+					if start, end := topic.Partitions()[0].Range(); (start < end) != wantRecords {
+						t.Errorf("after %v, %s holds offsets %d to %d", elapsed, name, start, end)
+					}
+				}
+			}
+		})
+	}
+}
