@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/evaluation/internal/system"
 	"github.com/weirmq/weir/evaluation/internal/workload"
 	"github.com/weirmq/weir/internal/crash"
+	"github.com/weirmq/weir/internal/crash/jobsim"
 	"github.com/weirmq/weir/internal/crash/sim"
 )
 
@@ -61,6 +62,8 @@ func inventResults(t *testing.T) string {
 		Crashes:    []crash.Crashes{{Fault: "power", Durability: "fast", Runs: 500, Crashes: 900, Acknowledged: 1234567, Lost: 89}},
 		Loss:       []crash.Loss{{SyncIntervalMs: 10, Ms: crash.Spread{P50: 0, Worst: 12}}},
 		Sim:        &sim.Result{States: 100000},
+		Jobs:       []crash.JobCrashes{{Fault: "kill", Durability: "sync", Runs: 34, Crashes: 1700, BrokenRuns: 3}},
+		JobSim:     &jobsim.Result{States: 4321},
 		Duplicates: &crash.Duplicates{Strategies: []crash.Strategy{{Strategy: "batch", Per10000: 5}}},
 		Rebalance: &crash.Rebalance{
 			SessionMs: 500, Events: []crash.Event{{Event: "kill", ResumeMs: crash.Spread{P99: 101}}},
@@ -75,7 +78,7 @@ func inventResults(t *testing.T) string {
 		"steady":                       steadyRun,
 		"jobs":                         jobsRun,
 		"speed takeover cuts-1 cuts-2": run,
-		"crashes-1 crashes-2 fast-loss sim duplicates rebalance": crashed,
+		"crashes-1 crashes-2 job-crashes fast-loss sim duplicates rebalance": crashed,
 		"kafka-cuts footprint": other,
 	} {
 		for name := range strings.FieldsSeq(files) {
@@ -100,6 +103,8 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 	}
 	for _, want := range []string{
 		"| power | fast | 1,000 | 1,800 | 2,469,134 | 178 |", // two files, added up
+		"| kill | sync | 34 | 1,700 | 0 | 0 | 0 | 0 | 3 |",
+		"| 4,321 | 0 | 0 | 0 | 0 |",
 		"| nats-default | 2 | 20 | 8 | 2 | 0 |",
 		"**A PROMISE WAS BROKEN** (power , seed 77): a record is gone",
 		"| fast, as a control | 1 | 0 | 7 |",
