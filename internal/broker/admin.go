@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"math/rand/v2"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -121,7 +122,7 @@ func (b *Broker) decideDelete(name string) (topicDeleted, error) {
 	if err != nil {
 		return topicDeleted{}, err
 	}
-	return topicDeleted{id: t.ID}, b.running()
+	return topicDeleted{id: t.ID}, cmp.Or(b.running(), b.inOwnDirectory())
 }
 
 // roomFor reports whether that many more partitions may be made.

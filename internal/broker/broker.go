@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -44,7 +43,8 @@ type Broker struct {
 	cfg       Config
 	defaults  settings.Topic
 	logs      *commitlog.Scheduler
-	lock      io.Closer
+	lock      vfs.Lock
+	watch     watch
 	damage    []commitlog.Damage // found on opening, outside any topic
 	marked    bool               // the directory has the mark of a running broker
 	space     space
@@ -78,6 +78,8 @@ type Broker struct {
 // Open locks a data directory, making it if need be, and recovers all in it.
 func Open(cfg Config) (_ *Broker, err error) {
 	cfg.FS, cfg.Clock = cmp.Or(cfg.FS, vfs.OS), cmp.Or(cfg.Clock, commitlog.SystemClock)
+	fence := &vfs.Fence{FS: cfg.FS}
+	cfg.FS = fence
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	if cfg.OnSync == nil {
 		cfg.OnSync = func(time.Duration) {}
@@ -89,6 +91,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 		cfg: cfg, byName: map[string]*Topic{}, byID: map[uint64]*Topic{},
 		changed: make(chan struct{}), done: make(chan struct{}),
 	}
+	b.watch.fence, b.watch.settings = fence, map[uint64]string{}
 	b.groups.init()
 	b.reserve = newReserve(cfg.FS, cfg.Dir, int64(cfg.Limits.ReserveBytes))
 	if b.defaults, err = settings.Default().With(cfg.Defaults...); err != nil {
@@ -106,6 +109,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 	}
 	b.janitor.Go(b.sweep)
 	b.janitor.Go(b.keepUp)
+	b.janitor.Go(b.watchFiles)
 	b.scheduled.Start()
 	return b, nil
 }
@@ -188,6 +192,9 @@ func (b *Broker) Close() (err error) {
 		return nil
 	}
 	b.closed = true
+	if b.logs != nil {
+		b.checkLock()
+	}
 	b.endMembers()
 	if b.offsets != nil {
 		err = b.offsets.Close()
@@ -239,6 +246,7 @@ func (b *Broker) Problems() (problems []string) {
 		}
 	}
 	problems = append(problems, b.leftovers.problems()...)
+	problems = append(problems, b.misplacedProblems()...)
 	for _, d := range b.Damage() {
 		problems = append(problems, d.Error())
 	}

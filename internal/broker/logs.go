@@ -98,7 +98,12 @@ func (b *Broker) keepUp() {
 }
 
 // Upkeep saves the checkpoints that are due and empties the journal now, as the broker does once a second.
-func (b *Broker) Upkeep() { b.logs.Upkeep() }
+func (b *Broker) Upkeep() {
+	b.checkLock() // or it could write into a directory that has taken this one's name
+	if b.watch.fence.Err() == nil {
+		b.logs.Upkeep()
+	}
+}
 
 // keepStarts comes before a change of capacity. A ring's start follows from its end and
 // its capacity, so a crash would bring records back unless the old start is recorded.

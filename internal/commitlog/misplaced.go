@@ -40,8 +40,14 @@ var errMisplaced = errors.New("the segment was removed or replaced while in use"
 // every UpkeepEvery, one call at a time. A look that fails is left to the next call.
 func (s *Scheduler) CheckFiles() {
 	logs := s.openLogs()
+	anyInPlace := false
 	for _, l := range logs {
-		_ = l.checkInPlace(l.activeSegment()) // the log has acted on what it found
+		if l.checkInPlace(l.activeSegment()) == nil {
+			anyInPlace = true
+		}
+	}
+	if !anyInPlace { // the whole directory has gone, and may come back unharmed
+		return
 	}
 	if len(s.uninspected) == 0 {
 		s.uninspected = logs

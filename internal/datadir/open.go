@@ -3,7 +3,6 @@ package datadir
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -41,7 +40,7 @@ func checkOurs(fsys vfs.FS, dir string) error {
 }
 
 // Lock takes a data directory for this process, and makes it if need be.
-func Lock(fsys vfs.FS, dir string) (io.Closer, error) {
+func Lock(fsys vfs.FS, dir string) (vfs.Lock, error) {
 	if dir == "" {
 		return nil, errors.New("no data directory was given")
 	}
@@ -49,7 +48,7 @@ func Lock(fsys vfs.FS, dir string) (io.Closer, error) {
 		return nil, err
 	}
 	err := vfs.MkdirAll(fsys, filepath.Clean(dir))
-	var lock io.Closer
+	var lock vfs.Lock
 	if err == nil {
 		lock, err = fsys.Lock(filepath.Join(dir, LockName))
 	}

@@ -3,6 +3,7 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -138,7 +139,11 @@ func createPartition(fsys vfs.FS, dir string) error {
 // the caller to remove; if the caller does not, SettleTopics finds them.
 func DeleteTopic(fsys vfs.FS, path string) (gone string, err error) {
 	gone = withSuffix(path, goneSuffix)
-	return gone, vfs.Publish(fsys, path, gone)
+	err = vfs.Publish(fsys, path, gone)
+	if errors.Is(err, fs.ErrNotExist) { // someone has removed it already
+		err = fsys.SyncDir(filepath.Dir(path))
+	}
+	return gone, err
 }
 
 func withSuffix(topicPath, suffix string) string {

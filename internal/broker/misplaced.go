@@ -1,0 +1,175 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/envelope"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// Another program may remove, move or replace any file while the broker runs. The logs
+// look after their own (commitlog/misplaced.go). This file looks after the lock, which
+// also stands for the data directory itself, and the topics' settings.
+type watch struct {
+	fence *vfs.Fence // the broker's file system; shut while the lock is not in its place
+
+	checkMu     sync.Mutex // held for one CheckFiles; guards uninspected
+	uninspected []*Topic
+
+	lockMu sync.Mutex // guards the broker's lock, once it has opened
+
+	mu       sync.Mutex // guards the rest
+	relocked bool
+	settings map[uint64]string // by topic, the problem of each settings file that is not what was written
+}
+
+// watchFiles has a goroutine to itself, since an fsync can hold up any other for longer than it may wait.
+func (b *Broker) watchFiles() {
+	tick := time.NewTicker(commitlog.UpkeepEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			b.CheckFiles()
+		case <-b.done:
+			return
+		}
+	}
+}
+
+// CheckFiles looks now for files that have been removed, moved or replaced, as the broker does once a second.
+func (b *Broker) CheckFiles() {
+	b.watch.checkMu.Lock()
+	defer b.watch.checkMu.Unlock()
+	b.checkLock()
+	b.logs.CheckFiles()
+	if b.watch.fence.Err() == nil {
+		b.checkSettings()
+	}
+}
+
+func (b *Broker) lockPath() string { return filepath.Join(b.cfg.Dir, datadir.LockName) }
+
+// checkLock keeps the broker from changing a directory that it has not locked.
+func (b *Broker) checkLock() {
+	w := &b.watch
+	w.lockMu.Lock()
+	defer w.lockMu.Unlock()
+	inPlace, err := b.lock.IsAt(b.lockPath())
+	if err != nil { // left to the next look
+		return
+	}
+	if inPlace {
+		w.fence.Lift()
+		return
+	}
+	problem := fmt.Errorf("%s was removed, moved or replaced while in use: put it back, or stop the broker", b.cfg.Dir)
+	if b.logs.AnyInPlace() { // so only the lock has gone
+		if problem = b.lockAgain(); problem == nil {
+			w.fence.Lift()
+			return
+		}
+	}
+	if w.fence.Err() == nil {
+		b.cfg.Logger.Error(problem.Error())
+	}
+	w.fence.Shut(problem)
+}
+
+// inOwnDirectory refuses a change that would close logs, and then be unable to open them again.
+func (b *Broker) inOwnDirectory() error {
+	if err := b.watch.fence.Err(); err != nil {
+		return commitlog.WriteError(err)
+	}
+	return nil
+}
+
+// lockAgain keeps a second broker out. If one has been quicker, this one must not touch another file.
+func (b *Broker) lockAgain() error {
+	lock, err := b.cfg.FS.Lock(b.lockPath())
+	if err != nil {
+		if back, _ := b.lock.IsAt(b.lockPath()); back { // just now, so the lock in the way is the broker's own
+			return nil
+		}
+		err = fmt.Errorf("%s was removed or replaced while in use, and cannot be locked again: %w", b.lockPath(), err)
+		if errors.Is(err, vfs.ErrLocked) {
+			b.logs.Abandon(err)
+		}
+		return err
+	}
+	if err := b.lock.Close(); err != nil {
+		b.cfg.Logger.Warn("could not close the old lock", "error", err)
+	}
+	b.lock = lock
+	b.cfg.Logger.Error(b.relockedProblem())
+	b.watch.mu.Lock()
+	defer b.watch.mu.Unlock()
+	b.watch.relocked = true
+	return nil
+}
+
+func (b *Broker) relockedProblem() string {
+	return b.lockPath() + " was removed or replaced while in use, and has been locked again: find out what removes files there, and restart the broker"
+}
+
+// checkSettings gives the next few topics their turns.
+func (b *Broker) checkSettings() {
+	if !b.adminMu.TryLock() { // which keeps the broker itself from changing them
+		return
+	}
+	defer b.adminMu.Unlock()
+	w := &b.watch
+	if len(w.uninspected) == 0 {
+		w.uninspected = b.Topics()
+	}
+	for range min(len(w.uninspected), commitlog.InspectedPerCheck) {
+		t := w.uninspected[0]
+		w.uninspected = w.uninspected[1:]
+		if current, err := b.TopicByID(t.ID); err == nil && current.Damage == nil {
+			b.checkSettingsOf(current)
+		}
+	}
+}
+
+func (b *Broker) checkSettingsOf(t *Topic) {
+	found, err := datadir.ReadSettings(b.cfg.FS, t.dir)
+	wrong := errors.Is(err, fs.ErrNotExist) || errors.Is(err, envelope.ErrDamaged) || err == nil && found != t.Settings()
+	w := &b.watch
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case wrong && w.settings[t.ID] == "":
+		w.settings[t.ID] = fmt.Sprintf("%s was removed, replaced or damaged while in use: put it back, or have `weir topic alter %s` write it again",
+			filepath.Join(t.dir, datadir.SettingsName), t.Name)
+		b.cfg.Logger.Error(w.settings[t.ID])
+	case !wrong && err == nil:
+		delete(w.settings, t.ID)
+	}
+}
+
+// misplacedProblems lists what CheckFiles has found outside the logs.
+func (b *Broker) misplacedProblems() (problems []string) {
+	w := &b.watch
+	if err := w.fence.Err(); err != nil {
+		problems = append(problems, err.Error())
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.relocked {
+		problems = append(problems, b.relockedProblem())
+	}
+	maps.DeleteFunc(w.settings, func(id uint64, _ string) bool {
+		_, deleted := b.TopicByID(id)
+		return deleted != nil
+	})
+	return append(problems, slices.Sorted(maps.Values(w.settings))...)
+}
