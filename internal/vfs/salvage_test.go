@@ -65,7 +65,6 @@ func TestLockKnowsWhenItHasLostItsName(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer lock.Close()
 	for _, step := range []struct {
 		name   string
 		change func() error
@@ -82,5 +81,8 @@ func TestLockKnowsWhenItHasLostItsName(t *testing.T) {
 		if got, err := lock.IsAt(path); got != step.want || err != nil {
 			t.Errorf("%s: got %v, %v", step.name, got, err)
 		}
+	}
+	if err := lock.Close(); err != nil {
+		t.Error(err)
 	}
 }
