@@ -134,6 +134,9 @@ func (g *liveGroup) forgetUnreadTopics() {
 		delete(g.topics, name)
 		g.unfollow(name)
 	}
+	if len(unread) > len(g.topics) { // a map never shrinks, and the group may stay for good
+		g.topics = maps.Collect(maps.All(g.topics))
+	}
 }
 
 // topicsRead names the topics, damaged ones too, that the group has a member or a commit for.

@@ -16,18 +16,16 @@ type groupTable struct {
 	joins         atomic.Uint64 // how many members have ever joined
 	subscriptions atomic.Int64  // how many topics the present members name between them
 
-	mu       sync.Mutex
-	live     map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock
-	occupied map[string]bool       // the groups that have members, or are shared
-	// followers has, for each topic's name, the groups that must be told of a change
-	// to it, and how many reasons each has. The topic need not exist.
-	followers map[string]map[*liveGroup]int
-	deletions map[string]*deletion // by group: those that are on their way to the disk
+	mu        sync.Mutex
+	live      map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock
+	occupied  map[string]bool       // the groups that have members, or are shared
+	followers map[string]followers  // by the name of a topic, which need not exist
+	deletions map[string]*deletion  // by group: those that are on their way to the disk
 }
 
 func (table *groupTable) init() {
 	table.live, table.occupied = map[string]*liveGroup{}, map[string]bool{}
-	table.followers, table.deletions = map[string]map[*liveGroup]int{}, map[string]*deletion{}
+	table.followers, table.deletions = map[string]followers{}, map[string]*deletion{}
 }
 
 // lockGroup returns a group with its lock held. A group that does not exist is
@@ -86,7 +84,7 @@ func (b *Broker) eachGroup(f func(*liveGroup)) {
 // eachFollower is eachGroup for the groups that follow a topic.
 func (b *Broker) eachFollower(topic string, f func(*liveGroup)) {
 	b.groups.mu.Lock()
-	groups := slices.Collect(maps.Keys(b.groups.followers[topic]))
+	groups := b.groups.followers[topic].list()
 	b.groups.mu.Unlock()
 	lockInTurn(groups, f)
 }
@@ -102,31 +100,22 @@ func lockInTurn(groups []*liveGroup, f func(*liveGroup)) {
 }
 
 // follow has the group told of changes to these topics. Call it before looking them up.
-func (g *liveGroup) follow(topics ...string) {
-	table := &g.b.groups
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	for _, topic := range topics {
-		if table.followers[topic] == nil {
-			table.followers[topic] = map[*liveGroup]int{}
-		}
-		table.followers[topic][g]++
-	}
-}
+func (g *liveGroup) follow(topics ...string) { g.addReasons(topics, 1) }
 
 // unfollow undoes one call of follow.
-func (g *liveGroup) unfollow(topics ...string) {
+func (g *liveGroup) unfollow(topics ...string) { g.addReasons(topics, -1) }
+
+func (g *liveGroup) addReasons(topics []string, reasons int) {
 	table := &g.b.groups
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	for _, topic := range topics {
-		followers := table.followers[topic]
-		followers[g]--
-		if followers[g] == 0 {
-			delete(followers, g)
-		}
-		if len(followers) == 0 {
+		f := table.followers[topic]
+		f.add(g, reasons)
+		if f.isEmpty() {
 			delete(table.followers, topic)
+		} else {
+			table.followers[topic] = f
 		}
 	}
 }

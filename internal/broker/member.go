@@ -72,7 +72,9 @@ func (spec *MemberSpec) check() error {
 		return errcode.New(errcode.Invalid, "the session timeout (%v) and the time to release (%v) must be from %v to %v",
 			spec.Session, spec.Release, limits.MinSession, limits.MaxSession)
 	}
-	spec.Topics = slices.Compact(slices.Sorted(slices.Values(spec.Topics)))
+	topics := slices.Clone(spec.Topics)
+	slices.Sort(topics)
+	spec.Topics = slices.Compact(topics)
 	for _, topic := range spec.Topics {
 		if err := settings.CheckTopicName(topic); err != nil {
 			return err
@@ -85,6 +87,7 @@ func (m *Member) subscribe(spec MemberSpec) {
 	g := m.g
 	g.forgetUnreadTopics()
 	m.spec = spec
+	m.spec.Seen = nil // which is large, and needed only here
 	for _, name := range spec.Topics {
 		if _, subscribed := g.topics[name]; !subscribed {
 			g.beginTopic(name, spec.Seen)

@@ -102,6 +102,7 @@ func (spec *WorkerSpec) check() error {
 }
 
 func (s *sharedGroup) newWorker(spec WorkerSpec) *Worker {
+	spec.Seen = nil // which is large, and has been used
 	id := s.b.groups.joins.Add(1)
 	w := &Worker{
 		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "worker"), id),

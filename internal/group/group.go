@@ -123,6 +123,9 @@ func (g *Group) rebalance(now Time) Decisions {
 	g.topics = slices.DeleteFunc(g.topics, func(t *topic) bool {
 		return len(t.slots) == 0 && len(t.shares) == 0
 	})
+	if cap(g.topics) > 4*len(g.topics) { // a member that named a great many has left
+		g.topics = append([]*topic(nil), g.topics...)
+	}
 	g.plan()
 	for _, t := range g.topics {
 		for _, s := range t.slots {
