@@ -54,11 +54,7 @@ func (g *liveGroup) describeOrdered(view *GroupView) {
 		m := g.members[id]
 		view.Members = append(view.Members, MemberView{m.Name, m.spec})
 	}
-	for _, name := range g.topicsRead() {
-		t, err := g.b.Topic(name)
-		if err != nil {
-			continue
-		}
+	for _, t := range g.existingTopicsRead() {
 		view.Partitions = slices.Grow(view.Partitions, len(t.Partitions()))
 		for _, p := range t.Partitions() {
 			start, end := p.Range()
@@ -75,6 +71,19 @@ func (g *liveGroup) describeOrdered(view *GroupView) {
 			view.Partitions = append(view.Partitions, v)
 		}
 	}
+}
+
+// existingTopicsRead finds the topics that an ordered group has a member or a commit for, by name.
+func (g *liveGroup) existingTopicsRead() (topics []*Topic) {
+	if !g.hasMembers() { // as with most groups of a long list, which need not be looked up again
+		return g.b.committedTopics(g.name)
+	}
+	for _, name := range g.topicsRead() {
+		if t, err := g.b.Topic(name); err == nil {
+			topics = append(topics, t)
+		}
+	}
+	return topics
 }
 
 // LagTime is the age of the oldest record that the group has yet to read. It

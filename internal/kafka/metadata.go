@@ -5,7 +5,6 @@ package kafka
 
 import (
 	"net"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,45 +19,68 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 		Brokers:   []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}},
 		ClusterID: new("weir"), ControllerID: nodeID,
 	}
-	var names []string
-	create := req.Version < 4 || req.AllowAutoTopicCreation
-	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
-		if !c.reserve(128 * c.limits.Partitions) { // to list the topics
-			return nil
-		}
-		names, create = c.visibleTopics(), false
+	var found []foundTopic
+	if req.Topics != nil && (req.Version > 0 || len(req.Topics) > 0) {
+		found = c.askedTopics(req)
+	} else if c.reserve(128 * c.limits.Partitions) { // to list the topics
+		found = c.visibleTopics()
+	} else {
+		return nil
 	}
-	seen := map[string]bool{} // or a short request could ask for a vast reply
-	for _, t := range req.Topics {
-		if t.Topic != nil && !seen[*t.Topic] {
-			seen[*t.Topic] = true
-			names = append(names, *t.Topic)
-		}
+	bytes, widest := 0, 0
+	for _, t := range found {
+		bytes, widest = bytes+2*len(t.name)+listedBytes*(1+t.partitions), max(widest, t.partitions)
 	}
-	resp.Topics = make([]kmsg.MetadataResponseTopic, 0, len(names))
-	for _, name := range names {
-		t, err := c.findTopic(name, create)
-		answer := kmsg.MetadataResponseTopic{Topic: &name, ErrorCode: c.topicCode(err)}
-		if err == nil {
-			if !c.reserve(2*len(name) + listedBytes*(1+len(t.Partitions()))) {
-				return nil
-			}
-			answer.Partitions = describePartitions(t)
-		}
-		resp.Topics = append(resp.Topics, answer)
+	if !c.reserve(bytes) {
+		return nil
+	}
+	partitions := describePartitions(widest) // every topic's are alike
+	resp.Topics = make([]kmsg.MetadataResponseTopic, len(found))
+	for i := range found {
+		t := &found[i]
+		resp.Topics[i] = kmsg.MetadataResponseTopic{Topic: &t.name, ErrorCode: t.code, Partitions: partitions[:t.partitions]}
 	}
 	return resp
 }
 
-func (c *conn) visibleTopics() (names []string) {
-	topics := c.broker.Topics()
-	names = slices.Grow(names, len(topics))
-	for _, t := range topics {
-		if c.Pass.Allows(listener.AnyRight, t.Name) {
-			names = append(names, t.Name)
+// A foundTopic is all that a reply says of a topic.
+type foundTopic struct {
+	name       string
+	partitions int
+	code       int16
+}
+
+func (c *conn) found(name string, t *broker.Topic, err error) foundTopic {
+	if err != nil {
+		return foundTopic{name: name, code: c.topicCode(err)}
+	}
+	return foundTopic{name: name, partitions: len(t.Partitions())}
+}
+
+func (c *conn) askedTopics(req *kmsg.MetadataRequest) []foundTopic {
+	create := req.Version < 4 || req.AllowAutoTopicCreation
+	found := make([]foundTopic, 0, len(req.Topics))
+	seen := map[string]bool{} // or a short request could ask for a vast reply
+	for _, asked := range req.Topics {
+		if asked.Topic != nil && !seen[*asked.Topic] {
+			seen[*asked.Topic] = true
+			t, err := c.findTopic(*asked.Topic, create)
+			found = append(found, c.found(*asked.Topic, t, err))
 		}
 	}
-	return names
+	return found
+}
+
+func (c *conn) visibleTopics() []foundTopic {
+	topics := c.broker.Topics()
+	found := make([]foundTopic, 0, len(topics))
+	for _, t := range topics {
+		if c.Pass.Allows(listener.AnyRight, t.Name) {
+			_, err := t.Usable()
+			found = append(found, c.found(t.Name, t, err))
+		}
+	}
+	return found
 }
 
 // advertised is where the client is told to find this broker.
@@ -82,12 +104,10 @@ func (c *conn) findTopic(name string, create bool) (*broker.Topic, error) {
 // replicas is every partition's. It never changes.
 var replicas = []int32{nodeID}
 
-func describePartitions(t *broker.Topic) (described []kmsg.MetadataResponseTopicPartition) {
-	described = slices.Grow(described, len(t.Partitions()))
-	for _, p := range t.Partitions() {
-		described = append(described, kmsg.MetadataResponseTopicPartition{
-			Partition: p.Index, Leader: nodeID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas,
-		})
+func describePartitions(count int) []kmsg.MetadataResponseTopicPartition {
+	described := make([]kmsg.MetadataResponseTopicPartition, count)
+	for index := range int32(count) {
+		described[index] = kmsg.MetadataResponseTopicPartition{Partition: index, Leader: nodeID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas}
 	}
 	return described
 }
