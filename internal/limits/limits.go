@@ -39,8 +39,9 @@ const (
 	HTTPRecords = 1_000_000   // in one request's body, or in one reply
 	HTTPIdle    = time.Minute // that a connection is kept between requests
 
-	Scrapes            = 4  // of /metrics, under way at once
-	MetricsConnections = 64 // to the metrics address
+	Scrapes            = 4       // of /metrics, under way at once
+	ScrapeEntries      = 1 << 15 // groups, with their members, partitions and queues, that one scrape keeps a view of
+	MetricsConnections = 64      // to the metrics address
 
 	FetchWait      = time.Minute // the longest that a request waits for news
 	MinSession     = 100 * time.Millisecond

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weirmq/weir/internal/broker"
 )
@@ -62,62 +63,60 @@ func collect(out *exposition, b *broker.Broker, s Server) {
 	}
 }
 
+// collectTopics looks at each partition once. What it keeps meanwhile is bounded by max-partitions.
 func collectTopics(out *exposition, topics []*broker.Topic) {
-	each := func(f *family, value func(*broker.Partition) int64) {
-		for _, t := range topics {
-			for _, p := range t.Partitions() {
-				out.add(f, float64(value(p)), partitionLabel(p.Index), label{"topic", t.Name})
-			}
+	families := [...]*family{recordsIn, recordsOut, bytesIn, bytesOut, logBytes, logStart, logEnd}
+	type row struct {
+		topic  string
+		index  int32
+		values [len(families)]int64
+	}
+	rows := make([]row, 0, len(topics))
+	for _, t := range topics {
+		partitions := t.Partitions()
+		rows = slices.Grow(rows, len(partitions))
+		for _, p := range partitions {
+			start, end := p.Range()
+			rows = append(rows, row{t.Name, p.Index, [...]int64{
+				p.RecordsIn.Load(), p.RecordsOut.Load(), p.BytesIn.Load(), p.BytesOut.Load(), p.Bytes(), start, end,
+			}})
 		}
 	}
-	each(recordsIn, func(p *broker.Partition) int64 { return p.RecordsIn.Load() })
-	each(recordsOut, func(p *broker.Partition) int64 { return p.RecordsOut.Load() })
-	each(bytesIn, func(p *broker.Partition) int64 { return p.BytesIn.Load() })
-	each(bytesOut, func(p *broker.Partition) int64 { return p.BytesOut.Load() })
-	each(logBytes, func(p *broker.Partition) int64 { return p.Bytes() })
-	each(logStart, func(p *broker.Partition) int64 {
-		start, _ := p.Range()
-		return start
-	})
-	each(logEnd, func(p *broker.Partition) int64 {
-		_, end := p.Range()
-		return end
-	})
+	for i, f := range families {
+		for _, r := range rows {
+			out.add(f, float64(r.values[i]), partitionLabel(r.index), label{"topic", r.topic})
+		}
+	}
 }
 
-// collectGroups looks at each group once for each family, since a family's series
-// must stand together, and to keep every group's view would take too much memory.
 func collectGroups(out *exposition, b *broker.Broker) {
-	names := b.Groups()
-	eachGroup := func(write func(broker.GroupView)) { viewGroups(out, b, names, write) }
+	views := viewGroups(b.Groups(), b.Group)
 	eachPartition := func(f *family, value func(broker.PartitionView) float64) {
-		eachGroup(func(g broker.GroupView) {
+		for g := range views.each(out, false) {
 			for _, v := range g.Partitions {
 				out.add(f, value(v), label{"group", g.Name}, partitionLabel(v.Partition.Index), label{"topic", v.Partition.Topic.Name})
 			}
-		})
-	}
-	var shared []string
-	eachGroup(func(g broker.GroupView) {
-		out.add(members, float64(len(g.Members)), label{"group", g.Name})
-		if g.Shared {
-			shared = append(shared, g.Name)
 		}
-	})
-	eachGroup(func(g broker.GroupView) { out.add(rebalances, float64(g.Rebalances), label{"group", g.Name}) })
+	}
+	for g := range views.each(out, false) {
+		out.add(members, float64(len(g.Members)), label{"group", g.Name})
+	}
+	for g := range views.each(out, false) {
+		out.add(rebalances, float64(g.Rebalances), label{"group", g.Name})
+	}
 	eachPartition(lagRecords, func(v broker.PartitionView) float64 { return float64(v.Lag) })
 	eachPartition(lagSeconds, func(v broker.PartitionView) float64 { return b.LagTime(v).Seconds() })
 	eachPartition(missed, func(v broker.PartitionView) float64 { return float64(v.Missed) })
-	collectQueues(out, b, shared)
+	collectQueues(out, views)
 }
 
-func collectQueues(out *exposition, b *broker.Broker, groups []string) {
+func collectQueues(out *exposition, views *groupViews) {
 	eachQueue := func(write func(q broker.QueueView, group, topic label)) {
-		viewGroups(out, b, groups, func(g broker.GroupView) {
+		for g := range views.each(out, true) {
 			for _, q := range g.Queues {
 				write(q, label{"group", g.Name}, label{"topic", q.Topic.Name})
 			}
-		})
+		}
 	}
 	eachQueue(func(q broker.QueueView, group, topic label) {
 		out.add(pending, float64(q.Running), group, label{"state", "running"}, topic)
@@ -128,18 +127,6 @@ func collectQueues(out *exposition, b *broker.Broker, groups []string) {
 	eachQueue(func(q broker.QueueView, group, topic label) {
 		out.add(deadLetters, float64(q.DeadLetters), group, topic)
 	})
-}
-
-// viewGroups calls write with each named group, until the scraper has gone.
-func viewGroups(out *exposition, b *broker.Broker, names []string, write func(broker.GroupView)) {
-	for _, name := range names {
-		if out.failed() {
-			return
-		}
-		if g, err := b.Group(name); err == nil { // or else deleted just now
-			write(g)
-		}
-	}
 }
 
 func countDamaged(b *broker.Broker, topics []*broker.Topic) int {

@@ -13,7 +13,7 @@ import (
 	"github.com/weirmq/weir/internal/limits"
 )
 
-// scraper answers /metrics. It holds one group's view and one buffer, however many series there are.
+// scraper answers /metrics. It writes series as it reads them, so its memory does not follow their number.
 type scraper struct {
 	recorded prometheus.Gatherer // the metrics that are not read from the broker
 	broker   *broker.Broker

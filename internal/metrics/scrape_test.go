@@ -1,17 +1,22 @@
 package metrics
 
 import (
+	"bufio"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
@@ -27,17 +32,26 @@ func (slowServer) BufferBytes() int               { return 0 }
 func (slowServer) Certificate() *x509.Certificate { return nil }
 func (slowServer) Problems() []string             { return nil }
 
-func TestOnlySoManyScrapesRunAtOnce(t *testing.T) {
-	check := func(err error) {
+var quiet = slog.New(slog.DiscardHandler)
+
+func checker(t *testing.T) func(error) {
+	return func(err error) {
 		t.Helper()
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	quiet := slog.New(slog.DiscardHandler)
+}
+
+func openBroker(t *testing.T) *broker.Broker {
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: simfs.New(), Logger: quiet})
-	check(err)
-	defer func() { check(b.Close()) }()
+	checker(t)(err)
+	t.Cleanup(func() { checker(t)(b.Close()) })
+	return b
+}
+
+func TestOnlySoManyScrapesRunAtOnce(t *testing.T) {
+	check, b := checker(t), openBroker(t)
 	s := slowServer{make(chan struct{}, limits.Scrapes+1), make(chan struct{})}
 	addr, stop, err := New().Serve("127.0.0.1:0", b, s, quiet)
 	check(err)
@@ -71,5 +85,45 @@ func TestOnlySoManyScrapesRunAtOnce(t *testing.T) {
 		if got := <-answers; !strings.HasPrefix(got, "200") || !strings.Contains(got, "weir_healthy 1") {
 			t.Errorf("a scrape within the limit got %.200s", got)
 		}
+	}
+}
+
+// heapWatcher is a scraper that looks at the live heap after each 4 MiB.
+type heapWatcher struct{ written, most int }
+
+func (w *heapWatcher) Write(data []byte) (int, error) {
+	if w.written>>22 != (w.written+len(data))>>22 {
+		w.most = max(w.most, liveBytes())
+	}
+	w.written += len(data)
+	return len(data), nil
+}
+
+func liveBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAScrapeDoesNotHoldItsSeries(t *testing.T) {
+	const groups, partitions = 200, 500
+	check := checker(t)
+	b := openBroker(t)
+	topic, err := b.CreateTopic("t", settings.Value{Name: settings.Partitions, Value: partitions})
+	check(err)
+	moves, err := b.PlanSeek(t.Context(), "g", topic, nil, settings.Position{})
+	check(err)
+	for i := range groups {
+		check(b.Seek(t.Context(), fmt.Sprint("g", i), moves))
+	}
+	check(b.Store(t.Context())) // and any snapshot has ended
+	server := slowServer{make(chan struct{}, 1), make(chan struct{})}
+	close(server.letGo)
+	s := scraper{recorded: prometheus.NewRegistry(), broker: b, server: server}
+	before, watcher := liveBytes(), new(heapWatcher)
+	check(s.write(bufio.NewWriter(watcher)))
+	if held := watcher.most - before; watcher.written < 3*groups*partitions*50 || held > 4<<20 {
+		t.Errorf("a scrape of %d bytes held %d", watcher.written, held)
 	}
 }

@@ -47,6 +47,7 @@ var enforcedBy = map[string][]string{
 	"HTTPIdle":    {"internal/listener.TestAnIdleHTTPConnectionIsClosed"},
 
 	"Scrapes":            {"internal/metrics.TestOnlySoManyScrapesRunAtOnce"},
+	"ScrapeEntries":      {"internal/metrics.TestAScrapeKeepsOnlySoManyViews"},
 	"MetricsConnections": {"test/operations.TestMetricsAddressBoundsItsConnections"},
 
 	"FetchWait":      {"internal/server.TestALongWaitIsCutShort", "internal/httpapi.TestALongWaitIsCutShort"},
