@@ -3,6 +3,7 @@ package bounds
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 const (
 	usualTopics     = 300 // each with one partition, and a group that has read it
 	usualLive       = 30  // of those groups have a member
+	usualShared     = 100 // more groups, each a queue on one of those topics
 	usualPartitions = 200 // of the topic bigTopic
 	usualMembers    = 10  // of the group bigGroup, which reads it
 )
@@ -53,6 +55,11 @@ func grow(b *testing.B, times int) *grown {
 		if i < times*usualLive {
 			g.stay(name, name)
 		}
+	}
+	queues := g.greet()
+	for i := range times * usualShared {
+		topic := fmt.Sprint("name-", times*usualTopics-1-i) // the operations use the first few
+		g.must(queues.Call(wire.TypeAlterGroup, &wire.AlterGroup{Group: "shared-" + topic, Topic: topic}, &wire.Empty{}))
 	}
 	_, err = g.client.CreateTopic(b.Context(), bigTopic, weir.Partitions(times*usualPartitions))
 	g.must(err)
@@ -107,33 +114,61 @@ func (s *site) rebalance(group string, share int) {
 	s.must(c.Reset())
 }
 
-// timeOf is how long one call takes, over at least 30 ms of calls.
-func timeOf(call func()) time.Duration {
-	runtime.GC() // both brokers share this heap, and neither should pay for the other's garbage
-	began, calls := time.Now(), 0
-	for ; time.Since(began) < 30*time.Millisecond; calls++ {
+// A cost is what one call takes of this process, which holds both the broker and its client.
+type cost struct{ processor, elapsed, bytes float64 } // ns, ns, and allocated
+
+// costOf measures calls until they have had 5 ms of the processor.
+func costOf(call func()) cost {
+	var before, after runtime.MemStats
+	call() // or the large broker, with its fewer calls, would pay more for warming the caches
+	runtime.ReadMemStats(&before)
+	began, ran, calls := time.Now(), processorTime(), 0.0
+	for ; processorTime()-ran < 5*time.Millisecond; calls++ {
 		call()
 	}
-	return time.Since(began) / time.Duration(calls)
+	processor, elapsed := processorTime()-ran, time.Since(began)
+	runtime.ReadMemStats(&after)
+	return cost{float64(processor) / calls, float64(elapsed) / calls, float64(after.TotalAlloc-before.TotalAlloc) / calls}
 }
 
-// compare times a call on each broker by turns, and reports the medians.
+// compare measures a call on each broker by turns. It goes by the median of many short rounds'
+// ratios, since whatever else the machine is doing touches both halves of a round alike.
+//
+// The collector runs only between rounds: both brokers share its heap, and which of
+// them a cycle fell on would be chance. The bytes stand for its work.
 func compare(b *testing.B, most float64, onUsual, onLarge func()) {
-	const rounds = 5
-	var usual, large []time.Duration
+	const rounds, perCollection = 31, 5
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	var usual, large []cost
 	for b.Loop() {
-		for range rounds {
-			usual, large = append(usual, timeOf(onUsual)), append(large, timeOf(onLarge))
+		for round := range rounds {
+			if round%perCollection == 0 {
+				runtime.GC()
+			}
+			usual, large = append(usual, costOf(onUsual)), append(large, costOf(onLarge))
+			if round >= 4 && large[round].processor > float64(200*time.Millisecond) { // a start, whose rounds are long enough
+				break
+			}
 		}
 	}
-	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
-	ratio := median(large) / median(usual)
+	median := func(of func(usual, large cost) float64) float64 {
+		var values []float64
+		for i := range usual {
+			values = append(values, of(usual[i], large[i]))
+		}
+		slices.Sort(values)
+		return values[len(values)/2]
+	}
+	processor := median(func(usual, large cost) float64 { return large.processor / usual.processor })
+	bytes := median(func(usual, large cost) float64 { return large.bytes / usual.bytes })
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(usual)/1e3, "usual-µs")
-	b.ReportMetric(median(large)/1e3, "large-µs")
-	b.ReportMetric(ratio, "times")
-	if ratio > most {
-		b.Errorf("it costs %.1f times as much on the large broker (%.0f µs, from %.0f), and may cost %v times", ratio, median(large)/1e3, median(usual)/1e3, most)
+	b.ReportMetric(median(func(usual, _ cost) float64 { return usual.processor })/1e3, "usual-cpu-µs")
+	b.ReportMetric(median(func(_, large cost) float64 { return large.processor })/1e3, "large-cpu-µs")
+	b.ReportMetric(processor, "x-cpu")
+	b.ReportMetric(bytes, "x-bytes")
+	b.ReportMetric(median(func(usual, large cost) float64 { return large.elapsed / usual.elapsed }), "x-elapsed")
+	if max(processor, bytes) > most {
+		b.Errorf("on the large broker it takes %.1f times the processor time and %.1f times the bytes, and may take %v times", processor, bytes, most)
 	}
 }
 

@@ -111,6 +111,7 @@ func (s *site) repeating(most float64, requests []request) operation {
 	return operation{strings.Join(names, " and "), most, requests, func() {
 		if c == nil {
 			c = s.open(requests[0])
+			s.Cleanup(func() { c = nil }) // it is closed, and -count may run this again
 		}
 		for _, r := range requests {
 			c.call(r)
@@ -154,6 +155,7 @@ func (s *site) leasing(topic string) operation {
 	return operation{"http leases", touchesOne, kinds, func() {
 		if c == nil {
 			c = s.open(lease)
+			s.Cleanup(func() { c = nil })
 		}
 		done, failed := take(), take()
 		c.call(web(extend, done, "", ""))

@@ -12,7 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/wire"
 )
 
 // dirVariable makes the test binary a broker on that directory.
@@ -98,4 +101,39 @@ func BenchmarkFlood(b *testing.B) {
 		run(r.String(), []request{r}, 8)
 	}
 	run("everything", table, 2)
+}
+
+// BenchmarkManyProducers has 2,200 producers each write a record to each of 1,000 partitions.
+// Run it with -benchtime 1x. It fails if the broker passes 200 MB.
+func BenchmarkManyProducers(b *testing.B) {
+	const producers, partitions = 2200, 1000
+	s, pid := spawn(b)
+	_, err := s.client.CreateTopic(b.Context(), "t", weir.Partitions(partitions))
+	s.must(err)
+	c, topic, producer := s.greet(), s.topicID("t"), uint64(1<<63)
+	before := s.peakMegabytes(pid)
+	for b.Loop() {
+		for range producers {
+			producer++
+			batch := record.Begin(nil).Append(&record.Record{})
+			batch.Seal(producer, 0, 1)
+			var request wire.Produce
+			for i := range int32(partitions) {
+				request.Batches = append(request.Batches, wire.ProduceBatch{Topic: topic, Partition: i, Batch: batch})
+			}
+			var answer wire.Produced
+			s.must(c.Call(wire.TypeProduce, &request, &answer))
+			for _, result := range answer.Results {
+				if result.Err != nil {
+					b.Fatal(result.Err)
+				}
+			}
+		}
+	}
+	peak := s.peakMegabytes(pid)
+	b.ReportMetric(before, "before-MB")
+	b.ReportMetric(peak, "peak-MB")
+	if peak > 200 {
+		b.Errorf("the broker has had %.0f MB resident", peak)
+	}
 }
