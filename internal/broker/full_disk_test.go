@@ -85,6 +85,18 @@ func TestRetentionGoesOnWhenAnotherProgramKeepsTheDiskFull(t *testing.T) {
 	})
 }
 
+func TestTheLastOfTheReserveIsOnlyLent(t *testing.T) {
+	disk := simfs.New()
+	disk.SetCopyOnWrite(true)
+	b := openTimetable(t, disk, 0)
+	p := b.topic("t", 1)[0]
+	b.flush()
+	for start := range int64(10) {
+		b.fillDisk()
+		succeeds(t, p.TrimTo(start+1))
+	}
+}
+
 func TestAFullDiskLetsATopicShrinkAndGo(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, disk *simfs.FS) {
 		b := newBench(t, disk)
@@ -143,11 +155,11 @@ func TestAFullDiskLetsTheJournalGo(t *testing.T) {
 
 func TestTheJournalIsNotEmptiedIntoTheReserve(t *testing.T) {
 	onBothDisks(t, func(t *testing.T, disk *simfs.FS) {
-		b := openTimetable(t, disk, 0)
-		partitions := b.topic("t", 19) // whose records are twice the size of the reserve
+		b := openTimetable(t, disk, 0, func(c *Config) { c.Limits.ReserveBytes = 18 << 10 })
+		partitions := b.topic("t", 19) // whose records are larger than the reserve
 		b.commitIntoTheReserve(partitions)
 		b.flush()
-		for offset := range int64(30) {
+		for offset := range int64(15) {
 			succeeds(t, b.commitAll("g", partitions[:5], offset))
 		}
 		disk.SetCapacity(1 << 30)

@@ -23,6 +23,7 @@ import (
 // entries grows with that state. The last part is only for what frees space or starts
 // the broker. A program that goes on writing soon takes the room that commits have
 // released, and on a copy-on-write disk retention cannot even begin without some.
+// So the last part is only lent, and taken back as soon as its write is done.
 type reserve struct {
 	fsys vfs.FS
 	path string
@@ -31,8 +32,9 @@ type reserve struct {
 	wanted atomic.Int64
 	spent  atomic.Bool // some of it has been given up, and not made again
 
-	mu   sync.Mutex   // held to change the file
-	held atomic.Int64 // the file's size; changes under mu
+	mu        sync.Mutex   // held to change the file; guards borrowers
+	borrowers int          // writes that are running in the last part's room
+	held      atomic.Int64 // the file's size; changes under mu
 }
 
 func newReserve(fsys vfs.FS, dir string, base int64) *reserve {
@@ -65,33 +67,74 @@ func (r *reserve) sizeFor(state int64) int64 {
 	return wanted
 }
 
+func (r *reserve) lastPart() int64 { return r.base / 8 }
+
+func wantsRoom(err error) bool {
+	return !errors.Is(err, vfs.ErrUnsure) && (vfs.IsFull(err) || errcode.Is(err, errcode.DiskFull))
+}
+
 // SpendOnEntries runs write, and if the disk is full, once more in all but the last part's room.
 func (r *reserve) SpendOnEntries(write func() error) error {
-	return r.retry(write(), r.base/8, write)
-}
-
-// Spend is SpendOnEntries, and if that is not enough, runs write a third time with the file gone.
-func (r *reserve) Spend(write func() error) error {
-	return r.retry(r.SpendOnEntries(write), 0, write)
-}
-
-// retry follows a write that ended with err. If that was for lack of room, it keeps
-// only so many bytes and runs the write again.
-func (r *reserve) retry(err error, keep int64, write func() error) error {
-	if errors.Is(err, vfs.ErrUnsure) || !vfs.IsFull(err) && !errcode.Is(err, errcode.DiskFull) {
+	err := write()
+	if !wantsRoom(err) {
 		return err
 	}
 	r.mu.Lock()
 	r.spent.Store(true)
-	cutErr := r.cutTo(keep)
-	if cutErr != nil { // a removal needs neither room nor a descriptor
-		cutErr = r.cutTo(0)
-	}
+	hadMore := r.held.Load() > r.lastPart()
+	cutErr := r.cutTo(r.lastPart())
 	r.mu.Unlock()
-	if cutErr != nil {
-		return errors.Join(err, cutErr)
+	if cutErr == nil {
+		err = write()
 	}
-	return write()
+	// A cut needs a descriptor, and on btrfs frees nothing of a file that lies in one extent.
+	if cutErr != nil || hadMore && wantsRoom(err) {
+		return r.lend(write)
+	}
+	return err
+}
+
+// Spend is SpendOnEntries, and if that is not enough, runs write again with the file gone.
+func (r *reserve) Spend(write func() error) error {
+	if err := r.SpendOnEntries(write); !wantsRoom(err) {
+		return err
+	}
+	return r.lend(write)
+}
+
+// lend removes the file, which frees an inode too, for as long as write runs.
+func (r *reserve) lend(write func() error) error {
+	r.mu.Lock()
+	r.borrowers++
+	r.spent.Store(true)
+	existed := r.held.Load() > 0 // a directory that is still being made must not get the file
+	err := r.cutTo(0)
+	r.mu.Unlock()
+	if err == nil {
+		err = write()
+	}
+	r.mu.Lock()
+	r.borrowers--
+	r.mu.Unlock()
+	if existed {
+		_ = r.retake() // the write's outcome stands; the broker tries this again within a second, and reports that
+	}
+	return err
+}
+
+// retake takes as much of the last part's room as there is. It does not ask how much
+// is free, since btrfs counts a removed file's room only after a while.
+func (r *reserve) retake() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.borrowers > 0 || r.held.Load() >= r.lastPart() {
+		return nil
+	}
+	f, err := r.open()
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.extend(f, r.lastPart()), f.Close())
 }
 
 // shrink gives back what the groups' state has long ceased to need.
@@ -104,7 +147,7 @@ func (r *reserve) shrink() error {
 	return nil
 }
 
-// cutTo needs mu. At 0 it removes the file, which frees an inode too.
+// cutTo needs mu. At 0 it removes the file.
 func (r *reserve) cutTo(size int64) (err error) {
 	switch {
 	case size == 0:
@@ -127,24 +170,39 @@ func (r *reserve) cutTo(size int64) (err error) {
 func (r *reserve) fill() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held, wanted := r.held.Load(), r.wanted.Load()
-	f, err := r.fsys.Edit(r.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		held = 0
-		r.held.Store(0)
-		f, err = r.fsys.Create(r.path)
-	}
+	f, err := r.open()
 	if err != nil {
 		return err
 	}
-	// The bytes are random, since zeros take no room on a disk that compresses.
-	if _, err := io.CopyN(io.NewOffsetWriter(f, held), rand.Reader, max(0, wanted-held)); err != nil {
-		return errors.Join(err, f.Truncate(held), f.Close())
+	// Each part is synced by itself, so that it gets extents of its own.
+	for _, size := range []int64{r.lastPart(), r.wanted.Load()} {
+		held := r.held.Load()
+		if err := r.extend(f, size); err != nil {
+			r.held.Store(held)
+			return errors.Join(err, f.Truncate(held), f.Close())
+		}
+		if err := f.Sync(); err != nil {
+			return errors.Join(vfs.Unsure(err), f.Close())
+		}
 	}
-	r.held.Store(max(held, wanted))
 	r.spent.Store(false)
-	if err := errors.Join(vfs.Unsure(f.Sync()), f.Close()); err != nil || held > 0 {
-		return err
+	return errors.Join(f.Close(), r.fsys.SyncDir(filepath.Dir(r.path)))
+}
+
+// open needs mu.
+func (r *reserve) open() (vfs.File, error) {
+	f, err := r.fsys.Edit(r.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		r.held.Store(0)
+		return r.fsys.Create(r.path)
 	}
-	return r.fsys.SyncDir(filepath.Dir(r.path))
+	return f, err
+}
+
+// extend needs mu. Its bytes are random, since zeros take no room on a disk that compresses.
+func (r *reserve) extend(f vfs.File, size int64) error {
+	held := r.held.Load()
+	n, err := io.CopyN(io.NewOffsetWriter(f, held), rand.Reader, max(0, size-held))
+	r.held.Store(held + n)
+	return err
 }

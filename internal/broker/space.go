@@ -97,7 +97,7 @@ func (b *Broker) tendReserve() {
 	if b.running() != nil {
 		return
 	}
-	err := b.reserve.shrink()
+	err := errors.Join(b.reserve.retake(), b.reserve.shrink())
 	if missing := b.reserve.missing(); missing > 0 && err == nil {
 		var free int64
 		if free, err = b.Free(); err == nil && free >= missing+min(wanted, b.cfg.Limits.MinFree) {

@@ -34,7 +34,7 @@ func (s *Scheduler) Upkeep() {
 	if s.failed.Load() {
 		return
 	}
-	mayFlush := s.hasRoomToFlush()
+	mayFlush := s.flushRule()
 	s.tendLogs(mayFlush)
 	err := s.tendJournal(mayFlush)
 	if errors.Is(err, vfs.ErrUnsure) {
@@ -44,11 +44,11 @@ func (s *Scheduler) Upkeep() {
 	}
 }
 
-// hasRoomToFlush reports false if the batches that are only in the journal would take more than
-// half of the reserve's room. They are safe where they are, and commits need that room.
-func (s *Scheduler) hasRoomToFlush() bool {
+// flushRule returns what to ask before each flush. It says no if the batches that are only in the journal
+// might take more than half of the reserve's room. They are safe where they are, and commits need that room.
+func (s *Scheduler) flushRule() (mayFlush func() bool) {
 	if !s.env.isShortOfRoom() {
-		return true
+		return func() bool { return !s.env.isShortOfRoom() } // the reserve may be spent at any moment
 	}
 	const blockBytes = 4 << 10
 	var needed int64
@@ -60,16 +60,16 @@ func (s *Scheduler) hasRoomToFlush() bool {
 		l.mu.Unlock()
 	}
 	free, err := s.env.FS.Free(s.journal.dir)
-	return err == nil && needed <= free/2
+	return func() bool { return err == nil && needed <= free/2 }
 }
 
 // tendLogs flushes the logs that have gone quiet, and checkpoints any other whose segment has been synced.
-func (s *Scheduler) tendLogs(mayFlush bool) {
+func (s *Scheduler) tendLogs(mayFlush func() bool) {
 	now := s.env.Clock.Mono()
 	logs := slices.DeleteFunc(s.openLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
 	_ = InParallel(len(logs), func(i int) error { // each failure is logged
 		l := logs[i]
-		if mayFlush && l.isQuiet(now) {
+		if mayFlush() && l.isQuiet(now) {
 			l.warn("write a segment", l.Flush())
 		} else {
 			l.tendCheckpoint()
@@ -99,14 +99,12 @@ func (l *Log) isQuiet(now time.Duration) bool {
 // tendJournal drops each sealed file, once the logs that it covers are flushed. The
 // batches of a log that is not open, or cannot be flushed, are first copied to a kept file,
 // but not into the reserve's room.
-func (s *Scheduler) tendJournal(mayFlush bool) error {
+func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 	j := s.journal
 	j.checkInPlace() // so that a lost file is flushed in this upkeep
 	err := errors.Join(j.sealIfIdle(), j.saveCheckpoint())
 	for _, f := range j.sealedFiles() {
-		if mayFlush {
-			s.flush(j.logsIn(f))
-		}
+		s.flush(j.logsIn(f), mayFlush)
 		if err == nil && !s.failed.Load() && !s.env.isShortOfRoom() {
 			err = j.keepWhatIsNeeded(f)
 		}
@@ -118,12 +116,12 @@ func (s *Scheduler) tendJournal(mayFlush bool) error {
 }
 
 // flush flushes those of the logs that are open.
-func (s *Scheduler) flush(ids []LogID) {
+func (s *Scheduler) flush(ids []LogID, mayFlush func() bool) {
 	_ = InParallel(len(ids), func(i int) error { // the journal keeps what a log could not take
 		s.mu.Lock()
 		l := s.logs[ids[i]]
 		s.mu.Unlock()
-		if l != nil {
+		if l != nil && mayFlush() {
 			l.warn("write a segment", l.Flush())
 		}
 		return nil

@@ -105,13 +105,18 @@ func TestRealBtrfsIsFilledByAnotherProgram(t *testing.T) {
 	c := newCrowded(t, powercut.Btrfs, 128<<20)
 	expiring := c.topic("expiring", 4, 900<<10, keptAnHour)
 	c.topic("deleted", 2, 100<<10)
+	more := c.topic("more", 1, 900<<10, settings.Value{Name: settings.RetentionMs, Value: 2 * time.Hour.Milliseconds()})
 	c.fill()
-	c.expire(expiring)
+	check(t, c.Store(t.Context(), ledger.Entry{Kind: ledger.EntryCommit, Group: "g", Topic: more[0].Topic.ID}))
+	for _, partitions := range [][]*broker.Partition{expiring, more} {
+		c.fill() // the other program takes all that has been freed
+		c.expire(partitions)
+	}
 	c.fill()
 	check(t, c.DeleteTopic("deleted"))
 	check(t, errors.Join(c.Err(), c.Close()))
 	c.start()
-	if topics := c.Topics(); len(topics) != 1 || len(c.Damage()) > 0 {
+	if topics := c.Topics(); len(topics) != 2 || len(c.Damage()) > 0 {
 		t.Errorf("there are %d topics, and the damage is %v", len(topics), c.Damage())
 	}
 }
