@@ -19,7 +19,6 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/ledger"
-	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -429,6 +428,8 @@ func TestJournalNeverHasMoreThanTwoFiles(t *testing.T) {
 }
 
 func TestBusyPartitionsStayWithinTheBounds(t *testing.T) {
+	// These are the manual's figures and not those in package limits, so that raising one there fails here.
+	const statedSyncs, spareDescriptors = 16, 256
 	partitions := 1000
 	if testing.Short() {
 		partitions = 200
@@ -438,6 +439,7 @@ func TestBusyPartitionsStayWithinTheBounds(t *testing.T) {
 	found, err := b.Topic("t")
 	check(t, err)
 	goroutines, descriptors := runtime.NumGoroutine(), b.disk.OpenFiles()
+	b.disk.SetDescriptors(partitions + spareDescriptors)
 
 	// Each fsync yields for a while, so that as many are under way as the broker allows.
 	var mu sync.Mutex
@@ -481,7 +483,7 @@ func TestBusyPartitionsStayWithinTheBounds(t *testing.T) {
 	b.disk.Intercept(nil)
 	mu.Lock()
 	defer mu.Unlock()
-	if mostSyncing > limits.Syncs || mostSyncing < 2 || mostGoroutines > goroutines+3*limits.Syncs || mostDescriptors > descriptors+limits.Syncs {
+	if mostSyncing > statedSyncs || mostSyncing < 2 || mostGoroutines > goroutines+3*statedSyncs || mostDescriptors > descriptors+statedSyncs {
 		t.Errorf("%d fsyncs at once, %d more goroutines and %d more descriptors", mostSyncing, mostGoroutines-goroutines, mostDescriptors-descriptors)
 	}
 }

@@ -22,12 +22,23 @@ var needRoom = []simfs.Kind{simfs.Create, simfs.Mkdir, simfs.Rename, simfs.Write
 
 // sweep runs a workload once for each of its file operations, with that one
 // failing: with an I/O error, and if it needs room, again with a full disk.
+// It then does the same with shortages that last (shortage.go).
 func (s *simulation) sweep() {
+	s.sweepFailures()
+	s.sweepShortages()
+}
+
+// runWith runs the sweep's workload with a fault, and returns the operation at which that struck, if any.
+func (s *simulation) runWith(f *fault) simfs.Op {
+	w := s.newWorld(moment{disk: simfs.New(), model: newModel()}, s.seed)
+	w.fault = f
+	w.live(sweepSteps)
+	return f.struck()
+}
+
+func (s *simulation) sweepFailures() {
 	try := func(n int, err error) simfs.Op {
-		w := s.newWorld(moment{disk: simfs.New(), model: newModel()}, s.seed)
-		w.fault = &fault{left: n, err: err}
-		w.live(sweepSteps)
-		op := w.fault.struck()
+		op := s.runWith(&fault{left: n, err: err})
 		if op.Kind != "" {
 			s.result.FailedOperations++
 		}
@@ -44,18 +55,19 @@ func (s *simulation) sweep() {
 	}
 }
 
-// A fault fails one operation. A nil fault fails none.
+// A fault fails one operation, or begins a shortage just before it. A nil fault fails none.
 type fault struct {
-	err     error
-	handled bool
-	since   int // steps since then
+	err      error
+	shortage *shortage // in place of err
+	handled  bool
+	since    int // steps since then
 
 	mu   sync.Mutex // guards the rest
 	left int
 	op   simfs.Op
 }
 
-func (f *fault) intercept(op simfs.Op) error {
+func (f *fault) intercept(disk *simfs.FS, op simfs.Op) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.left--
@@ -63,6 +75,9 @@ func (f *fault) intercept(op simfs.Op) error {
 		return nil
 	}
 	f.op = op
+	if f.shortage != nil {
+		f.shortage.begin(disk)
+	}
 	return f.err
 }
 
@@ -88,6 +103,10 @@ func (f *fault) over() bool {
 // broker must either work on as before, or stop and say so; after a failed sync
 // it must stop. A new one then starts, on the same page cache.
 func (w *world) afterFault(err error) {
+	if w.fault.shortage != nil {
+		w.afterShortage(err)
+		return
+	}
 	op := w.fault.struck()
 	w.update(func() { w.story = tell(w.story, fmt.Sprintf("%v fails with %q", op, w.fault.err)) })
 	mustStop := op.Kind == simfs.Sync || op.Kind == simfs.SyncDir || errcode.Is(err, errcode.SyncFailed)

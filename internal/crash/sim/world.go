@@ -165,7 +165,8 @@ func (w *world) start() {
 	if w.recording {
 		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
 	}
-	w.disk.Intercept(w.intercept)
+	disk := w.disk
+	disk.Intercept(func(op simfs.Op) error { return w.intercept(disk, op) })
 	w.update(func() { w.model.writesFailed = w.model.writesFailed || w.fault != nil })
 	var err error
 	if w.broker, err = broker.Open(config(w.sim.mount(w.disk), &w.clock)); err == nil {
@@ -185,7 +186,7 @@ func (w *world) start() {
 }
 
 // intercept comes before each of the broker's file operations.
-func (w *world) intercept(op simfs.Op) error {
+func (w *world) intercept(disk *simfs.FS, op simfs.Op) error {
 	g := w.gate.Load()
 	switch {
 	case g != nil && op.Kind == simfs.Sync && holdsBatches(op.Path):
@@ -196,7 +197,7 @@ func (w *world) intercept(op simfs.Op) error {
 		runtime.Gosched() // so that other goroutines' operations fall within it
 	}
 	if w.fault != nil {
-		return w.fault.intercept(op)
+		return w.fault.intercept(disk, op)
 	}
 	return nil
 }
@@ -260,6 +261,9 @@ func (w *world) now(when string) moment {
 	m := moment{model: w.model.clone(), story: w.story, when: when, full: w.full}
 	w.mu.Unlock()
 	m.disk = w.disk.Kill()
+	if w.fault.pending() && w.fault.shortage != nil {
+		endShortage(m.disk)
+	}
 	return m
 }
 
