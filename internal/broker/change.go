@@ -174,4 +174,9 @@ func (c startMoved) applyTo(b *Broker) error {
 }
 
 // apply makes a change take effect. Every change passes through here.
-func (b *Broker) apply(c change) error { return c.applyTo(b) }
+func (b *Broker) apply(c change) error {
+	if _, onlyALog := c.(startMoved); onlyALog {
+		return c.applyTo(b)
+	}
+	return b.logs.InSlot(func() error { return c.applyTo(b) })
+}

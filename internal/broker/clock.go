@@ -212,7 +212,8 @@ func (b *Broker) saveDates() (err error) {
 		err = b.SyncQueues(context.Background())
 	}
 	if err == nil {
-		err = b.reserve.Spend(func() error { return datadir.WriteDates(b.cfg.FS, b.cfg.Dir, dates) })
+		write := func() error { return datadir.WriteDates(b.cfg.FS, b.cfg.Dir, dates) }
+		err = b.logs.InSlot(func() error { return b.reserve.Spend(write) })
 	}
 	c.unsaved = err != nil
 	if err != nil && !errors.Is(err, vfs.ErrUnsure) {

@@ -53,7 +53,7 @@ func (b *Broker) measureSpace() error {
 		return errcode.New(errcode.DiskFull, "disk full: %d bytes are free and min-free needs %d; free some space, and writing resumes by itself", free, needed)
 	}
 	if b.reserve.IsSpent() && b.running() == nil {
-		if err := b.reserve.fill(); err != nil {
+		if err := b.logs.InSlot(b.reserve.fill); err != nil {
 			return b.diskError(err)
 		}
 	}
@@ -101,7 +101,7 @@ func (b *Broker) tendReserve() {
 	if missing := b.reserve.missing(); missing > 0 && err == nil {
 		var free int64
 		if free, err = b.Free(); err == nil && free >= missing+min(wanted, b.cfg.Limits.MinFree) {
-			err = b.reserve.fill()
+			err = b.logs.InSlot(b.reserve.fill)
 		}
 	}
 	switch {

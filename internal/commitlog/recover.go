@@ -74,7 +74,7 @@ func (l *Log) recover() error {
 	l.checkOrder()
 	l.reportFindings(survey.Findings)
 
-	if err := tidyDir(l.env.FS, l.dir, l.checkpoint.lost); err != nil {
+	if err := l.env.inSlot(func() error { return tidyDir(l.env.FS, l.dir, l.checkpoint.lost) }); err != nil {
 		return err
 	}
 	if err := l.noteUnsizedDamage(survey.Findings); err != nil {
@@ -168,7 +168,7 @@ func (l *Log) secureTail(survey *Survey) error {
 			return err
 		}
 	}
-	return vfs.Unsure(file.Sync())
+	return l.env.inSlot(func() error { return vfs.Unsure(file.Sync()) })
 }
 
 // logTornTail says what is about to be cut off, unless that is only the zeros ahead.

@@ -72,6 +72,10 @@ func NewScheduler(env *Env, journalDir string) (*Scheduler, error) {
 	}, nil
 }
 
+// InSlot runs work that syncs other files than the logs', one at a time, within the bound on
+// fsyncs. The work may use logs, which take slots of their own, so only a few callers may be in here at once.
+func (s *Scheduler) InSlot(work func() error) error { return s.env.inSlot(work) }
+
 func (s *Scheduler) add(l *Log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
