@@ -26,9 +26,15 @@ func (f *Fence) Err() error {
 	return nil
 }
 
+// fenced is a fence's refusal. It reads as its reason, and is fs.ErrPermission too, which
+// tells the caller of a rename that nothing has changed.
+type fenced struct{ error }
+
+func (e fenced) Unwrap() []error { return []error{e.error, fs.ErrPermission} }
+
 func (f *Fence) check(op, path string) error {
 	if err := f.Err(); err != nil {
-		return &fs.PathError{Op: op, Path: path, Err: err}
+		return &fs.PathError{Op: op, Path: path, Err: fenced{err}}
 	}
 	return nil
 }
