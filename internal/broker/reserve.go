@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
@@ -32,8 +33,9 @@ type reserve struct {
 	wanted atomic.Int64
 	spent  atomic.Bool // some of it has been given up, and not made again
 
-	mu        sync.Mutex   // held to change the file; guards borrowers
+	mu        sync.Mutex   // held to change the file; guards borrowers and existed
 	borrowers int          // writes that are running in the last part's room
+	existed   bool         // a loan has found the file; a directory that is still being made must not get one
 	held      atomic.Int64 // the file's size; changes under mu
 }
 
@@ -107,7 +109,8 @@ func (r *reserve) lend(write func() error) error {
 	r.mu.Lock()
 	r.borrowers++
 	r.spent.Store(true)
-	existed := r.held.Load() > 0 // a directory that is still being made must not get the file
+	r.existed = r.existed || r.held.Load() > 0
+	existed := r.existed
 	err := r.cutTo(0)
 	r.mu.Unlock()
 	if err == nil {
@@ -166,10 +169,14 @@ func (r *reserve) cutTo(size int64) (err error) {
 	return err
 }
 
-// fill brings the file to the size that is wanted.
+// fill brings the file to the size that is wanted. During a loan the disk counts as full,
+// whatever it says is free: the room or the inode that fill would take is the borrower's.
 func (r *reserve) fill() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.borrowers > 0 {
+		return &fs.PathError{Op: "write", Path: r.path, Err: syscall.ENOSPC}
+	}
 	f, err := r.open()
 	if err != nil {
 		return err
