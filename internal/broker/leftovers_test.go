@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"io/fs"
 	"slices"
 	"strings"
@@ -207,17 +208,19 @@ func TestAStartRemovesOnlyTheEmptyPartitionsBeyondATopicsCount(t *testing.T) {
 	}
 }
 
-func TestAWantOfDescriptorsIsNotDamage(t *testing.T) {
+func TestSettingsThatCannotBeOpenedAreNotDamage(t *testing.T) {
 	b := newBench(t, simfs.New())
 	b.topic("t", 1)
 	succeeds(t, b.Close())
-	b.disk.Intercept(func(op simfs.Op) error {
-		if op.Kind == simfs.Open && strings.HasSuffix(op.Path, datadir.SettingsName) {
-			return syscall.EMFILE
+	for _, cause := range []error{syscall.EMFILE, syscall.ENOMEM, syscall.EIO} {
+		b.disk.Intercept(func(op simfs.Op) error {
+			if op.Kind == simfs.Open && strings.HasSuffix(op.Path, datadir.SettingsName) {
+				return cause
+			}
+			return nil
+		})
+		if err := startAndStop(b.disk); !errors.Is(err, cause) || strings.Contains(err.Error(), "repair") {
+			t.Errorf("%v: the start got %v", cause, err)
 		}
-		return nil
-	})
-	if err := startAndStop(b.disk); !vfs.LacksDescriptors(err) || strings.Contains(err.Error(), "repair") {
-		t.Errorf("got %v", err)
 	}
 }

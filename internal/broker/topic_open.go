@@ -10,7 +10,6 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/settings"
-	"github.com/weirmq/weir/internal/vfs"
 )
 
 // A closedTopic is a topic that is about to be opened, with its durable settings.
@@ -53,7 +52,7 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 		return closedTopic{}, fmt.Errorf("topic %q was %w", t.Name, err)
 	case errors.Is(err, fs.ErrPermission): // the file may be perfectly good, and a repair would replace it
 		return closedTopic{}, fmt.Errorf("topic %q: %w: give the user who runs the broker the right to read and write all of its directory", t.Name, err)
-	case vfs.LacksDescriptors(err):
+	case isFailureToLook(err):
 		return closedTopic{}, fmt.Errorf("topic %q: %w", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
@@ -66,6 +65,12 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 	surplus, err := datadir.SurplusPartitions(b.cfg.FS, t.dir, int(s.Partitions))
 	_ = b.discard(surplus...) // health names what stays
 	return closedTopic{t, s}, err
+}
+
+// isFailureToLook reports whether err is a failed file operation that says nothing about the file.
+func isFailureToLook(err error) bool {
+	var failed *fs.PathError
+	return errors.As(err, &failed) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, envelope.ErrDamaged)
 }
 
 // openTopic opens and announces a topic whose settings, s, are durable.

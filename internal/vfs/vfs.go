@@ -177,11 +177,6 @@ func isRefusal(err error) bool {
 	return IsFull(err) || isInUse(err)
 }
 
-// LacksDescriptors reports whether err means that the process, or the system, may open no more files.
-func LacksDescriptors(err error) bool {
-	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-}
-
 // MkdirAll makes a directory and any missing parents, and makes its name
 // durable, whether or not it was there before.
 func MkdirAll(fsys FS, dir string) error {
