@@ -104,3 +104,17 @@ func TestUnreadableSettingsPutOnlyTheirTopicOutOfService(t *testing.T) {
 	succeeds(t, err)
 	succeeds(t, b.send(other.Partitions()[0], 1))
 }
+
+func TestCheckpointThatBecomesUnreadableInUseIsNamedAndMoved(t *testing.T) {
+	for _, length := range []int64{1, 1024} { // one copy, or both
+		b := newBench(t, simfs.New())
+		dirs := []string{partitionDir(b.topic("t", 1)[0]), datadir.JournalPath("/data")}
+		for _, dir := range dirs {
+			path := filepath.Join(dir, commitlog.CheckpointName)
+			succeeds(t, b.disk.SetUnreadable(path, 0, length))
+			b.awaitNamed(path + ": the disk cannot read")
+		}
+		b.Upkeep()
+		newBench(t, b.disk.Kill()).expectProblem("")
+	}
+}

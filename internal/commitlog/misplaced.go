@@ -27,8 +27,9 @@ import (
 // CheckFiles waits for no fsync, so it goes on while Upkeep is slow or stuck.
 
 const (
-	misplacedWhat = "it was removed or replaced while in use"
-	mendedWhat    = misplacedWhat + ", and the broker has written its contents again"
+	misplacedWhat  = "it was removed or replaced while in use"
+	mendedWhat     = misplacedWhat + ", and the broker has written its contents again"
+	unreadableWhat = "the disk cannot read some of it, and the broker writes it again elsewhere"
 )
 
 // InspectedPerCheck is how many logs have their turn in one CheckFiles.
@@ -139,8 +140,8 @@ func (l *Log) inspect() {
 	if !inUse {
 		return
 	}
-	if saved && l.checkpoint.wasTamperedWith(l.env.FS, l.dir) {
-		l.report(misplacedCheckpoint(l.dir))
+	if d, harmed := l.checkpoint.inspect(l.env.FS, l.dir, saved); harmed {
+		l.report(d)
 	}
 	if len(segments) == 1 {
 		return
@@ -157,14 +158,19 @@ func (l *Log) inspect() {
 	}
 }
 
-// wasTamperedWith reports whether the file is no longer what was last saved, and if so has the next save replace it.
-func (file *checkpointFile) wasTamperedWith(fsys vfs.FS, dir string) bool {
-	if file.lost {
-		return false
+// inspect reports whether the file has become unreadable, or is no longer what was last saved,
+// and if so has the next save replace it. Unless the last save succeeded, it may hold anything.
+func (file *checkpointFile) inspect(fsys vfs.FS, dir string, saved bool) (d Damage, harmed bool) {
+	if file.mustBeReplaced() {
+		return Damage{}, false
 	}
 	found, err := readCheckpoint(fsys, dir)
-	file.lost = errors.Is(err, envelope.ErrDamaged) || err == nil && found.last != file.last
-	return file.lost
+	if found.unreadable {
+		file.unreadable = true
+		return Damage{File: filepath.Join(dir, CheckpointName), What: unreadableWhat}, true
+	}
+	file.lost = saved && (errors.Is(err, envelope.ErrDamaged) || err == nil && found.last != file.last)
+	return misplacedCheckpoint(dir), file.lost
 }
 
 func misplacedCheckpoint(dir string) Damage {
@@ -188,8 +194,8 @@ func (j *journal) checkInPlace() {
 
 // inspect looks for the journal's checkpoint and its kept files. The caller holds upkeepMu.
 func (j *journal) inspect() {
-	if j.checkpoint.wasTamperedWith(j.env.FS, j.dir) {
-		j.reportMisplaced(misplacedCheckpoint(j.dir))
+	if d, harmed := j.checkpoint.inspect(j.env.FS, j.dir, true); harmed {
+		j.reportMisplaced(d)
 	}
 	j.mu.Lock()
 	kept := slices.DeleteFunc(slices.Clone(j.files), func(f *journalFile) bool { return !f.kept })
