@@ -250,3 +250,25 @@ func TestTopicWhoseDirectoryIsGoneCanBeDeleted(t *testing.T) {
 	}
 	b.topic("t", 1)
 }
+
+func TestRefusedDeletionDoesNotMakeMovedPartitionsAgain(t *testing.T) {
+	b := onRealDisk(t, t.TempDir())
+	topics := filepath.Dir(b.topic("t", 2)[0].Topic.dir)
+	succeeds(t, os.Rename(topics, topics+".moved"))
+	failsWith(t, errcode.WriteFailed, b.DeleteTopic("t"))
+	b.Retain()
+	if err := b.send(b.partition("t", 0), 1); err == nil {
+		_, end := b.partition("t", 0).Range()
+		t.Fatalf("the partition had 10 records, took another, and ends at %d", end)
+	}
+	b.expectProblem(topics)
+
+	succeeds(t, os.Rename(topics+".moved", topics))
+	b.until("the topic is open again", func() bool {
+		b.Retain()
+		return b.health() == ""
+	})
+	if _, end := b.partition("t", 0).Range(); end != 10 {
+		t.Errorf("the partition ends at %d", end)
+	}
+}

@@ -101,7 +101,11 @@ func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
 // it stays closed, which tells its clients to try again, and so does the broker.
 func (b *Broker) reopenTopic(closed *Topic) error {
 	t := &Topic{ID: closed.ID, Name: closed.Name, Damage: closed.Damage, dir: closed.dir}
-	partitions, err := b.openPartitions(t, closed.Settings(), 0)
+	var partitions []*Partition
+	err := b.findNewestSegments(closed)
+	if err == nil {
+		partitions, err = b.openPartitions(t, closed.Settings(), 0)
+	}
 	b.leftovers.noteClosed(closed, err)
 	if err != nil {
 		return err
@@ -110,6 +114,17 @@ func (b *Broker) reopenTopic(closed *Topic) error {
 	b.withdraw(closed)
 	b.announce(t)
 	b.refreshFloors(t)
+	return nil
+}
+
+// findNewestSegments fails while another program has moved or removed one. Recovery would
+// make that partition again, and give out offsets that groups have already committed.
+func (b *Broker) findNewestSegments(t *Topic) error {
+	for _, p := range t.Partitions() {
+		if _, err := b.cfg.FS.Size(p.NewestSegmentPath()); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -78,6 +78,9 @@ func (s *Scheduler) Abandon(cause error) {
 	}
 }
 
+// NewestSegmentPath names the file that the log writes to, or wrote to last if it is closed.
+func (l *Log) NewestSegmentPath() string { return l.activeSegment().path }
+
 func (l *Log) activeSegment() *segment {
 	l.mu.Lock()
 	defer l.mu.Unlock()
