@@ -4,7 +4,9 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -58,5 +60,44 @@ func TestMakingATopicCountsAgainstTheBoundOnFsyncs(t *testing.T) {
 	defer mu.Unlock()
 	if most > stated {
 		t.Errorf("%d fsyncs were under way at once", most)
+	}
+}
+
+func TestAChangeWaitsWhileThePartitionsHaveEverySlot(t *testing.T) {
+	const slots = 15 // the manual's bound, less the journal's
+	b := newBench(t, simfs.New())
+	busy := b.topic("busy", slots)
+	var stalled, ofTheChange atomic.Int64
+	release := make(chan struct{})
+	b.disk.Intercept(func(op simfs.Op) error {
+		switch {
+		case op.Kind != simfs.Sync:
+		case strings.Contains(op.Path, "-new."):
+			ofTheChange.Add(1)
+		case strings.HasSuffix(op.Path, ".log"):
+			stalled.Add(1)
+			<-release
+		}
+		return nil
+	})
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer close(release)
+	for _, p := range busy {
+		clients.Go(func() {
+			if err := b.send(p, 1000); err != nil { // enough for an fsync of its own
+				t.Error(err)
+			}
+		})
+	}
+	b.until("every busy partition is syncing", func() bool { return stalled.Load() >= slots })
+	clients.Go(func() {
+		if _, err := b.CreateTopic("new"); err != nil {
+			t.Error(err)
+		}
+	})
+	time.Sleep(50 * time.Millisecond) // nothing shows that the change is waiting
+	if n := ofTheChange.Load(); n > 0 {
+		t.Errorf("the change made %d fsyncs beyond the bound", n)
 	}
 }
