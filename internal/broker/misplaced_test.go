@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -271,4 +272,47 @@ func TestRefusedDeletionDoesNotMakeMovedPartitionsAgain(t *testing.T) {
 	if _, end := b.partition("t", 0).Range(); end != 10 {
 		t.Errorf("the partition ends at %d", end)
 	}
+}
+
+// Upkeep and the look both come once a second, so for a busy log they often meet.
+func TestRemovedSealedSegmentIsNamedWhileACheckpointIsBeingSaved(t *testing.T) {
+	b := newBench(t, simfs.New())
+	p := b.topic("t", 1)[0]
+	succeeds(t, p.Roll())
+	stalled, release := b.disk.StallSyncs()
+	defer release()
+	b.janitor.Go(b.Upkeep)
+	<-stalled
+	path := commitlog.SegmentPath(partitionDir(p), 0)
+	succeeds(t, b.disk.RemoveUnderUser(path))
+	b.CheckFiles()
+	b.expectProblem(path)
+}
+
+func TestUpkeepNamesTheJournalsRemovedCheckpoint(t *testing.T) {
+	b := newBench(t, simfs.New())
+	path := filepath.Join(datadir.JournalPath("/data"), commitlog.CheckpointName)
+	succeeds(t, b.disk.RemoveUnderUser(path))
+	b.Upkeep() // during which a look passes over the journal
+	b.expectProblem(path)
+}
+
+func TestSegmentThatRetentionRemovesDuringALookIsNoDamage(t *testing.T) {
+	b := newBench(t, simfs.New())
+	p := b.topic("t", 1)[0]
+	succeeds(t, p.Roll())
+	var trimmed atomic.Bool
+	b.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.List && op.Path == partitionDir(p) && !trimmed.Swap(true) {
+			if err := p.TrimTo(10); err != nil {
+				t.Error(err)
+			}
+		}
+		return nil
+	})
+	b.until("a look has listed the partition", func() bool {
+		b.CheckFiles()
+		return trimmed.Load()
+	})
+	b.expectProblem("")
 }

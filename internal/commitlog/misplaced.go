@@ -132,13 +132,20 @@ func misplacedSegment(s *segment) Damage {
 
 // inspect looks for the log's checkpoint and its sealed segments.
 func (l *Log) inspect() {
-	if !l.checkpoint.mu.TryLock() { // which keeps retention from removing any
+	l.inspectCheckpoint()
+	l.inspectSealed()
+}
+
+// isInUse reports whether the log is open, and its directory in place. The caller holds mu.
+func (l *Log) isInUse() bool { return l.refusal == nil && l.misplaced == nil }
+
+func (l *Log) inspectCheckpoint() {
+	if !l.checkpoint.mu.TryLock() { // it is being saved, and a save notices a removal too
 		return
 	}
 	defer l.checkpoint.mu.Unlock()
 	l.mu.Lock()
-	segments, start := slices.Clone(l.segments), l.start
-	inUse, saved := l.refusal == nil && l.misplaced == nil, !l.cannotCheckpoint
+	inUse, saved := l.isInUse(), !l.cannotCheckpoint
 	l.mu.Unlock()
 	if !inUse {
 		return
@@ -146,11 +153,21 @@ func (l *Log) inspect() {
 	if d, harmed := l.checkpoint.inspect(l.env.FS, l.dir, saved); harmed {
 		l.report(d)
 	}
+}
+
+func (l *Log) inspectSealed() {
+	l.mu.Lock()
+	segments := slices.Clone(l.segments)
+	l.mu.Unlock()
 	if len(segments) == 1 {
 		return
 	}
 	names, err := l.env.FS.List(l.dir)
-	if err != nil {
+	// These are read after the listing. Before the broker itself removes a segment, it moves the start or closes the log.
+	l.mu.Lock()
+	start, inUse := l.start, l.isInUse()
+	l.mu.Unlock()
+	if err != nil || !inUse {
 		return
 	}
 	for i, s := range segments[:len(segments)-1] {

@@ -34,6 +34,7 @@ func (s *Scheduler) Upkeep() {
 	if s.failed.Load() {
 		return
 	}
+	s.journal.inspect() // which CheckFiles cannot do meanwhile, and both come once a second
 	mayFlush := s.flushRule()
 	s.tendLogs(mayFlush)
 	err := s.tendJournal(mayFlush)
