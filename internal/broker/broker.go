@@ -185,6 +185,7 @@ func (b *Broker) Hurry() {
 func (b *Broker) Close() (err error) {
 	b.stop(nil)
 	b.janitor.Wait()
+	clockErr := b.clock.err()
 	b.stopQueues() // first, since a dead letter may need adminMu to make its topic
 	b.adminMu.Lock()
 	defer b.adminMu.Unlock()
@@ -211,7 +212,7 @@ func (b *Broker) Close() (err error) {
 			partitions = append(partitions, t.Partitions()...)
 		}
 	}
-	err = errors.Join(err, closeAll(partitions))
+	err = errors.Join(err, clockErr, closeAll(partitions))
 	if b.logs != nil {
 		err = errors.Join(err, b.logs.Close())
 	}

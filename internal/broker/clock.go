@@ -35,6 +35,7 @@ type clockWatch struct {
 	skew     time.Duration // the date less the monotonic time, as of the last step
 	lookedAt time.Duration // monotonic
 	unsaved  bool          // dates differs from the file
+	failure  error         // of a sync of the file; Close reports it, as the broker may have been stopping already
 	// startedBehind holds until the date is set forward. A clock that only runs on past the
 	// newest stamp has not been put right.
 	startedBehind bool
@@ -100,8 +101,15 @@ func (b *Broker) watchClock() {
 		b.redate()
 	}
 	if err := b.saveDates(); err != nil {
+		c.failure = err
 		b.stop(err)
 	}
+}
+
+func (c *clockWatch) err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
 }
 
 // look reads the clock, and returns how far the date has jumped against elapsed time, if it has.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -337,4 +338,24 @@ func TestATopicKeepsItsDatesWhileItsSettingsAreDamaged(t *testing.T) {
 	}
 	d.run(2 * time.Minute)
 	d.keeps("t", 0)
+}
+
+// failOnDates fails one kind of operation on the file of dates, as it is written.
+func (d *device) failOnDates(kind simfs.Kind, err error) {
+	d.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == kind && op.Path == "/data/"+datadir.DatesName+vfs.TempSuffix {
+			return err
+		}
+		return nil
+	})
+}
+
+func TestAFailedSyncOfTheDatesAtAStopIsReported(t *testing.T) {
+	d := newDevice(t, stale(-30*day))
+	d.write("t")
+	d.failOnDates(simfs.Sync, syscall.EIO)
+	d.clock.stepped.Store(0)
+	if err := d.Close(); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("Close returned %v", err)
+	}
 }
