@@ -87,8 +87,6 @@ func (b *Broker) watchClock() {
 	step := c.look(b.cfg.Clock)
 	if step != 0 {
 		b.cfg.Logger.Info("the date has been set, which ages nothing", "by", step.Round(time.Second))
-		b.redateQueues(c.skew)
-		c.unsaved = true
 	}
 	switch {
 	case step == 0 && !doubted:
@@ -98,6 +96,7 @@ func (b *Broker) watchClock() {
 			b.doubtDates(since)
 		}
 	case step > 0 || !c.startedBehind:
+		b.redateQueues(c.skew)
 		b.redate()
 	}
 	if err := b.saveDates(); err != nil {

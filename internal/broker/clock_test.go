@@ -359,3 +359,13 @@ func TestAFailedSyncOfTheDatesAtAStopIsReported(t *testing.T) {
 		t.Fatalf("Close returned %v", err)
 	}
 }
+
+func TestAClockThatIsSetBackSpoilsNoStoredBackoff(t *testing.T) {
+	d := newDevice(t, right)
+	d.backOff()
+	d.failOnDates(simfs.Create, syscall.ENOSPC) // as if the power went before the file was written
+	d.setClock(unset)
+	succeeds(t, d.SyncQueues(t.Context()))
+	d.reboot(0, right)
+	d.backsOffForAnHour()
+}

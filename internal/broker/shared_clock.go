@@ -10,7 +10,8 @@ import (
 // The dispatchers' time does not follow a step of the date, and the next broker's will
 // begin at the date. So a job's times are stored as dates, and stored again after a step.
 
-// redateQueues follows a step. skew is the new date less the monotonic time.
+// redateQueues follows a step to a date that is believed. One that is behind would only
+// spoil the stored times. skew is the new date less the monotonic time.
 func (b *Broker) redateQueues(skew time.Duration) {
 	b.queues.store.SetStep(skew - b.queues.zero)
 	b.eachShared((*sharedGroup).restateBackoffs)
