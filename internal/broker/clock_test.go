@@ -369,3 +369,11 @@ func TestAClockThatIsSetBackSpoilsNoStoredBackoff(t *testing.T) {
 	d.reboot(0, right)
 	d.backsOffForAnHour()
 }
+
+func TestTheBrokerStartsAfterItsClockWasCenturiesAhead(t *testing.T) {
+	d := newDevice(t, right)
+	d.backOff()
+	d.setClock(stale(190 * 365 * day))
+	d.reboot(0, right)
+	d.backsOffForAnHour()
+}
