@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -29,7 +30,6 @@ func openOn(t *testing.T, disk *simfs.FS, date int64) (*broker.Broker, *handCloc
 }
 
 func TestNothingStoredUnderAWrongClockIsEarlyAfterARestore(t *testing.T) {
-	today := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
 	for name, setFirst := range map[string]bool{"set before the backup": true, "still behind": false} {
 		t.Run(name, func(t *testing.T) {
 			disk := simfs.New()
@@ -64,5 +64,38 @@ func TestNothingStoredUnderAWrongClockIsEarlyAfterARestore(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+var today = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
+
+// restoreToday restores a backup of b, and opens it under a right clock.
+func restoreToday(t *testing.T, b *broker.Broker) (*broker.Broker, *handClock) {
+	t.Helper()
+	disk := simfs.New()
+	_, err := Restore(t.Context(), disk, dir, bytes.NewReader(write(t, b)))
+	must(t, err)
+	return openOn(t, disk, today)
+}
+
+func TestABackoffKeepsItsLengthInABackupAfterTheClockIsSet(t *testing.T) {
+	b, clock := openOn(t, simfs.New(), 0)
+	produce(t, b, create(t, b, "jobs")[0], 1, 10)
+	clock.startedOn.Store(today)
+	b.Retain()
+	for _, lease := range leaseAll(t, b) {
+		ref, err := b.ParseLease(lease.Name)
+		must(t, err)
+		must(t, b.AnswerLease(t.Context(), ref, dispatch.Outcome{Kind: dispatch.FailedUntil, Delay: time.Hour}))
+	}
+
+	b, clock = restoreToday(t, b)
+	leasedAfter := func(elapsed time.Duration) int {
+		clock.elapsed.Store(int64(elapsed))
+		b.Retain()
+		return len(leaseAll(t, b))
+	}
+	if early, due := leasedAfter(59*time.Minute), leasedAfter(61*time.Minute); early != 0 || due != 10 {
+		t.Errorf("%d jobs were ready before their backoff ended, and %d after; want 0 and 10", early, due)
 	}
 }

@@ -30,6 +30,7 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 	if err := a.add(firstName, envelope.Seal(firstMagic, nil)); err != nil {
 		return err
 	}
+	dates := b.Dates() // first: if these trust the clock, the backoffs go by it already
 	queues, done := b.SnapshotQueues()
 	defer done()
 	commits, lost := b.Snapshot(), b.CommitDamage()
@@ -41,7 +42,7 @@ func Write(ctx context.Context, b *broker.Broker, w io.Writer) error {
 	if err := writeQueues(a, queues); err != nil {
 		return err
 	}
-	if err := writeDates(a, b.Dates()); err != nil {
+	if err := writeDates(a, dates); err != nil {
 		return err
 	}
 	damage, err := writeScheduled(ctx, a, b)

@@ -20,8 +20,10 @@ func (b *Broker) Snapshot() []ledger.Entry { return b.offsets.Snapshot() }
 func (b *Broker) SnapshotQueues() (groups queuelog.Groups, done func()) {
 	b.queues.backups.Add(1)
 	groups = queuelog.Groups{}
+	step := b.queues.store.Step() // a backup holds dates, as the log does
 	b.restateQueues(func(name string, entries iter.Seq[dispatch.Entry]) {
 		for e := range entries {
+			e.Job.Since, e.Job.Due = e.Job.Since+step, e.Job.Due+step
 			groups.Apply(name, e)
 		}
 		groups[name].GiveBackLeases()

@@ -120,6 +120,13 @@ func (s *Store) SetStep(step dispatch.Time) {
 	s.batches.step = step
 }
 
+// Step is what SetStep was last given.
+func (s *Store) Step() dispatch.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.batches.step
+}
+
 func (w Waiter) fail(err error) {
 	for _, tell := range []func(error){w.Written, w.Synced} {
 		if tell != nil {
