@@ -99,3 +99,24 @@ func TestABackoffKeepsItsLengthInABackupAfterTheClockIsSet(t *testing.T) {
 		t.Errorf("%d jobs were ready before their backoff ended, and %d after; want 0 and 10", early, due)
 	}
 }
+
+// A restore cuts segments in other places, so any batch may become the one that its segment is aged by.
+func TestWrongStampsInTheMiddleOfASegmentAreDatedInABackup(t *testing.T) {
+	b, clock := openOn(t, simfs.New(), today-30*24*time.Hour.Milliseconds())
+	p := create(t, b, "t", settings.Value{Name: settings.RetentionMs, Value: time.Hour.Milliseconds()})[0]
+	produce(t, b, p, 20, 100)
+	clock.startedOn.Store(today)
+	produce(t, b, p, 1, 100)
+	must(t, p.Roll())
+	b.Retain()
+	_, err := b.AlterTopic("t", smallSegments)
+	must(t, err)
+
+	b, _ = restoreToday(t, b)
+	b.Retain()
+	topic, err := b.Topic("t")
+	must(t, err)
+	if start, _ := topic.Partitions()[0].Range(); start != 0 {
+		t.Errorf("the records before %d have expired, and were only just written", start)
+	}
+}

@@ -20,8 +20,7 @@ import (
 // A running broker measures ages and backoffs in elapsed time. The next one has only
 // the dates on the disk, so this one watches its clock, and mends what those would say:
 //
-//	the date is set          it stores the true dates of the records that now look too old,
-//	                         and stores the backoffs again
+//	the date is set          it stores the true date of each segment, and the backoffs again
 //	the date is behind       before 2020, or before a record's stamp: it stores that all from
 //	                         here on is undated, which the next broker ages from its own start
 //

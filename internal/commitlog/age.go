@@ -92,28 +92,27 @@ func (l *Log) lastOf(s, successor *segment) moment {
 	return last
 }
 
-// Dates returns the date of each segment that its stamps make out to be older than it is,
-// by the clock as it now stands. With those, the next opening will find the same ages.
+// Dates returns the date of each segment, by the clock as it now stands. With those, the next
+// opening will find the same ages. A segment whose last stamp is right is dated too: its other
+// stamps may be wrong, and a crash or a restore can make any batch the last of a segment.
 func (l *Log) Dates() (dates []Dated) {
-	add := func(from, to int64, last moment, stamp int64) {
+	add := func(from, to int64, last moment) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		age := l.age(last, to)
 		date := l.env.Clock.Wall() - age.Milliseconds() + 1 // rounded up
-		if from < to && date > stamp+DateSlack {
+		if from < to {
 			dates = append(dates, Dated{from, to, date})
 		}
 	}
 	l.mu.Lock()
-	segments, end, latest, synced := slices.Clone(l.segments), l.next, l.latest, l.synced
+	segments, end, latest := slices.Clone(l.segments), l.next, l.latest
 	l.mu.Unlock()
 	newest := len(segments) - 1
 	for i, s := range segments[:newest] {
-		last := l.lastOf(s, segments[i+1])
-		add(s.base, segments[i+1].base, last, last.wall)
+		add(s.base, segments[i+1].base, l.lastOf(s, segments[i+1]))
 	}
-	// A crash or a roll may yet leave any batch from the synced one on as its segment's last.
-	add(segments[newest].base, end.Offset, latest.stamped(end.Time), synced.Time)
+	add(segments[newest].base, end.Offset, latest.stamped(end.Time))
 	return dates
 }
 
