@@ -8,6 +8,8 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/dispatch"
+	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -119,4 +121,18 @@ func TestWrongStampsInTheMiddleOfASegmentAreDatedInABackup(t *testing.T) {
 	if start, _ := topic.Partitions()[0].Range(); start != 0 {
 		t.Errorf("the records before %d have expired, and were only just written", start)
 	}
+}
+
+// Its records would be stored by the new date, under a note of the old, and be moved by the step twice.
+func TestABackupFailsIfAWrongClockIsSetAmongItsScheduledRecords(t *testing.T) {
+	b, clock := openOn(t, simfs.New(), 0)
+	scheduleValues(t, b, create(t, b, "jobs")[0].Topic, broker.When{Delay: time.Hour}, 1, 1)
+	_, err := b.ExportScheduled(func(int64) error { return nil }, func(record.Batch) error {
+		clock.startedOn.Store(today)
+		return b.AppendDue()
+	})
+	if !errcode.Is(err, errcode.Unavailable) {
+		t.Fatalf("got %v", err)
+	}
+	write(t, b)
 }

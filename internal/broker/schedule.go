@@ -170,13 +170,17 @@ func (b *Broker) ExportScheduled(start func(nextID int64) error, emit func(recor
 	if err := start(end); err != nil {
 		return nil, err
 	}
-	if err := b.scheduled.ExportClock(emit); err != nil {
+	clock := b.scheduled.ClockNote()
+	if err := clock.Export(emit); err != nil {
 		return nil, err
 	}
 	for _, t := range b.Topics() {
 		if err := b.scheduled.Export(t.ID, end, emit); err != nil {
 			return nil, err
 		}
+	}
+	if !clock.HoldsUntil(b.scheduled.ClockNote()) {
+		return nil, errcode.New(errcode.Unavailable, "the broker's date was set while its scheduled records were being copied; take the backup again")
 	}
 	return b.ScheduledDamage(), nil
 }

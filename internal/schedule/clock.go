@@ -161,17 +161,32 @@ func (s *Store) readAndNote(every int64) (reading, error) {
 	return r, nil
 }
 
-// ExportClock gives emit the entry that says that the clock is behind, if it is. It comes before Export.
-func (s *Store) ExportClock(emit func(record.Batch) error) error {
+// A ClockNote is what the log says of the clock at one moment. A backup takes one before its Exports.
+type ClockNote struct {
+	behind behind
+	steps  int
+}
+
+// ClockNote returns the present one.
+func (s *Store) ClockNote() ClockNote {
 	s.mu.Lock()
-	noted := s.state.behind
-	s.mu.Unlock()
-	if noted.from == 0 {
+	defer s.mu.Unlock()
+	return ClockNote{s.state.behind, s.state.steps}
+}
+
+// Export gives emit the entry that says that the clock is behind, if it is.
+func (n ClockNote) Export(emit func(record.Batch) error) error {
+	if n.behind.from == 0 {
 		return nil
 	}
 	var builder Builder
-	builder.Add(noted.entry())
+	builder.Add(n.behind.entry())
 	return emit(builder.Seal())
+}
+
+// HoldsUntil reports whether n is true of all the records that were exported between it and a later note.
+func (n ClockNote) HoldsUntil(later ClockNote) bool {
+	return n.steps == later.steps || n.behind.from == 0 && later.behind.from == 0
 }
 
 // due decides the date at which records are due. Every rounding makes it later.

@@ -13,6 +13,7 @@ type state struct {
 	bytes  int64
 	end    int64 // the offset after the last entry
 	behind behind
+	steps  int // how many have been applied
 }
 
 // A topic is its waiting records, and the pace at which they are offered to it.
@@ -30,6 +31,7 @@ func (s *state) applyBatch(b record.Batch, exists func(topic uint64) bool) error
 		switch {
 		case e.Kind == EntryStepped:
 			s.step(e.ID, e.Time)
+			s.steps++
 		case e.Kind == EntryBehind:
 			s.behind = behind{e.ID, e.Time}
 		case !e.HoldsRecord():
