@@ -2,12 +2,15 @@ package backup
 
 import (
 	"bytes"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/dispatch"
+	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
@@ -20,7 +23,7 @@ type handClock struct{ startedOn, elapsed atomic.Int64 }
 func (c *handClock) Mono() time.Duration { return time.Duration(c.elapsed.Load()) }
 func (c *handClock) Wall() int64         { return c.startedOn.Load() + c.Mono().Milliseconds() }
 
-func openOn(t *testing.T, disk *simfs.FS, date int64) (*broker.Broker, *handClock) {
+func openOn(t testing.TB, disk *simfs.FS, date int64) (*broker.Broker, *handClock) {
 	t.Helper()
 	cfg, clock := config(disk), new(handClock)
 	cfg.Clock = clock
@@ -135,4 +138,29 @@ func TestABackupFailsIfAWrongClockIsSetAmongItsScheduledRecords(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 	write(t, b)
+}
+
+// FuzzRestoreDates replaces the payload of an archive's dates. Whatever is accepted must verify and be readable.
+func FuzzRestoreDates(f *testing.F) {
+	b, clock := openOn(f, simfs.New(), 0)
+	produce(f, b, create(f, b, "t", smallSegments, settings.Value{Name: settings.RetentionMs, Value: time.Hour.Milliseconds()})[0], 5, 100)
+	clock.startedOn.Store(today)
+	b.Retain()
+	good := unpack(f, write(f, b))
+	at := slices.IndexFunc(good, func(e entry) bool { return e.name == datadir.DatesName })
+	payload, err := envelope.Open("WDAT", good[at].data)
+	must(f, err)
+	f.Add(payload)
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		entries := slices.Clone(good)
+		entries[at].data = envelope.Seal("WDAT", payload)
+		archive, err := repack(entries)
+		must(t, err)
+		disk := simfs.New()
+		if _, err := Restore(t.Context(), disk, dir, bytes.NewReader(archive)); err == nil {
+			restored := verified(t, disk)
+			restored.Retain()
+			describe(t, restored)
+		}
+	})
 }
