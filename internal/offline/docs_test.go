@@ -96,7 +96,11 @@ func TestStorageDoc(t *testing.T) {
 		}},
 		{Kind: dispatch.EntryFinished, Place: dispatch.Place{Topic: 0x0123456789abcdef, Offset: 3}, Committed: 3},
 	}))
+	dates := datadir.Dates{Behind: true, Logs: map[commitlog.LogID][]commitlog.Dated{
+		{Topic: 0x0123456789abcdef}: {{From: 0, To: 2, Date: newYear}, {From: 2, To: commitlog.NoLimit, Date: commitlog.UnknownDate}},
+	}}
 	want := map[string][]byte{
+		"dates":      dates.File(),
 		"queues":     queues.Take()[0][record.HeaderSize:],
 		"scheduled":  scheduled.Seal()[record.HeaderSize:],
 		"format":     file(dataDir, datadir.FormatName),
