@@ -79,6 +79,9 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 	if err := b.apply(c); err != nil {
 		return nil, b.diskError(err)
 	}
+	for _, p := range t.Partitions() { // retain no longer looks at a ring whose capacity has been lifted
+		b.warnRetention(t, p.Prune())
+	}
 	b.retain(t)
 	b.cfg.Logger.Info("altered a topic", "topic", name, "changes", changes)
 	return t, nil
