@@ -18,8 +18,8 @@ func (r *Report) writeTables(w io.Writer) error {
 	t.crashes(r.Crashes)
 	t.loss(r.Loss)
 	if s := r.Sim; s != nil {
-		t.begin("Simulated disk", "WORKLOADS", "CRASH STATES", "FAILED OPERATIONS", "ACKNOWLEDGED", "LOST", "DUPLICATED", "FAILURES")
-		t.row(s.Workloads, s.States, s.FailedOperations, s.Acknowledged, s.Violations.Lost, s.Violations.Duplicated, len(s.Failures))
+		t.begin("Simulated disk", "WORKLOADS", "CRASH STATES", "FAILED OPERATIONS", "LASTING FAULTS", "ACKNOWLEDGED", "LOST", "DUPLICATED", "FAILURES")
+		t.row(s.Workloads, s.States, s.FailedOperations, s.Shortages+s.Harms, s.Acknowledged, s.Violations.Lost, s.Violations.Duplicated, len(s.Failures))
 	}
 	t.jobs(r.Jobs, r.JobSim)
 	t.duplicates(r.Duplicates)

@@ -104,10 +104,10 @@ func (b *block) lossPanel(loss []crash.Loss) *plot.Plot {
 }
 
 func simulation(b *block) {
-	rows := [][]string{{"crash states", "of them power cuts", "of them after an earlier crash", "operations failed in turn", "acknowledged", "workloads that broke a promise"}}
+	rows := [][]string{{"crash states", "of them power cuts", "of them after an earlier crash", "operations failed in turn", "faults that last", "acknowledged", "workloads that broke a promise"}}
 	for _, r := range b.reports("sim*.json") {
 		if s := r.Sim; s != nil {
-			rows = append(rows, []string{count(s.States), count(s.PowerCuts), count(s.Repeated), count(s.FailedOperations), count(s.Acknowledged), count(len(s.Failures))})
+			rows = append(rows, []string{count(s.States), count(s.PowerCuts), count(s.Repeated), count(s.FailedOperations), count(s.Shortages + s.Harms), count(s.Acknowledged), count(len(s.Failures))})
 		}
 	}
 	b.table("", rows)

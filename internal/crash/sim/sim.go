@@ -8,7 +8,8 @@
 // is compared with the model (check.go). Some of those brokers are crashed in
 // the same way, during their recovery and after it. Last, the workload is run
 // again and again, with each of its file operations failing in turn (sweep.go),
-// and with the disk running out of room or of descriptors (shortage.go).
+// with the disk running out of room or of descriptors (shortage.go), and with a
+// sector that cannot be read or a file that is removed (harm.go).
 // size.go checks how much a cap may remove, and window.go how much fast mode may lose.
 //
 // A seed fixes the workload and the choices of each power cut. It cannot fix how
@@ -47,6 +48,7 @@ type Result struct {
 	Repeated         int        `json:"repeated"`          // of those, crashes of a broker that was started on a crashed disk
 	FailedOperations int        `json:"failed_operations"` // runs of the sweep, each with one operation failed
 	Shortages        int        `json:"shortages"`         // more runs of the sweep, each out of room or of descriptors from one operation on
+	Harms            int        `json:"harms"`             // and more, each with an unreadable sector or a removed file
 	Acknowledged     int        `json:"acknowledged"`      // records, not counting the sweep's
 	Seconds          float64    `json:"seconds"`
 	Violations       Violations `json:"violations"`

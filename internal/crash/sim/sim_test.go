@@ -24,7 +24,7 @@ func TestSeededSample(t *testing.T) {
 	for _, f := range result.Failures {
 		t.Errorf("seed %d, disk saved in %s\n%s\n\t%s", f.Seed, f.Image, f.Crash, strings.Join(f.Problems, "\n\t"))
 	}
-	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || result.Shortages == 0 || shown != states {
+	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || result.Shortages == 0 || result.Harms == 0 || shown != states {
 		t.Errorf("progress ended at %d, with %+v", shown, result)
 	}
 }

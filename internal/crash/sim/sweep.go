@@ -22,10 +22,11 @@ var needRoom = []simfs.Kind{simfs.Create, simfs.Mkdir, simfs.Rename, simfs.Write
 
 // sweep runs a workload once for each of its file operations, with that one
 // failing: with an I/O error, and if it needs room, again with a full disk.
-// It then does the same with shortages that last (shortage.go).
+// It then does the same with faults that last (shortage.go and harm.go).
 func (s *simulation) sweep() {
 	s.sweepFailures()
 	s.sweepShortages()
+	s.sweepHarms()
 }
 
 // runWith runs the sweep's workload with a fault, and returns the operation at which that struck, if any.

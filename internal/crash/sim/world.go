@@ -138,6 +138,11 @@ func (w *world) live(steps int) {
 	if w.fault != nil && w.sound() {
 		w.checkCrashes(w.now("soon after"))
 	}
+	w.finish()
+}
+
+// finish stops the broker, and hands any problems to the simulation.
+func (w *world) finish() {
 	w.stop()
 	if len(w.problems) > 0 && !w.sim.failed {
 		w.sim.fail(w)
