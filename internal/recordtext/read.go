@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/limits"
@@ -146,12 +147,12 @@ func (r *Reader) readLine(limit int) ([]byte, error) {
 		line, err := r.in.ReadSlice('\n')
 		if errors.Is(err, bufio.ErrBufferFull) {
 			for r.long = r.long[:0]; errors.Is(err, bufio.ErrBufferFull); line, err = r.in.ReadSlice('\n') {
-				r.long = append(r.long, line...)
+				r.keepPiece(line, limit)
 				if len(r.long) > limit+len("\r") {
 					return nil, r.tooLong()
 				}
 			}
-			r.long = append(r.long, line...)
+			r.keepPiece(line, limit)
 			line = r.long
 		}
 		switch {
@@ -170,6 +171,15 @@ func (r *Reader) readLine(limit int) ([]byte, error) {
 		}
 	}
 	return nil, io.EOF
+}
+
+// keepPiece adds to a line that is longer than the buffer. The room doubles, as far as the
+// limit: append's smaller steps would leave four times the line as garbage.
+func (r *Reader) keepPiece(piece []byte, limit int) {
+	if have := len(r.long); have+len(piece) > cap(r.long) {
+		r.long = slices.Grow(r.long, max(len(piece), min(have, limit-have)))
+	}
+	r.long = append(r.long, piece...)
 }
 
 // checkFirstLine warns of text whose lines will not be found as its writer sees them.
