@@ -3,6 +3,7 @@ package listener
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,9 @@ import (
 // stallTime is how long memory may sit with a client that makes no progress, or
 // with a request that waits for news, while another request waits for memory.
 const stallTime = time.Second
+
+// leastGarbage is the least that is worth a collection.
+const leastGarbage = 16 << 20
 
 // budget is max-buffer-bytes: the memory that all clients' requests and replies
 // may hold between them. Who may take it depends on how much is in use:
@@ -38,6 +42,7 @@ type budget struct {
 	waiters     []*waiter             // oldest charge first, so that requests that have begun are finished
 	tickets     uint64                // how many charges have ever come to the budget
 	relieving   bool                  // a call of relieve is due
+	garbage     int                   // bytes given back while memory was scarce, since the last collection
 }
 
 type poll struct {
@@ -101,6 +106,7 @@ func (b *budget) takeSpare(c *Charge, n int) bool {
 func (b *budget) adjust(c *Charge, n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.noteGarbage(-n)
 	b.add(c, n)
 	if c == b.overdrawn && (c.paid == 0 || b.fits(c, c.paid)) {
 		b.fold()
@@ -111,6 +117,19 @@ func (b *budget) adjust(c *Charge, n int) {
 // The methods from here on need mu, but for relieve.
 
 func (b *budget) scarce() bool { return b.used >= b.total/2 || len(b.waiters) > 0 }
+
+// noteGarbage runs the collector each time that half of the budget has been given back while
+// memory is scarce. Left alone, Go would let such garbage grow as large as all that is in use.
+func (b *budget) noteGarbage(n int) {
+	if n <= 0 || !b.scarce() {
+		return
+	}
+	b.garbage += n
+	if b.garbage >= max(b.total/2, leastGarbage) {
+		b.garbage = 0
+		go runtime.GC()
+	}
+}
 
 func (b *budget) lightLimit() int { return b.total - b.total/8 }
 
