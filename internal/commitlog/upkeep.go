@@ -22,6 +22,9 @@ const (
 	// quietAfter is how long a log must go without an append before its journalled
 	// batches are flushed. A busy log is flushed only when the journal turns over.
 	quietAfter = 5 * time.Second
+	// flushBytes is about how much is on its way to the disk at once, as a file of the journal
+	// is emptied. The journal's own fsyncs, for which producers wait, queue behind that.
+	flushBytes = 1 << 20
 )
 
 // NeedsUpkeep is signalled when Upkeep should not wait for its time, since a file of the journal is full.
@@ -118,7 +121,8 @@ func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 
 // flush flushes those of the logs that are open.
 func (s *Scheduler) flush(ids []LogID, mayFlush func() bool) {
-	_ = InParallel(len(ids), func(i int) error { // the journal keeps what a log could not take
+	atOnce := int64(len(ids)) * flushBytes / int64(s.env.JournalBytes)
+	_ = inParallel(len(ids), int(max(1, atOnce)), func(i int) error { // the journal keeps what a log could not take
 		s.mu.Lock()
 		l := s.logs[ids[i]]
 		s.mu.Unlock()
@@ -141,11 +145,13 @@ func (s *Scheduler) Forget(deleted func(LogID) bool) { s.journal.forget(deleted)
 // InParallel calls do with each number below n. It runs a few at a time, since a disk
 // serves several fsyncs in about the time of one. Of many errors it returns the first,
 // or the first that is vfs.ErrUnsure.
-func InParallel(n int, do func(i int) error) error {
+func InParallel(n int, do func(i int) error) error { return inParallel(n, n, do) }
+
+func inParallel(n, atOnce int, do func(i int) error) error {
 	errs := make([]error, n)
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(n, limits.Syncs/2) {
+	for range min(n, atOnce, limits.Syncs/2) {
 		workers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
 				errs[i] = do(i)
