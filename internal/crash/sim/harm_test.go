@@ -51,7 +51,8 @@ func TestCatchesHarmThatIsMishandled(t *testing.T) {
 	} {
 		s := &simulation{Options: Options{Dir: t.TempDir()}, ctx: t.Context(), modes: []int64{settings.Sync}}
 		s.mount = func(disk *simfs.FS) vfs.FS { return wrapping{disk, wrap} }
-		for s.seed = 1; s.seed < wideOneIn && !s.failed; s.seed++ {
+		for s.seed = 1; s.seed < 100 && s.result.Violations.Lost == 0; s.seed++ { // a workload may first fail in another way
+			s.failed = false
 			s.sweepHarms()
 		}
 		if s.result.Violations.Lost == 0 {

@@ -67,12 +67,7 @@ func (f hastyFile) Close() error {
 }
 
 func TestCatchesAJournalThatIsDroppedTooEarly(t *testing.T) {
-	o := Options{Seed: 1, States: 20_000, Durability: "sync", Dir: t.TempDir()}
-	result, err := run(t.Context(), o, func(disk *simfs.FS) vfs.FS { return hasty{disk} })
-	check(t, err)
-	if result.OK() || result.Violations.Lost == 0 {
-		t.Fatalf("no record was counted as lost: %+v", result)
-	}
+	expectLoss(t, func(disk *simfs.FS) vfs.FS { return hasty{disk} })
 }
 
 // A liar is a disk that reports success for a kind of sync, and does nothing. It
@@ -118,15 +113,33 @@ func TestCatchesADiskThatIgnoresSyncs(t *testing.T) {
 			if result.OK() || len(result.Failures) < maxFailures {
 				t.Fatalf("the lie went unnoticed: %+v", result)
 			}
-			if kind == simfs.Sync && result.Violations.Lost == 0 {
-				t.Errorf("no record was counted as lost: %+v", result)
-			}
 			first := result.Failures[0]
 			if _, err := os.Stat(filepath.Join(first.Image, dataDir)); err != nil || !strings.Contains(first.Crash, "power cut") {
 				t.Errorf("a failure must name its crash and save its disk: %+v, %v", first, err)
 			}
 		})
 	}
+}
+
+// expectLoss requires some workload to count a record as lost. A workload ends at its first
+// broken promise, and which that is depends on the broker's goroutines, so it may take several.
+func expectLoss(t *testing.T, mount func(*simfs.FS) vfs.FS) {
+	t.Helper()
+	for seed := uint64(1); seed < 200; seed += maxFailures {
+		result, err := run(t.Context(), Options{Seed: seed, States: 20_000, Durability: "sync", Dir: t.TempDir()}, mount)
+		check(t, err)
+		if result.OK() {
+			t.Fatalf("the fault went unnoticed: %+v", result)
+		}
+		if result.Violations.Lost > 0 {
+			return
+		}
+	}
+	t.Error("no record was counted as lost")
+}
+
+func TestCountsWhatAnIgnoredSyncLoses(t *testing.T) {
+	expectLoss(t, func(disk *simfs.FS) vfs.FS { return liar{disk, simfs.Sync} })
 }
 
 func TestRunRefusesBadOptionsAndCanBeCancelled(t *testing.T) {
