@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -92,7 +93,10 @@ func (t *Tokens) Err() error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.err
+	if t.err == nil {
+		return nil
+	}
+	return fmt.Errorf("put the tokens file back as it was, since a new one would revoke the tokens in force (%w)", t.err)
 }
 
 // follow polls rather than watches: that also works through the symbolic links

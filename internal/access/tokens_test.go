@@ -141,6 +141,9 @@ func TestUnusableFileChangesNothing(t *testing.T) {
 			if _, err := tokens.Check("anything"); err == nil {
 				t.Error("a stranger was admitted")
 			}
+			if err := tokens.Err(); err == nil || !strings.Contains(err.Error(), "would revoke") {
+				t.Errorf("want a warning against a new file: %v", err)
+			}
 			if pass(t, tokens, secret) != before || tokens.Err() == nil || strings.Count(log.String(), "level=ERROR") != 1 {
 				t.Errorf("want the same pass and one error; Err = %v, log:\n%s", tokens.Err(), log)
 			}

@@ -241,13 +241,13 @@ func (b *Broker) Damage() []commitlog.Damage {
 
 // Problems lists what makes the broker unhealthy.
 func (b *Broker) Problems() (problems []string) {
+	problems = b.misplacedProblems() // first, since a directory that has gone causes others
 	for _, err := range []error{b.Err(), b.spaceProblem(), b.queuesProblem()} {
 		if err != nil {
 			problems = append(problems, err.Error())
 		}
 	}
 	problems = append(problems, b.leftovers.problems()...)
-	problems = append(problems, b.misplacedProblems()...)
 	for _, d := range b.Damage() {
 		problems = append(problems, d.Error())
 	}

@@ -23,21 +23,36 @@ type Damage struct {
 	Unsized  bool // records may be lost, and nothing tells which or how many
 }
 
-func (d Damage) Error() string {
-	if d.Unsized {
-		return fmt.Sprintf("damaged: %s: %s, so an unknown number of records may be lost, and their offsets given out again; "+
-			"stop the broker, and restore a backup or run `weir repair`", d.File, d.What)
+// Endings and parts of What that decide the advice. A damage note keeps only the file and those words.
+const (
+	goneWhat         = "is gone"
+	mayBeMissingWhat = ", so records may be missing from "
+)
+
+func (d Damage) Error() string { return "damaged: " + d.File + ": " + d.What + d.advice() }
+
+// advice says what is lost, and what to do. A backup comes before a stop, since a
+// running broker can still read a removed file that it has open.
+func (d Damage) advice() string {
+	const repair = "stop the broker and run `weir repair`"
+	lost := fmt.Sprintf(", so offsets %d to %d cannot be read; ", d.From, d.To-1)
+	seek := fmt.Sprintf("move a group that has stopped there with `weir group seek GROUP --topic TOPIC -p PARTITION --to %d`, or ", d.To)
+	switch {
+	case d.Unsized:
+		return ", so an unknown number of records may be lost, and their offsets given out again; " +
+			"take a backup before you stop the broker, and then restore a backup or run `weir repair`"
+	case strings.Contains(d.What, mayBeMissingWhat):
+		return "; stop the broker, and if the journal's files were moved, put them back; otherwise restore a backup or run `weir repair`"
+	case d.What == mendedWhat:
+		return " (no record is known to be lost); find out what removes files there, and restart the broker"
+	case d.From >= d.To:
+		return " (no record is known to be lost); " + repair
+	case d.inInternalLog():
+		return lost + "this log is the broker's own, and it goes on without them; " + repair
+	case strings.HasSuffix(d.What, goneWhat):
+		return lost + "if it was moved, put it back and restart the broker; otherwise take a backup, and then " + seek + repair
 	}
-	if d.From >= d.To {
-		return fmt.Sprintf("damaged: %s: %s (no record is known to be lost); stop the broker and run `weir repair`", d.File, d.What)
-	}
-	if d.inInternalLog() {
-		return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; "+
-			"this log is the broker's own, and it goes on without them; stop the broker and run `weir repair`", d.File, d.What, d.From, d.To-1)
-	}
-	return fmt.Sprintf("damaged: %s: %s, so offsets %d to %d cannot be read; "+
-		"move a group that has stopped there with `weir group seek GROUP --topic TOPIC -p PARTITION --to %d`, or stop the broker and run `weir repair`",
-		d.File, d.What, d.From, d.To-1, d.To)
+	return lost + seek + repair
 }
 
 // inInternalLog reports whether File is the directory of a log such as __queues, or is in one. No group reads those.
@@ -85,11 +100,11 @@ func badHeader(path string, base int64) Damage {
 }
 
 func lostOldest(dir string, start, firstBase int64) Damage {
-	return Damage{File: dir, From: start, To: firstBase, What: "its oldest segment is gone"}
+	return Damage{File: dir, From: start, To: firstBase, What: "its oldest segment " + goneWhat}
 }
 
 func lostSegment(path string, base, end int64) Damage {
-	return Damage{File: path, From: base, To: end, What: "it is gone"}
+	return Damage{File: path, From: base, To: end, What: "it " + goneWhat}
 }
 
 // CommittedPastEnd is the damage of a partition that ends before a group's commit.

@@ -45,7 +45,7 @@ func describeLosses(known []Damage, losses []journalLoss, names map[LogID]string
 			continue
 		}
 		if len(partitions) > 0 {
-			d.What += ", so records may be missing from " + listPartitions(partitions)
+			d.What += mayBeMissingWhat + listPartitions(partitions)
 		}
 		damage = append(damage, d)
 	}
