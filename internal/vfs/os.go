@@ -3,6 +3,7 @@ package vfs
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gofrs/flock"
@@ -13,14 +14,17 @@ var OS FS = osFS{}
 
 type osFS struct{}
 
-type osFile struct{ *os.File }
+type osFile struct {
+	*os.File
+	identity *atomic.Pointer[os.FileInfo] // from the first Stat, since IsAt is called every second
+}
 
 func open(path string, flag int) (File, error) {
 	f, err := openFile(path, flag)
 	if err != nil {
 		return nil, err
 	}
-	return osFile{f}, nil
+	return osFile{f, new(atomic.Pointer[os.FileInfo])}, nil
 }
 
 func asDir(f *os.File, err error) (Dir, error) {
@@ -38,7 +42,18 @@ func (osFS) Edit(path string) (File, error)   { return open(path, os.O_RDWR) }
 func (osFS) Mkdir(path string) error          { return os.Mkdir(path, 0o700) }
 func (osFS) RemoveAll(path string) error      { return os.RemoveAll(path) }
 
-func (f osFile) IsAt(path string) (bool, error) { return isAt(f.Stat, path) }
+func (f osFile) IsAt(path string) (bool, error) { return isAt(f.firstStat, path) }
+
+func (f osFile) firstStat() (os.FileInfo, error) {
+	if info := f.identity.Load(); info != nil {
+		return *info, nil
+	}
+	info, err := f.Stat()
+	if err == nil {
+		f.identity.Store(&info)
+	}
+	return info, err
+}
 
 func isAt(statOpened func() (os.FileInfo, error), path string) (bool, error) {
 	named, err := os.Stat(path)
