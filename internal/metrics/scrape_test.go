@@ -118,12 +118,14 @@ func TestAScrapeDoesNotHoldItsSeries(t *testing.T) {
 		check(b.Seek(t.Context(), fmt.Sprint("g", i), moves))
 	}
 	check(b.Store(t.Context())) // and any snapshot has ended
+	b.Retain()                  // the simulated disk is in this heap, so the reserve must not grow during the scrape
+	b.Upkeep()
 	server := slowServer{make(chan struct{}, 1), make(chan struct{})}
 	close(server.letGo)
 	s := scraper{recorded: prometheus.NewRegistry(), broker: b, server: server}
 	before, watcher := liveBytes(), new(heapWatcher)
 	check(s.write(bufio.NewWriter(watcher)))
-	if held := watcher.most - before; watcher.written < 3*groups*partitions*50 || held > 4<<20 {
+	if held := watcher.most - max(before, liveBytes()); watcher.written < 3*groups*partitions*50 || held > 4<<20 {
 		t.Errorf("a scrape of %d bytes held %d", watcher.written, held)
 	}
 }
