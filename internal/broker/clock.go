@@ -121,7 +121,8 @@ func (c *clockWatch) look(clock commitlog.Clock) (step time.Duration) {
 			break
 		}
 	}
-	if step = skew - c.skew; step.Abs() <= slack {
+	step = skew - c.skew
+	if step.Abs() <= slack {
 		return 0
 	}
 	c.skew = skew

@@ -186,7 +186,8 @@ func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topi
 		b.cfg.Logger.Info("deleting a group", "group", name)
 		deleted := errcode.New(errcode.GroupDeleted, "group %q has been deleted", name)
 		g.disband(deleted)
-		if wasShared = g.shared != nil; wasShared {
+		wasShared = g.shared != nil
+		if wasShared {
 			g.shared.erase(deleted)
 		}
 		if wasShared && !b.offsets.HasCommits(name) {

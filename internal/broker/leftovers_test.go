@@ -95,7 +95,8 @@ func TestARefusedChangeLeavesNothingAndStopsNothing(t *testing.T) {
 					err := apply(b)
 					b.disk.Intercept(nil)
 					succeeds(t, b.Err())
-					if done = err == nil; !done {
+					done = err == nil
+					if !done {
 						b.expectUnchanged(before)
 					}
 				}

@@ -74,7 +74,8 @@ func (b *Broker) checkLock() {
 	}
 	problem := fmt.Errorf("%s was removed, moved or replaced while in use: put it back, or stop the broker", b.cfg.Dir)
 	if b.logs.AnyInPlace() { // so only the lock has gone
-		if problem = b.lockAgain(); problem == nil {
+		problem = b.lockAgain()
+		if problem == nil {
 			w.fence.Lift()
 			return
 		}
