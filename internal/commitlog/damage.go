@@ -85,14 +85,20 @@ func (s *Scheduler) MetDamage() bool { return s.env.damaged.Load() }
 func (l *Log) report(d Damage) {
 	l.env.damaged.Store(true)
 	l.mu.Lock()
-	known := slices.Contains(l.damage, d)
-	if !known && len(l.damage) < maxDamage {
-		l.damage = append(l.damage, d)
-	}
+	known := remember(&l.damage, d)
 	l.mu.Unlock()
 	if !known {
 		l.env.Logger.Error(d.Error())
 	}
+}
+
+// remember adds damage to a list that has room, and reports whether it was there already.
+func remember(list *[]Damage, d Damage) (known bool) {
+	known = slices.Contains(*list, d)
+	if !known && len(*list) < maxDamage {
+		*list = append(*list, d)
+	}
+	return known
 }
 
 func badHeader(path string, base int64) Damage {

@@ -230,10 +230,7 @@ func (j *journal) inspect() {
 // reportMisplaced logs a file's loss and remembers it until the broker stops, unless it is known already.
 func (j *journal) reportMisplaced(d Damage) {
 	j.mu.Lock()
-	known := slices.Contains(j.misplaced, d)
-	if !known && len(j.misplaced) < maxDamage {
-		j.misplaced = append(j.misplaced, d)
-	}
+	known := remember(&j.misplaced, d)
 	j.mu.Unlock()
 	if !known {
 		j.env.Logger.Error(d.Error())
