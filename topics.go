@@ -23,6 +23,7 @@ type TopicInfo struct {
 	Capacity       int64
 	WhenFull       string
 	DropFinished   bool
+	Compression    string
 	// Err, in a listing, says why the broker cannot open the topic.
 	Err error
 }
@@ -73,6 +74,12 @@ func WhenFull(policy string) TopicSetting {
 // DropFinished removes the records that every group that reads the topic has
 // finished, and none while no group does. It suits a queue.
 func DropFinished(on bool) TopicSetting { return setting(settings.DropFinished, settings.Switch(on)) }
+
+// Compression is how the broker stores the topic's sealed segments: "none" or
+// "zstd". It applies to what the topic already holds, and readers see no difference.
+func Compression(codec string) TopicSetting {
+	return choice(settings.Compression, settings.CompressionNames, codec)
+}
 
 func setting(name string, value int64) TopicSetting {
 	return TopicSetting{value: settings.Value{Name: name, Value: value}}
@@ -161,6 +168,7 @@ func topicInfo(t client.Topic) TopicInfo {
 		Capacity:       s.Capacity,
 		WhenFull:       settings.WhenFullNames[s.WhenFull],
 		DropFinished:   s.DropFinished != 0,
+		Compression:    settings.CompressionNames[s.Compression],
 	}
 }
 

@@ -65,12 +65,14 @@ type TopicDefaults struct {
 	Capacity       int64
 	WhenFull       string // "drop-oldest" or "reject"
 	DropFinished   bool
+	Compression    string // "none" or "zstd"
 }
 
 // values are the defaults that are set, as the broker takes them.
 func (d TopicDefaults) values() ([]settings.Value, error) {
 	durability := slices.Index(settings.DurabilityNames, cmp.Or(d.Durability, "sync"))
 	whenFull := slices.Index(settings.WhenFullNames, cmp.Or(d.WhenFull, "drop-oldest"))
+	compression := slices.Index(settings.CompressionNames, cmp.Or(d.Compression, "none"))
 	milliseconds := func(d time.Duration) int64 { // rounded up, so that a short time never means "for ever"
 		if d > 0 {
 			d += time.Millisecond - 1
@@ -81,6 +83,7 @@ func (d TopicDefaults) values() ([]settings.Value, error) {
 		Partitions: int64(d.Partitions), Durability: int64(durability), SyncIntervalMs: milliseconds(d.SyncInterval),
 		SegmentBytes: d.SegmentBytes, RetentionMs: milliseconds(d.Retention), RetentionBytes: d.RetentionBytes,
 		Capacity: d.Capacity, WhenFull: int64(whenFull), DropFinished: settings.Switch(d.DropFinished),
+		Compression: int64(compression),
 	}
 	values := slices.DeleteFunc(set.Values(), func(v settings.Value) bool { return v.Value == 0 })
 	_, err := settings.Default().With(values...)

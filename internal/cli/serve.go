@@ -143,6 +143,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 	c.Topics = embedded.TopicDefaults{
 		Partitions: int(t.partitions), Durability: t.durability, SyncInterval: t.syncInterval, SegmentBytes: t.segmentBytes,
 		Retention: t.retention, RetentionBytes: t.retentionBytes, Capacity: t.capacity, WhenFull: t.whenFull, DropFinished: t.dropFinished,
+		Compression: t.compression,
 	}
 	var err error
 	c.Logger, err = s.logger(cmd)

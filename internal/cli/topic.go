@@ -40,6 +40,7 @@ func newTopicCreateCommand(conn *connection) *cobra.Command {
 serve was told otherwise, that is one partition, sync durability, and no expiry.`,
 		Example: `  weir topic create orders -p 4
   weir topic create clicks --durability fast --retention 7d --retention-bytes 10GB
+  weir topic create readings --retention 7d --compression zstd
   weir topic create jobs --capacity 10000 --when-full reject --drop-finished`,
 		Args: needName("NAME", settings.CheckTopicName),
 		RunE: func(cmd *cobra.Command, args []string) error {

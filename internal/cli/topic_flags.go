@@ -12,7 +12,7 @@ import (
 
 // topicFlags are a topic's settings, as topic create, topic alter and serve take them.
 type topicFlags struct {
-	durability, whenFull                               string
+	durability, whenFull, compression                  string
 	syncInterval, retention                            time.Duration
 	partitions, segmentBytes, retentionBytes, capacity int64
 	dropFinished                                       bool
@@ -25,6 +25,7 @@ func (t *topicFlags) add(cmd *cobra.Command, withDefaults bool) {
 		d := settings.Default()
 		t.partitions, t.segmentBytes, t.syncInterval = d.Partitions, d.SegmentBytes, d.SyncInterval()
 		t.durability, t.whenFull = settings.DurabilityNames[d.Durability], settings.WhenFullNames[d.WhenFull]
+		t.compression = settings.CompressionNames[d.Compression]
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -37,6 +38,7 @@ func (t *topicFlags) add(cmd *cobra.Command, withDefaults bool) {
 	f.Var(countValue(&t.capacity), "capacity", "most records in each partition; 0 for no cap")
 	addChoiceFlag(cmd, &t.whenFull, "when-full", "at --capacity, drop records or make producers wait for the slowest group", settings.WhenFullNames...)
 	f.BoolVar(&t.dropFinished, "drop-finished", false, "delete the records that every group has finished; =false turns it off")
+	addChoiceFlag(cmd, &t.compression, "compression", "compress sealed segments on disk, in the background", settings.CompressionNames...)
 }
 
 // changes lists the settings whose flags were given.
@@ -56,6 +58,7 @@ func (t *topicFlags) changes(cmd *cobra.Command) []settings.Value {
 	set("capacity", settings.Capacity, t.capacity)
 	set("when-full", settings.WhenFull, int64(slices.Index(settings.WhenFullNames, t.whenFull)))
 	set("drop-finished", settings.DropFinished, settings.Switch(t.dropFinished))
+	set("compression", settings.Compression, int64(slices.Index(settings.CompressionNames, t.compression)))
 	return changes
 }
 
@@ -82,6 +85,7 @@ func (t *topicFlags) clientSettings(cmd *cobra.Command) []weir.TopicSetting {
 		settings.Capacity:       weir.Capacity(t.capacity),
 		settings.WhenFull:       weir.WhenFull(t.whenFull),
 		settings.DropFinished:   weir.DropFinished(t.dropFinished),
+		settings.Compression:    weir.Compression(t.compression),
 	}
 	var given []weir.TopicSetting
 	for _, change := range t.changes(cmd) {

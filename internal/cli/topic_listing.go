@@ -21,13 +21,14 @@ type topicJSON struct {
 	Capacity       int64  `json:"capacity"`
 	WhenFull       string `json:"when_full"`
 	DropFinished   bool   `json:"drop_finished"`
+	Compression    string `json:"compression"`
 }
 
 func newTopicJSON(t weir.TopicInfo) topicJSON {
 	return topicJSON{
 		Name: t.Name, Durability: t.Durability, SyncIntervalMs: t.SyncInterval.Milliseconds(), SegmentBytes: t.SegmentBytes,
 		RetentionMs: t.Retention.Milliseconds(), RetentionBytes: t.RetentionBytes, Capacity: t.Capacity, WhenFull: t.WhenFull,
-		DropFinished: t.DropFinished,
+		DropFinished: t.DropFinished, Compression: t.Compression,
 	}
 }
 
@@ -51,6 +52,10 @@ func onOrOff(on bool) string {
 		return "on"
 	}
 	return "off"
+}
+
+func compressed(t weir.TopicInfo) bool {
+	return t.Err == nil && t.Compression != settings.CompressionNames[settings.NoCompression]
 }
 
 func totals(partitions []weir.PartitionInfo) (records, bytes int64) {
@@ -89,8 +94,14 @@ func printTopics(cmd *cobra.Command, topics []weir.TopicInfo) error {
 	}
 	entries := make([]entry, len(topics))
 	headings := []any{"NAME", "PARTITIONS", "DURABILITY", "RETENTION", "RETENTION-BYTES", "CAPACITY"}
-	if slices.ContainsFunc(topics, func(t weir.TopicInfo) bool { return t.DropFinished }) {
+	// These two settings get a column only once a topic uses them.
+	anyDrops := slices.ContainsFunc(topics, func(t weir.TopicInfo) bool { return t.DropFinished })
+	if anyDrops {
 		headings = append(headings, "DROP-FINISHED")
+	}
+	anyCompressed := slices.ContainsFunc(topics, compressed)
+	if anyCompressed {
+		headings = append(headings, "COMPRESSION")
 	}
 	rows := newTable(headings...)
 	for i, t := range topics {
@@ -98,14 +109,20 @@ func printTopics(cmd *cobra.Command, topics []weir.TopicInfo) error {
 		if t.Err != nil {
 			entries[i].Error = t.Err.Error()
 			notef(cmd, "weir: warning: %v", t.Err)
-			rows.row([]any{t.Name, "", "", "", "", "", ""}[:len(headings)]...)
+			rows.row([]any{t.Name, "", "", "", "", "", "", ""}[:len(headings)]...)
 			continue
 		}
 		cells := []any{
 			t.Name, t.Partitions, t.Durability, bound(t.Retention, units.FormatDuration),
-			bound(t.RetentionBytes, units.FormatSize), bound(t.Capacity, formatCount), onOrOff(t.DropFinished),
+			bound(t.RetentionBytes, units.FormatSize), bound(t.Capacity, formatCount),
 		}
-		rows.row(cells[:len(headings)]...)
+		if anyDrops {
+			cells = append(cells, onOrOff(t.DropFinished))
+		}
+		if anyCompressed {
+			cells = append(cells, t.Compression)
+		}
+		rows.row(cells...)
 	}
 	if wantJSON(cmd) {
 		return printJSON(cmd, entries)
@@ -156,6 +173,7 @@ func printTopic(cmd *cobra.Command, t weir.TopicInfo, partitions []weir.Partitio
 	rows.row("capacity", bound(t.Capacity, formatCount))
 	rows.row("when-full", t.WhenFull)
 	rows.row("drop-finished", onOrOff(t.DropFinished))
+	rows.row("compression", t.Compression)
 	rows.row("holds", plural(records, "record")+" in "+formatSize(bytes))
 	rows.row()
 	rows.row("PARTITION", "START", "END", "SIZE")

@@ -25,7 +25,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestWith(t *testing.T) {
-	want := Topic{3, Fast, 5, 4096, 1000, 1 << 20, 10, Reject, 1}
+	want := Topic{3, Fast, 5, 4096, 1000, 1 << 20, 10, Reject, 1, Zstd}
 	if got, err := Default().With(want.Values()...); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -34,5 +34,13 @@ func TestWith(t *testing.T) {
 	}
 	if _, err := Default().With(Value{"colour", 1}); !errcode.Is(err, errcode.Unsupported) {
 		t.Errorf("an unknown setting: %v", err)
+	}
+}
+
+func TestSettingsThatAreOffAreNotListed(t *testing.T) {
+	for _, v := range Default().Values() {
+		if v.Name == DropFinished || v.Name == Compression {
+			t.Errorf("%s is listed, which the first release takes for damage", v.Name)
+		}
 	}
 }

@@ -22,10 +22,17 @@ const (
 	Reject
 )
 
-// DurabilityNames and WhenFullNames spell those values for people.
+// Values of Topic.Compression.
+const (
+	NoCompression = iota
+	Zstd          // sealed segments are compressed in the background
+)
+
+// These spell those values for people.
 var (
-	DurabilityNames = []string{Sync: "sync", Interval: "interval", Fast: "fast"}
-	WhenFullNames   = []string{DropOldest: "drop-oldest", Reject: "reject"}
+	DurabilityNames  = []string{Sync: "sync", Interval: "interval", Fast: "fast"}
+	WhenFullNames    = []string{DropOldest: "drop-oldest", Reject: "reject"}
+	CompressionNames = []string{NoCompression: "none", Zstd: "zstd"}
 )
 
 // Topic is a topic's settings. Each is a named integer, on the wire and on
@@ -41,6 +48,7 @@ type Topic struct {
 	Capacity       int64 // records per partition; 0: no cap
 	WhenFull       int64
 	DropFinished   int64 // 1: remove what every group has finished
+	Compression    int64
 }
 
 // The settings' names.
@@ -54,6 +62,7 @@ const (
 	Capacity       = "capacity"
 	WhenFull       = "when_full"
 	DropFinished   = "drop_finished"
+	Compression    = "compression"
 )
 
 // Value is one setting.
@@ -92,15 +101,17 @@ func (t *Topic) fields() []field {
 		{Capacity, &t.Capacity, 0, 1 << 60, "capacity must be from 0 (no cap) to 2^60"},
 		{WhenFull, &t.WhenFull, DropOldest, Reject, "when-full must be drop-oldest or reject"},
 		{DropFinished, &t.DropFinished, 0, 1, "drop-finished must be on or off"},
+		{Compression, &t.Compression, NoCompression, Zstd, "compression must be none or zstd"},
 	}
 }
 
-// Values lists the settings. It leaves out DropFinished while that is off, so that
-// a topic that does not use it is described just as in the first release.
+// Values lists the settings. It leaves out DropFinished and Compression while they are
+// off, so that a topic that uses neither is described just as in the first release.
 func (t Topic) Values() []Value {
 	var values []Value
 	for _, f := range t.fields() {
-		if f.name != DropFinished || *f.value != 0 {
+		optional := f.name == DropFinished || f.name == Compression
+		if !optional || *f.value != 0 {
 			values = append(values, Value{f.name, *f.value})
 		}
 	}
