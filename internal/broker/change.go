@@ -18,13 +18,13 @@ import (
 // if the disk does or the topic is gone. So the same changes, in the same order,
 // leave any broker with the same contents, which replaying or replicating them needs.
 //
-//	            decided in             applied in
-//	topics      admin.go               here
-//	starts      retention.go           here
+//	            decided in               applied in
+//	topics      admin.go                 here
+//	starts      retention.go, purge.go   here
 //	records     produce.go, and then commitlog's append.go, which also applies them
-//	commits     grants.go, seek.go     package ledger
-//	queues      package dispatch       package queuelog
-//	scheduled   package schedule       package schedule
+//	commits     grants.go, seek.go       package ledger
+//	queues      package dispatch         package queuelog
+//	scheduled   package schedule         package schedule
 //
 // The start of a topic with a capacity needs no decision. It follows from what has
 // been applied: the topic's settings, the log's end and the groups' commits.

@@ -51,3 +51,22 @@ func (g *Group) forOperator(at Place) (*job, error) {
 	}
 	return nil, ErrNotTakenUp
 }
+
+// Purge finishes all of a partition's records before a place, and counts none as missed.
+// Their leases end. A job that is on its way to the dead-letter topic still goes there.
+func (g *Group) Purge(before Place) {
+	t := g.topics[before.Topic]
+	if t == nil {
+		return
+	}
+	p := t.partition(before.Partition)
+	for j := p.oldest; j != nil && j.offset < before.Offset; j = j.newer {
+		if j.State != finished && !j.beingSent {
+			g.revoke(j)
+			g.finish(j)
+		}
+	}
+	if p.next < before.Offset {
+		g.passOver(p, before.Offset)
+	}
+}

@@ -157,8 +157,13 @@ func (g *Group) Miss(from Place, end int64) {
 	if p == nil || p.next != from.Offset {
 		return
 	}
-	g.logBefore(p, end)
 	p.missed += end - p.next
+	g.passOver(p, end)
+}
+
+// passOver moves a partition's next offset up to end, and makes no job of the records in between.
+func (g *Group) passOver(p *partition, end int64) {
+	g.logBefore(p, end)
 	p.next, p.logged = end, end
 	g.log(p.position(EntryPosition))
 }

@@ -96,8 +96,10 @@ func (w *world) step() {
 		w.g.Tick(w.now)
 	case n < 94:
 		w.sendDeadLetters(w.r.IntN(2) == 0)
-	case n < 98:
+	case n < 97:
 		w.operate()
+	case n < 98:
+		w.purge()
 	default:
 		w.crash()
 	}
@@ -183,6 +185,35 @@ func (w *world) operate() {
 		_ = w.g.Retry(w.now, at) // most records are in no state for it
 	} else if w.g.Skip(at) == nil {
 		w.noteFinished(at)
+	}
+}
+
+// purge finishes a partition's oldest few records, whether or not they have been taken up.
+func (w *world) purge() {
+	id, index := worldTopics[w.r.IntN(2)], w.r.Int32N(worldPartitions)
+	before := w.g.Position(id, index)
+	end := min(before.Committed+w.r.Int64N(5), int64(len(w.records[id][index])))
+	passesOver := end > w.g.Next(id, index)
+	w.g.Purge(Place{id, index, end})
+	for offset := before.Committed; offset < end; offset++ {
+		at := Place{id, index, offset}
+		if j := w.g.find(at); j != nil && j.beingSent {
+			continue
+		}
+		if !w.g.IsFinished(at) {
+			w.t.Fatalf("%v is purged, and not finished", at)
+		}
+		finishes := func(e Entry) bool { return e.Kind == EntryFinished && e.Place == at || e.Kind == EntryPosition }
+		if _, known := w.finished[at]; !known { // a crash may keep some of a purge's entries
+			w.finished[at] = len(w.entries) + slices.IndexFunc(w.g.decided.Entries, finishes) + 1
+		}
+	}
+	if missed := w.g.Position(id, index).Missed; missed != before.Missed {
+		w.t.Fatalf("a purge took the count of missed records from %d to %d", before.Missed, missed)
+	}
+	if passesOver { // as with a seek, the keys of records that were never taken up hold nothing back
+		w.decide()
+		w.sync()
 	}
 }
 

@@ -65,6 +65,18 @@ func (s *Store) Slowest(topic uint64, partition int32) (group string, offset int
 	return group, offset
 }
 
+// Behind names the groups whose commit in a partition is less than offset, in no order.
+func (s *Store) Behind(topic uint64, partition int32, offset int64) (groups []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, commits := range s.ledger.readers[topic] {
+		if c, committed := commits[partition]; committed && c.Offset < offset {
+			groups = append(groups, name)
+		}
+	}
+	return groups
+}
+
 // Furthest is the highest commit of any group in a partition, or 0.
 func (s *Store) Furthest(topic uint64, partition int32) int64 {
 	s.mu.Lock()
