@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,11 +27,13 @@ func newBackupCommand() *cobra.Command {
 		Long: `Save a running broker's records, offsets, settings and groups to FILE, or with -
 to stdout. Producers and consumers carry on meanwhile.
 
+A FILE whose name ends in .gz is compressed with gzip, and in .zst with zstd.
+
 FILE is replaced only once the new archive is whole and on the disk. If the
 broker has damage, all that it can serve is saved as FILE.damaged, and the exit
 code is 1.`,
 		Example: `  weir backup weir.tar
-  weir backup - | gzip > weir.tar.gz`,
+  weir backup weir.tar.zst`,
 		Args: needArgs("FILE"),
 	}
 	conn := addConnectionFlags(cmd)
@@ -45,7 +49,7 @@ code is 1.`,
 			if args[0] == "-" {
 				err = write(cmd.OutOrStdout())
 			} else {
-				err = saveArchive(args[0], write)
+				err = saveArchive(args[0], func(file io.Writer) error { return writeCompressed(args[0], file, write) })
 			}
 			bar.stop()
 			if err == nil {
@@ -93,7 +97,7 @@ func newRestoreCommand() *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Make a data directory from a backup",
 		Long: `Make a data directory from the archive in FILE, or with - on stdin. It may be
-compressed with gzip. The directory must be new or empty.
+compressed with gzip or zstd. The directory must be new or empty.
 
 Every byte is checked. If the restore stops half way, no broker starts on the
 directory until it has been run again.`,
@@ -111,7 +115,7 @@ directory until it has been run again.`,
 			if isTerminal(cmd.InOrStdin()) {
 				return usagef("an archive is binary: name a file, or feed stdin from a pipe")
 			}
-			return restoreArchive(cmd, *dir, cmd.InOrStdin(), 0)
+			return restoreArchive(cmd, *dir, "stdin", cmd.InOrStdin(), 0)
 		}
 		f, err := os.Open(args[0])
 		if err != nil {
@@ -119,19 +123,29 @@ directory until it has been run again.`,
 		}
 		info, err := f.Stat()
 		if err == nil {
-			err = restoreArchive(cmd, *dir, f, info.Size())
+			err = restoreArchive(cmd, *dir, args[0], f, info.Size())
 		}
 		return closeAfter(f, err)
 	}
 	return cmd
 }
 
-func restoreArchive(cmd *cobra.Command, dir string, archive io.Reader, size int64) error {
+// unpack makes a data directory from a file, which may be compressed.
+func unpack(ctx context.Context, dir string, file io.Reader) (backup.Summary, error) {
+	archive, err := inflate(file)
+	if err != nil {
+		return backup.Summary{}, err
+	}
+	summary, err := backup.Restore(ctx, vfs.OS, dir, archive)
+	return summary, cmp.Or(err, archive.Close()) // a decoder's Close repeats its last error
+}
+
+func restoreArchive(cmd *cobra.Command, dir, name string, file io.Reader, size int64) error {
 	bar := startProgress(cmd, "restoring", inBytes, size)
-	s, err := backup.Restore(cmd.Context(), vfs.OS, dir, io.TeeReader(archive, bar))
+	s, err := unpack(cmd.Context(), dir, io.TeeReader(file, bar))
 	bar.stop()
 	if err != nil {
-		return fmt.Errorf("nothing was restored: %w", err)
+		return fmt.Errorf("nothing was restored from %s: %w", name, err)
 	}
 	notef(cmd, "restored %s, %s and %s, as of %s, into %s",
 		plural(s.Topics, "topic"), plural(s.Records, "record"), plural(s.Groups, "group"), s.Taken.UTC().Format(time.RFC3339), dir)
