@@ -117,6 +117,15 @@ func UntilEnd() Option {
 	})
 }
 
+// Until makes Read stop before a place in each partition. It implies [UntilEnd], so
+// a place that a partition has not reached yet means its end.
+func Until(place Origin) Option {
+	return option(func(o *options) error {
+		o.UntilEnd, o.Until = true, &place.position
+		return cmp.Or(require(o.call == callRead, "Until applies to Read, not to Consume"), place.check())
+	})
+}
+
 // Limit stops after exactly n records. Consume commits those, and no others. In a
 // [Shared] group it counts the records for which the handler returned nil.
 func Limit(n int64) Option {

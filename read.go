@@ -21,6 +21,8 @@ type Message struct {
 	// Attempt, in a handler, is one more than the failures counted so far. In a
 	// shared group the broker counts them, whichever workers they happened to.
 	Attempt int
+	// AppendTime is when the broker appended the record. [FromTime] and retention go by it.
+	AppendTime time.Time
 }
 
 // Gap is a run of records that went unread, because they expired first or were

@@ -342,13 +342,14 @@ components:
         - $ref: "#/components/schemas/Position"
         - $ref: "#/components/schemas/Fields"
         - type: object
-          required: [topic, time, headers]
+          required: [topic, time, append_time, headers]
           properties:
             topic: {type: string}
             time:
               oneOf:
                 - {type: string, format: date-time}
                 - {type: integer, description: "Unix milliseconds, for a year that RFC 3339 cannot hold."}
+            append_time: {type: string, format: date-time, description: "When the broker appended the record."}
             headers:
               type: array
               items: {$ref: "#/components/schemas/Fields"}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,7 +136,7 @@ func unpack(ctx context.Context, dir string, file io.Reader) (backup.Summary, er
 		return backup.Summary{}, err
 	}
 	summary, err := backup.Restore(ctx, vfs.OS, dir, archive)
-	return summary, cmp.Or(err, archive.Close()) // a decoder's Close repeats its last error
+	return summary, closeAfter(archive, err)
 }
 
 func restoreArchive(cmd *cobra.Command, dir, name string, file io.Reader, size int64) error {

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,12 +25,12 @@ const (
 func init() { register(newConsumeCommand) }
 
 type consumeFlags struct {
-	conn                                    *connection
-	group, separator, format, commit, onGap string
-	origin                                  originValue
-	partition, count                        int64
-	untilEnd, shared                        bool
-	worker                                  workerFlags
+	conn                                         *connection
+	group, separator, format, commit, onGap, key string
+	origin, until                                originValue
+	partition, count                             int64
+	untilEnd, shared                             bool
+	worker                                       workerFlags
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -37,6 +40,9 @@ func newConsumeCommand() *cobra.Command {
 		Aliases: []string{"consumer"},
 		Short:   "Print records, or run a command for each",
 		Long: `Print each record's value on a line, from the oldest, and wait for more.
+
+To find records, use --key and --until. A search reads every record between -o
+and --until, in every partition, so narrow it with those two.
 
 With -g, the members of a group share the partitions, and each commits what it
 has written out. What sits in a pipe counts as delivered, and is lost to the
@@ -51,6 +57,7 @@ and --dead-letter then change the group's settings, which last.
 ` + execHelp,
 		Example: `  weir consume orders -e
   weir consume orders -o @-2h --format json
+  weir consume readings --key pump-7 -o @-2h --until @-1h
   weir consume orders -g billing --exec ./charge.sh --attempts 5 --dead-letter orders.dead
   weir consume jobs -g workers --shared --concurrency 8 --exec ./job.sh --dead-letter jobs.dead`,
 		Args: needArgs("TOPIC..."),
@@ -61,6 +68,8 @@ and --dead-letter then change the group's settings, which last.
 	f.BoolVar(&c.shared, "shared", false, "take single records from a shared group, rather than whole partitions")
 	f.VarP(&c.origin, "offset", "o", "begin at start, end, N, -N (the last N of each partition) or @TIME;\nin a group, only where nothing is committed")
 	f.VarP(partitionValue(&c.partition), "partition", "p", "read this partition alone; not with -g")
+	f.StringVarP(&c.key, "key", "k", "", "take only the records with this `key`; not with -g")
+	f.Var(&c.until, "until", "stop before this place, written as for -o, or at the end if that comes first;\nnot with -g")
 	f.VarP(countValue(&c.count), "count", "n", "exit after this many records")
 	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit at the ends seen at the start; with -g, once the group has finished all before them")
 	f.StringVarP(&c.separator, "key-separator", "K", "", "print the key and `sep` before each value; \\t is a tab")
@@ -77,6 +86,12 @@ func (c *consumeFlags) run(cmd *cobra.Command, topics []string) error {
 	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
 	if err := c.check(cmd, topics); err != nil {
 		return err
+	}
+	if cmd.Flags().Changed("until") {
+		c.untilEnd = true
+	}
+	if c.until.time.After(time.Now()) {
+		notef(cmd, "weir: warning: --until is in the future, and does not wait: the reading stops at the present end")
 	}
 	options, err := c.options(cmd)
 	if err != nil {
@@ -135,6 +150,10 @@ func (c *consumeFlags) check(cmd *cobra.Command, topics []string) error {
 	switch {
 	case given("partition") && given("group"):
 		return usagef("-p cannot go with -g: the broker shares out a group's partitions")
+	case given("key") && given("group"):
+		return usagef("--key cannot go with -g: the group would commit past the other keys' records")
+	case given("until") && given("group"):
+		return usagef("--until cannot go with -g: use -e or -n to stop a group's member")
 	case given("count") && c.count == 0:
 		return usagef("-n must be at least 1")
 	case given("name") && (c.conn.name == "" || len(c.conn.name) > limits.NameBytes):
@@ -154,11 +173,14 @@ func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
 	if cmd.Flags().Changed("partition") {
 		options = append(options, weir.Partition(int(c.partition)))
 	}
-	if c.count > 0 {
+	if c.count > 0 && !cmd.Flags().Changed("key") { // a search counts only what it finds
 		options = append(options, weir.Limit(c.count))
 	}
 	if c.untilEnd {
 		options = append(options, weir.UntilEnd())
+	}
+	if cmd.Flags().Changed("until") {
+		options = append(options, weir.Until(c.until.origin))
 	}
 	if c.onGap == "fail" {
 		options = append(options, weir.OnGap(func(gap weir.Gap) error {
@@ -182,6 +204,14 @@ func (c *consumeFlags) options(cmd *cobra.Command) ([]weir.Option, error) {
 	return options, nil
 }
 
+// search is what --key and -n ask for, or nil without --key.
+func (c *consumeFlags) search(cmd *cobra.Command) *keySearch {
+	if !cmd.Flags().Changed("key") {
+		return nil
+	}
+	return &keySearch{key: c.key, remaining: cmp.Or(c.count, math.MaxInt64)}
+}
+
 func (c *consumeFlags) print(cmd *cobra.Command, client *weir.Client, topics []string, options []weir.Option, separator []byte) error {
 	p := newPrinter(cmd, c.format, separator, c.group != "")
 	p.writer.attempts = c.shared
@@ -194,7 +224,7 @@ func (c *consumeFlags) print(cmd *cobra.Command, client *weir.Client, topics []s
 	ctx := cmd.Context()
 	var err error
 	if c.group == "" {
-		err = readBatches(ctx, client, topics, options, func(batch []weir.Message) error { return p.print(ctx, batch) })
+		err = readBatches(ctx, client, topics, options, c.search(cmd), func(batch []weir.Message) error { return p.print(ctx, batch) })
 	} else {
 		if c.commit == commitRecord {
 			options = append(options, weir.BatchSize(1))
@@ -210,17 +240,4 @@ func (c *consumeFlags) print(cmd *cobra.Command, client *weir.Client, topics []s
 		return nil // the reader has had enough, as head does
 	}
 	return err
-}
-
-// readBatches reads without a group, until handle or the reading fails.
-func readBatches(ctx context.Context, client *weir.Client, topics []string, options []weir.Option, handle func([]weir.Message) error) error {
-	for batch, err := range client.ReadBatches(ctx, topics, options...) {
-		if err == nil {
-			err = handle(batch)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

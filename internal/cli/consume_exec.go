@@ -78,13 +78,13 @@ func (c *consumeFlags) work(cmd *cobra.Command, client *weir.Client, topics []st
 		defer signal.Stop(signals)
 		cancel(w.awaitAbort(signals))
 	}()
-	return closeAfter(sh, w.consume(client, topics, options))
+	return closeAfter(sh, w.consume(client, topics, options, c.search(cmd)))
 }
 
-func (w *worker) consume(client *weir.Client, topics []string, options []weir.Option) error {
+func (w *worker) consume(client *weir.Client, topics []string, options []weir.Option, search *keySearch) error {
 	ctx := w.cmd.Context()
 	if w.group == "" {
-		if err := readBatches(ctx, client, topics, options, w.handleAlone); !errors.Is(err, errNoReader) {
+		if err := readBatches(ctx, client, topics, options, search, w.handleAlone); !errors.Is(err, errNoReader) {
 			return err
 		}
 		return nil

@@ -14,14 +14,20 @@ import (
 type originValue struct {
 	text   string
 	origin weir.Origin
+	time   time.Time // zero unless the place is a time
 }
 
 func (v *originValue) String() string { return v.text }
 func (v *originValue) Type() string   { return "where" }
 
 func (v *originValue) Set(s string) (err error) {
-	v.text = s
-	v.origin, err = parseOrigin(s, time.Now())
+	now := time.Now()
+	*v = originValue{text: s}
+	v.origin, err = parseOrigin(s, now)
+	when, isTime := strings.CutPrefix(strings.TrimSpace(s), "@")
+	if err == nil && isTime {
+		v.time, err = parseTime(when, now)
+	}
 	return err
 }
 

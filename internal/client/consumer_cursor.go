@@ -133,7 +133,7 @@ func decodeMessages[H Header](cur *cursor, msgs []Message[H], limit int) []Messa
 // setRecord fills in what a message takes from its stored record.
 func (m *Message[H]) setRecord(rec *record.Record, appended time.Time) {
 	m.Key, m.Value = rec.Key, rec.Value
-	m.Time = appended
+	m.Time, m.AppendTime = appended, appended
 	if rec.HasTime {
 		m.Time = time.UnixMilli(rec.Time)
 	}

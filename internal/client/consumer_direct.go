@@ -152,6 +152,16 @@ func (d *directConsumer) addCursors(ctx context.Context, topic Topic, n int, fir
 	if only != nil && (*only < 0 || *only >= len(ranges)) {
 		return wire.FetchWatch{}, noPartition(topic.Name, *only, len(ranges))
 	}
+	untils := ranges
+	if d.opts.Until != nil {
+		untils, err = d.client.ranges(ctx, d.opts.retryFor(d.client), topic.ID, *d.opts.Until)
+		if err != nil {
+			return wire.FetchWatch{}, err
+		}
+	}
+	if len(untils) < len(ranges) { // only a restored or a faulty broker loses partitions
+		return wire.FetchWatch{}, topicGone(topic.Name)
+	}
 	for ; n < len(ranges); n++ {
 		if only != nil && *only != n {
 			continue
@@ -160,12 +170,12 @@ func (d *directConsumer) addCursors(ctx context.Context, topic Topic, n int, fir
 		if err != nil {
 			return wire.FetchWatch{}, err
 		}
-		stop := int64(unbounded)
-		if d.opts.UntilEnd {
-			stop = ranges[n].End
-			if start < stop {
-				d.unfinished++
-			}
+		stop, err := d.stopOffset(ranges[n].End, untils[n])
+		if err != nil {
+			return wire.FetchWatch{}, err
+		}
+		if d.opts.UntilEnd && start < stop {
+			d.unfinished++
 		}
 		d.fetcher.add(newCursor(topic.Name, partitionID{topic.ID, int32(n)}, start, stop))
 	}
@@ -182,4 +192,21 @@ func startOffset(from settings.Position, r wire.Range) (int64, error) {
 		return 0, r.Err
 	}
 	return r.At, nil
+}
+
+// stopOffset is the first offset not to read in a partition that ends at end.
+// until says where the option Until lies in that partition, if the option is given.
+func (d *directConsumer) stopOffset(end int64, until wire.Range) (int64, error) {
+	place := d.opts.Until
+	switch {
+	case !d.opts.UntilEnd:
+		return unbounded, nil
+	case place == nil:
+		return end, nil
+	case place.Kind == settings.AtOffset: // which need not be in range
+		return min(place.Value, end), nil
+	case until.Err != nil:
+		return 0, until.Err
+	}
+	return min(until.At, end), nil
 }

@@ -22,6 +22,7 @@ type Options struct {
 
 	// For Read only.
 	Partition *int
+	Until     *settings.Position // needs UntilEnd
 
 	// For Consume only.
 	CommitEachRecord bool

@@ -40,6 +40,7 @@ type Message[H Header] struct {
 	Headers    []H
 	Time       time.Time
 	Attempt    int
+	AppendTime time.Time
 }
 
 // Gap is a run of records that went unread. It converts to a weir.Gap.

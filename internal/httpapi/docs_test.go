@@ -11,7 +11,7 @@ import (
 )
 
 // varying is what differs from one run of the page's commands to the next.
-var varying = regexp.MustCompile(`"(time|lease)":"[^"]+"`)
+var varying = regexp.MustCompile(`"(time|append_time|lease)":"[^"]+"`)
 
 func TestThePagesCommandsPrintWhatItShows(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") != "true" {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,8 +42,20 @@ func TestABodyIsOneRecordOrSeveral(t *testing.T) {
 func TestARecordComesBackWholeAndAsText(t *testing.T) {
 	s := start(t, setup{})
 	s.do(publish+"?format=json&key=k%0D%0AX-Evil:+1&header=a=b=c&header=a=%1B", `{"value_base64":"/w==","time":"2026-03-01T09:00:00Z","headers":{"n":null}}`).is(200)
-	s.do(read, "").has("X-Content-Type-Options", "nosniff").says(`{"topic":"t","partition":0,"offset":0,"time":"2026-03-01T09:00:00.000Z",` +
+	r := s.do(read, "").has("X-Content-Type-Options", "nosniff")
+	appendTime := regexp.MustCompile(`"append_time":"2[^"]+Z",`).FindString(r.body)
+	r.says(`{"topic":"t","partition":0,"offset":0,"time":"2026-03-01T09:00:00.000Z",` + appendTime +
 		`"key":"k\u000d\nX-Evil: 1","value_base64":"/w==","headers":[{"key":"n","value":null},{"key":"a","value":"b=c"},{"key":"a","value":"\u001b"}]}`)
+}
+
+func TestWhatIsReadCanBePublishedWithNoWarning(t *testing.T) {
+	s := start(t, setup{})
+	s.do(publish, "a").is(200)
+	line := s.do(read, "").body
+	reply := s.do(publish+"?format=json", line).is(200).body
+	if !strings.Contains(line, "append_time") || strings.Contains(reply, "warning") {
+		t.Errorf("read %s, and publishing that gave %s", line, reply)
+	}
 }
 
 func keyedLines(count int, value string) string {

@@ -49,7 +49,8 @@ func (r *reply) appendRecord(topic string, partition int32, offset, appended int
 	m := &r.message
 	m.Topic, m.Partition, m.Offset = topic, int(partition), offset
 	m.Key, m.Value, m.Headers = rec.Key, rec.Value, m.Headers[:0]
-	m.Time = time.UnixMilli(appended)
+	m.AppendTime = time.UnixMilli(appended)
+	m.Time = m.AppendTime
 	if rec.HasTime {
 		m.Time = time.UnixMilli(rec.Time)
 	}

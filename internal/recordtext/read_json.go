@@ -77,7 +77,7 @@ func decodeJSONRecord(line []byte, warn func(string)) (rec weir.Record, err erro
 	}
 	for _, field := range object {
 		switch string(field.name) {
-		case "topic", "partition", "offset", "attempt", "tstype", "broker":
+		case "topic", "partition", "offset", "append_time", "attempt", "tstype", "broker":
 		default:
 			warn(fmt.Sprintf("the field %.40q is not part of a record and is left out (%s)", field.name, plainLinesHint))
 		}

@@ -16,15 +16,19 @@ func AppendJSON(b []byte, m *weir.Message) []byte {
 	b = AppendJSONBytes(append(b, '{'), "topic", []byte(m.Topic))
 	b = strconv.AppendInt(append(b, `,"partition":`...), int64(m.Partition), 10)
 	b = strconv.AppendInt(append(b, `,"offset":`...), m.Offset, 10)
-	b = append(b, `,"time":`...)
-	if t := m.Time.UTC(); t.Year() >= 0 && t.Year() <= 9999 {
-		b = append(AppendTime(append(b, '"'), t), '"')
-	} else {
-		b = strconv.AppendInt(b, t.UnixMilli(), 10) // beyond RFC 3339
-	}
+	b = appendJSONTime(append(b, `,"time":`...), m.Time)
+	b = appendJSONTime(append(b, `,"append_time":`...), m.AppendTime)
 	b = AppendJSONBytes(append(b, ','), "key", m.Key)
 	b = AppendJSONBytes(append(b, ','), "value", m.Value)
 	return append(AppendJSONHeaders(append(b, `,"headers":`...), m.Headers), '}')
+}
+
+// appendJSONTime appends t as a string, or in Unix milliseconds if RFC 3339 cannot hold its year.
+func appendJSONTime(b []byte, t time.Time) []byte {
+	if year := t.UTC().Year(); year < 0 || year > 9999 {
+		return strconv.AppendInt(b, t.UnixMilli(), 10)
+	}
+	return append(AppendTime(append(b, '"'), t), '"')
 }
 
 // AppendJSONHeaders appends headers as a list of objects.
