@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -55,6 +56,9 @@ type Seek struct {
 	Partitions []int // none means all
 	To         Origin
 	DryRun     bool // report the moves without making them
+	// Offsets, if given, takes the place of To. It has an offset for each of
+	// Partitions, which must be in rising order.
+	Offsets []int64
 }
 
 // Move is what a seek does to one partition. From is -1 if there was no commit.
@@ -103,18 +107,47 @@ func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move,
 	if err := seek.To.check(); err != nil {
 		return nil, public(err, false)
 	}
-	request := wire.Seek{Group: name, Topic: seek.Topic, To: seek.To.position, DryRun: seek.DryRun}
-	for _, p := range seek.Partitions {
-		if p < 0 || p >= limits.ListLength {
-			return nil, public(invalid("topic %q has no partition %d", seek.Topic, p), false)
-		}
-		request.Partitions = append(request.Partitions, int32(p))
+	partitions, err := checkPartitions(seek.Topic, seek.Partitions, seek.Offsets)
+	if err != nil {
+		return nil, public(err, false)
+	}
+	request := wire.Seek{Group: name, Topic: seek.Topic, Partitions: partitions, To: seek.To.position, DryRun: seek.DryRun}
+	if len(seek.Offsets) == 1 { // in the form that every release takes
+		request.To = FromOffset(seek.Offsets[0]).position
+	} else if len(seek.Offsets) > 1 {
+		request.To, request.Offsets = settings.Position{Kind: settings.AtListed}, seek.Offsets
 	}
 	moves, err := c.core.SeekGroup(ctx, &request)
 	if err != nil {
 		return nil, err
 	}
-	return mapped(moves, func(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }), nil
+	return mapped(moves, move), nil
+}
+
+func move(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }
+
+// checkPartitions checks a list of a topic's partitions, and the offsets in them if
+// there are any. It returns the partitions as a request has them.
+func checkPartitions(topic string, partitions []int, offsets []int64) ([]int32, error) {
+	var indexes []int32
+	for _, p := range partitions {
+		if p < 0 || p >= limits.ListLength {
+			return nil, invalid("topic %q has no partition %d", topic, p)
+		}
+		indexes = append(indexes, int32(p))
+	}
+	if len(offsets) > 0 && len(offsets) != len(partitions) {
+		return nil, invalid("there are %d offsets for %d partitions: give one for each", len(offsets), len(partitions))
+	}
+	for i, offset := range offsets {
+		if offset < 0 {
+			return nil, invalid("an offset cannot be %d", offset)
+		}
+		if i > 0 && partitions[i] <= partitions[i-1] {
+			return nil, invalid("partitions that have offsets must be in rising order, and %d follows %d", partitions[i], partitions[i-1])
+		}
+	}
+	return indexes, nil
 }
 
 // DeleteGroup forgets a group's commits and, if it is shared, its settings and

@@ -73,6 +73,7 @@ func (b *Broker) start(cfg Config) error {
 	b.stops = append(b.stops, b.core.Close)
 
 	serving.Broker, serving.OnError = b.core, meter.OnError
+	serving.Version = cmp.Or(cfg.Version, moduleVersion())
 	b.listeners = listener.NewSet(serving)
 	b.stops = append(b.stops, func() error {
 		b.listeners.Close()

@@ -11,7 +11,7 @@ import (
 
 func newGroupSeekCommand(conn *connection) *cobra.Command {
 	var seek weir.Seek
-	var to originValue
+	var to seekTarget
 	var partition int64
 	cmd := &cobra.Command{
 		Use:   "seek GROUP --topic TOPIC --to WHERE",
@@ -19,10 +19,16 @@ func newGroupSeekCommand(conn *connection) *cobra.Command {
 		Long: `Move a group's commits in a topic, to read records again or to skip them.
 The group may be running, or may not exist yet.
 
+--to +N skips N records in each partition, or with -p in one. It counts from the
+group's commit, or from the start if there is none, and stops at the end.
+
 A shared group counts all before the new place as finished, even what is running
-or has failed. It delivers all from there on afresh, with no attempts counted.`,
+or has failed. It delivers all from there on afresh, with no attempts counted.
+Its commit is its lowest unfinished record. To pass over one job and repeat
+none, use weir group skip.`,
 		Example: `  weir group seek billing --topic orders --to @-2h --dry-run
-  weir group seek billing --topic orders --to 1500 -p 3`,
+  weir group seek billing --topic orders --to 1500 -p 3
+  weir group seek billing --topic orders --to +1 -p 3`,
 		Args: needName("GROUP", settings.CheckGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("topic") || !cmd.Flags().Changed("to") {
@@ -35,17 +41,34 @@ or has failed. It delivers all from there on afresh, with no attempts counted.`,
 			if cmd.Flags().Changed("partition") {
 				seek.Partitions = []int{int(partition)}
 			}
-			return conn.with(cmd, func(client *weir.Client) error { return seekGroup(cmd, client, args[0], seek) })
+			return conn.with(cmd, func(client *weir.Client) error {
+				if to.relative {
+					return skipRecords(cmd, client, args[0], seek, to.skip)
+				}
+				return seekGroup(cmd, client, args[0], seek)
+			})
 		},
 	}
 	f := cmd.Flags()
 	f.StringVarP(&seek.Topic, "topic", "t", "", "the `topic` in which to move")
-	f.Var(&to, "to", "start, end, N, -N (N before the end) or @TIME, as in @-2h or @2026-03-01T09:00:00Z")
+	f.Var(&to, "to", "start, end, N, -N (N before the end), +N (N past the commit)\nor @TIME, as in @-2h or @2026-03-01T09:00:00Z")
 	f.VarP(partitionValue(&partition), "partition", "p", "move in this partition alone")
 	f.BoolVar(&seek.DryRun, "dry-run", false, "show the moves and make none")
 	addYesFlag(cmd)
 	addFormatFlag(cmd)
 	return cmd
+}
+
+// skipRecords moves a group n records on.
+func skipRecords(cmd *cobra.Command, client *weir.Client, group string, seek weir.Seek, n int64) error {
+	seek, short, err := resolveSkip(cmd.Context(), client, group, seek, n)
+	if err != nil {
+		return err
+	}
+	if short > 0 {
+		notef(cmd, "+%d is past the end of %s, so the move stops at the end there", n, plural(short, "partition"))
+	}
+	return seekGroup(cmd, client, group, seek)
 }
 
 func seekGroup(cmd *cobra.Command, client *weir.Client, group string, seek weir.Seek) error {

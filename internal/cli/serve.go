@@ -106,6 +106,7 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 			*addr = ""
 		}
 	}
+	c.Version = buildVersion()
 	c.NoAutoCreate = !s.autoCreate
 	c.MinFree = max(c.MinFree, 1) // --min-free 0 asks for no margin
 	for _, limit := range []struct {

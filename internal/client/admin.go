@@ -2,7 +2,10 @@ package client
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
@@ -69,7 +72,12 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (wire.Group, er
 // SeekGroup moves a group's commits in one topic.
 func (c *Client) SeekGroup(ctx context.Context, request *wire.Seek) ([]wire.Move, error) {
 	var reply wire.Sought
-	if err := c.do(ctx, c.config.RetryFor, wire.TypeSeek, request, &reply); err != nil {
+	err := c.do(ctx, c.config.RetryFor, wire.TypeSeek, request, &reply)
+	// An older broker calls the kind of position invalid.
+	if request.To.Kind == settings.AtListed && CodeOf(err) == errcode.Invalid && strings.Contains(err.Error(), "no position of kind") {
+		return nil, fmt.Errorf("the broker is too old to seek to an offset for each partition, so seek one partition at a time, or upgrade it (%w)", err)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return reply.Moves, nil
@@ -87,6 +95,14 @@ func (c *Client) Health(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return reply.Problems, nil
+}
+
+// tooOldFor adds the reason to the refusal of a broker that does not know a feature's request.
+func tooOldFor(feature string, err error) error {
+	if CodeOf(err) == errcode.Unsupported {
+		return fmt.Errorf("the broker is too old for %s, so upgrade it (%w)", feature, err)
+	}
+	return err
 }
 
 // stream makes a request that changes nothing, and passes each part of its answer to

@@ -2,9 +2,7 @@ package client
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -36,9 +34,4 @@ func (c *Client) ChangePending(ctx context.Context, t wire.Type, request *wire.S
 }
 
 // explainOldBroker adds the reason to the refusal of a broker that does not know these requests.
-func explainOldBroker(err error) error {
-	if CodeOf(err) == errcode.Unsupported {
-		return fmt.Errorf("the broker is too old for shared groups, so upgrade it (%w)", err)
-	}
-	return err
-}
+func explainOldBroker(err error) error { return tooOldFor("shared groups", err) }

@@ -37,6 +37,7 @@ type conn struct {
 	unanswered sync.WaitGroup
 	holes      map[*broker.Partition]hole
 	logged     map[complaint]bool
+	lastSeek   lastSeek
 }
 
 // header is what is needed to answer a request.
@@ -118,6 +119,7 @@ func (c *conn) serveRequest() error {
 	if r.short {
 		return c.malformed()
 	}
+	c.SetName(string(c.clientID[:min(len(c.clientID), limits.NameBytes)]))
 	return api.serve(c, r.data)
 }
 

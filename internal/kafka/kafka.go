@@ -47,7 +47,7 @@ func Listen(listeners *listener.Set, addr, advertise string) (string, error) {
 		}
 		s.host, s.port = host, int32(number)
 	}
-	return listeners.Listen(addr, s.serve)
+	return listeners.Listen(listener.Kafka, addr, s.serve)
 }
 
 // batchBytes is the most that one batch may hold, once inflated.

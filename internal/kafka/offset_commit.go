@@ -85,10 +85,16 @@ func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 			return err
 		}
 		moves[i] = broker.Move{Partition: p.Partition, From: -1, To: p.Offset}
+		if commit, ok := c.broker.Committed(group, p.Partition); ok {
+			moves[i].From = commit.Offset
+		}
 	}
 	err := c.broker.SeekIdle(context.WithoutCancel(c.Context()), group, moves)
 	if errors.Is(err, broker.ErrHasMembers) {
 		return refuse(unknownMemberID, "group %q has members, so only they may commit: stop them, or use `weir group seek`", group)
+	}
+	if err == nil {
+		c.logSeek(group, moves)
 	}
 	return err
 }

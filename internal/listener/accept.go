@@ -22,7 +22,7 @@ func (cfg Config) CheckAddr(addr string) (*net.TCPAddr, error) {
 
 // Listen runs serve for each connection to addr, and returns the address bound.
 // serve should finish what is in flight and return once reading fails.
-func (s *Set) Listen(addr string, serve func(*Peer)) (string, error) {
+func (s *Set) Listen(protocol, addr string, serve func(*Peer)) (string, error) {
 	tcp, err := s.CheckAddr(addr)
 	if err != nil {
 		return "", err
@@ -37,7 +37,7 @@ func (s *Set) Listen(addr string, serve func(*Peer)) (string, error) {
 			s.Logger.Warn("could not close a listener", "error", err)
 		}
 	})
-	s.running.Go(func() { s.accept(socket, serve) })
+	s.running.Go(func() { s.accept(protocol, socket, serve) })
 	return socket.Addr().String(), nil
 }
 
@@ -45,7 +45,7 @@ func (s *Set) Listen(addr string, serve func(*Peer)) (string, error) {
 // they are refused. Any more are just closed.
 const refusals = 64
 
-func (s *Set) accept(socket net.Listener, serve func(*Peer)) {
+func (s *Set) accept(protocol string, socket net.Listener, serve func(*Peer)) {
 	for {
 		c, err := socket.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -62,12 +62,14 @@ func (s *Set) accept(socket net.Listener, serve func(*Peer)) {
 		open := int(s.connections.Add(1))
 		s.running.Go(func() {
 			defer s.connections.Add(-1)
-			p := s.newPeer(c, open > s.Limits.Connections)
+			p := s.newPeer(protocol, c, open > s.Limits.Connections)
 			if open > s.Limits.Connections+refusals {
 				p.Close()
 				return
 			}
 			defer p.finish()
+			s.clients.add(p)
+			defer s.clients.remove(p)
 			serve(p)
 		})
 	}

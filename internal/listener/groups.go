@@ -55,8 +55,8 @@ func (p *Principal) Group(name string) (broker.GroupView, error) {
 // With onlyIdle, one that has members is spared, with broker.ErrHasMembers.
 // It waits for the disk even if ctx ends, since to stop waiting would be to
 // answer "nothing was written".
-func (p *Principal) DeleteGroup(ctx context.Context, name string, onlyIdle bool) error {
-	return p.Listeners.Broker.DeleteGroupIf(context.WithoutCancel(ctx), name, func(topics []string, hasMembers bool) error {
+func (p *Peer) DeleteGroup(ctx context.Context, name string, onlyIdle bool) error {
+	err := p.Listeners.Broker.DeleteGroupIf(context.WithoutCancel(ctx), name, func(topics []string, hasMembers bool) error {
 		if err := p.AllowGroup(name, topics); err != nil {
 			return err
 		}
@@ -65,6 +65,10 @@ func (p *Principal) DeleteGroup(ctx context.Context, name string, onlyIdle bool)
 		}
 		return nil
 	})
+	if err == nil {
+		p.audit("a client deleted a group", "group", name)
+	}
+	return err
 }
 
 // AllowGroup returns Forbidden unless the client administers every one of a group's topics.

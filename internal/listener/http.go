@@ -19,7 +19,7 @@ import (
 // A client that disagrees with the broker about TLS gets the bytes that refusal
 // returns, which are a whole response.
 func (s *Set) ListenHTTP(addr string, handler http.Handler, refusal func(client string, err error) []byte) (string, error) {
-	return s.Listen(addr, s.httpProtocol(handler, refusal))
+	return s.Listen(HTTP, addr, s.httpProtocol(handler, refusal))
 }
 
 // httpProtocol returns the function that serves one connection.
@@ -69,10 +69,16 @@ type peerKey struct{}
 // AuthenticateHTTP is Authenticate for a request that ListenHTTP has accepted.
 // It also refuses one whose connection is beyond max-connections.
 func (s *Set) AuthenticateHTTP(r *http.Request, token string) (Principal, error) {
-	if p, ok := r.Context().Value(peerKey{}).(*Peer); ok && p.overLimit {
+	p, accepted := r.Context().Value(peerKey{}).(*Peer)
+	if accepted && p.overLimit {
 		return Principal{}, s.tooManyConnections()
 	}
-	return s.Authenticate(token)
+	principal, err := s.Authenticate(token)
+	if accepted { // a connection goes by its latest request
+		p.SetName(r.UserAgent())
+		p.identity.setToken(principal.Pass.Name())
+	}
+	return principal, err
 }
 
 // httpConn is a Peer as package http sees it.

@@ -19,7 +19,7 @@ func TestAnIdleHTTPConnectionIsClosed(t *testing.T) {
 		s.stopping, s.Limits.HelloTimeout, s.Limits.FrameTimeout = t.Context(), time.Second, time.Second
 		client, server := net.Pipe() // a socket would keep the bubble's clock from moving
 		go func() {
-			p := s.newPeer(server, false)
+			p := s.newPeer(HTTP, server, false)
 			defer p.Close()
 			s.httpProtocol(http.NotFoundHandler(), nil)(p)
 		}()

@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
@@ -31,6 +32,7 @@ import (
 // Config is what a broker's listeners have in common. Only Broker is required.
 type Config struct {
 	Broker   *broker.Broker
+	Version  string // of the broker, as a status gives it
 	Logger   *slog.Logger
 	TLS      *tls.Config
 	Tokens   *access.Tokens
@@ -46,6 +48,8 @@ type Set struct {
 
 	budget      *budget
 	connections atomic.Int64
+	clients     clientTable
+	began       time.Time
 
 	stopping context.Context // ends when Close is called
 	stop     context.CancelFunc
@@ -58,7 +62,8 @@ func NewSet(cfg Config) *Set {
 	if cfg.OnError == nil {
 		cfg.OnError = func(string, errcode.Code) {}
 	}
-	s := &Set{Config: cfg, Limits: cfg.Broker.Limits()}
+	s := &Set{Config: cfg, Limits: cfg.Broker.Limits(), began: time.Now()}
+	s.clients.peers = map[*Peer]bool{}
 	s.budget = newBudget(s.Limits.BufferBytes)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	return s
@@ -66,6 +71,9 @@ func NewSet(cfg Config) *Set {
 
 // Connections is how many are open, on all listeners.
 func (s *Set) Connections() int { return int(s.connections.Load()) }
+
+// Uptime is how long the broker has been serving.
+func (s *Set) Uptime() time.Duration { return time.Since(s.began) }
 
 // BufferBytes is how much memory requests and replies are charged with, beyond each connection's own.
 func (s *Set) BufferBytes() int {

@@ -26,6 +26,7 @@ const (
 type Peer struct {
 	// Principal has its Pass once Authenticate has succeeded.
 	Principal
+	identity identity
 
 	raw, conn net.Conn // the socket, and the same or TLS over it
 	overLimit bool     // accepted beyond max-connections, only to be told so
@@ -41,7 +42,7 @@ type Peer struct {
 	lastLarge int       // the size of the last frame that did not fit in's buffer
 }
 
-func (s *Set) newPeer(c net.Conn, overLimit bool) *Peer {
+func (s *Set) newPeer(protocol string, c net.Conn, overLimit bool) *Peer {
 	p := &Peer{
 		Principal: Principal{Listeners: s},
 		raw:       c,
@@ -50,6 +51,7 @@ func (s *Set) newPeer(c net.Conn, overLimit bool) *Peer {
 		closed:    make(chan struct{}),
 		helloBy:   time.Now().Add(s.Limits.HelloTimeout),
 	}
+	p.identity.Client = Client{Protocol: protocol, Addr: p.RemoteAddr()}
 	if err := limitUnsent(c); err != nil {
 		s.Logger.Debug("could not bound a connection's send queue", "client", p.RemoteAddr(), "error", err)
 	}
@@ -99,6 +101,7 @@ func (p *Peer) Authenticate(token string) error {
 		return err
 	}
 	p.Pass, p.helloBy = principal.Pass, time.Time{}
+	p.identity.setToken(p.Pass.Name())
 	p.unhook = append(p.unhook, context.AfterFunc(p.Pass.Context(), p.Close))
 	return nil
 }

@@ -26,7 +26,7 @@ func TestKernelHoldsLittleForAClientThatDoesNotRead(t *testing.T) {
 	s := NewSet(Config{Broker: b})
 	defer s.Close()
 	taken := make(chan int, 1)
-	addr, err := s.Listen("127.0.0.1:0", func(p *Peer) {
+	addr, err := s.Listen(Weir, "127.0.0.1:0", func(p *Peer) {
 		n, err := p.Write(make([]byte, 8<<20))
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("Write = %v", err)

@@ -133,6 +133,7 @@ var accessRules = map[wire.Type]accessRule{
 	wire.TypeSchedule:        {access.Produce, false, accessCall(wire.TypeSchedule, &wire.Schedule{Topic: "orders", Ms: 3_600_000, Batch: accessBatch()})},
 	wire.TypeListScheduled:   {access.Consume, false, accessCall(wire.TypeListScheduled, &wire.ListScheduled{Topic: "orders"})},
 	wire.TypeCancelScheduled: {access.Admin, false, accessCall(wire.TypeCancelScheduled, &wire.CancelScheduled{Topic: "orders", ID: 1})},
+	wire.TypeStatus:          {access.Admin, false, accessCall(wire.TypeStatus, &wire.Empty{})},
 	wire.TypeBackup:          {access.Admin, false, accessCall(wire.TypeBackup, &wire.Empty{})},
 
 	wire.TypeWork:       {access.Consume, false, accessCall(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{"other", "orders"}, Slots: 1, Batch: 1})},
@@ -280,7 +281,8 @@ func TestAccessByRightAndPrefix(t *testing.T) {
 		for _, rights := range []access.Right{access.Produce, access.Consume, accessAny, access.Admin} {
 			for _, prefixes := range [][]string{nil, {"other", "ord"}, {"other", "orders.x"}} {
 				allowed := rights == access.Admin || rights&rule.rights != 0
-				if prefixes != nil && kind == wire.TypeBackup || slices.Contains(prefixes, "orders.x") && !rule.anyTopic {
+				wholeBroker := kind == wire.TypeBackup || kind == wire.TypeStatus
+				if prefixes != nil && wholeBroker || slices.Contains(prefixes, "orders.x") && !rule.anyTopic {
 					allowed = false
 				}
 				t.Run(fmt.Sprint(rights, prefixes), func(t *testing.T) {

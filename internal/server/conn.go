@@ -115,7 +115,9 @@ func (c *conn) start(r request, length int, greeted bool) error {
 	defer c.uncork()
 	defer r.charge.ReleaseBuffer() // first, since uncork may wait for this client and others must not
 	if !greeted {
-		return c.hello(r, body)
+		err := c.hello(r, body)
+		c.SetName(c.client)
+		return err
 	}
 	c.route(r, body)
 	if cap(c.produce.Batches) > keptBatches {

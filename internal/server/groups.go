@@ -5,7 +5,9 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/listener"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -90,15 +92,50 @@ func (c *conn) seek(r request, m *wire.Seek) (wire.Message, error) {
 	if err := c.reserve(r, len(t.Partitions())*(partitionBytes+namesCost(m.Group))); err != nil {
 		return nil, err
 	}
-	moves, err := c.b.PlanSeek(c.ctx, m.Group, t, m.Partitions, m.To)
-	if err == nil && !m.DryRun {
-		err = c.b.Seek(c.storing(), m.Group, moves)
+	moves, err := c.planSeek(t, m)
+	if err != nil {
+		return nil, err
+	}
+	if !m.DryRun {
+		if err := c.b.Seek(c.storing(), m.Group, moves); err != nil {
+			return nil, err
+		}
+		c.LogSeek(m.Group, moves)
 	}
 	var answer wire.Sought
 	for _, move := range moves {
 		answer.Moves = append(answer.Moves, wire.Move{Partition: move.Partition.Index, From: move.From, To: move.To})
 	}
-	return &answer, err
+	return &answer, nil
+}
+
+// planSeek returns a seek's moves, by partition.
+func (c *conn) planSeek(t *broker.Topic, m *wire.Seek) ([]broker.Move, error) {
+	if m.To.Kind != settings.AtListed {
+		return c.b.PlanSeek(c.ctx, m.Group, t, m.Partitions, m.To)
+	}
+	if len(m.Offsets) == 0 || len(m.Offsets) != len(m.Partitions) || !ascending(m.Partitions) {
+		return nil, errcode.New(errcode.Invalid, "a seek to listed offsets needs one for each partition, and the partitions in rising order")
+	}
+	var moves []broker.Move
+	for i, offset := range m.Offsets {
+		move, err := c.b.PlanSeek(c.ctx, m.Group, t, m.Partitions[i:i+1], settings.Position{Kind: settings.AtOffset, Value: offset})
+		if err != nil {
+			return nil, err
+		}
+		moves = append(moves, move...)
+	}
+	return moves, nil
+}
+
+// ascending reports whether partitions are in order, with none repeated.
+func ascending(partitions []int32) bool {
+	for i := 1; i < len(partitions); i++ {
+		if partitions[i] <= partitions[i-1] {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *conn) deleteGroup(_ request, m *wire.Name) (wire.Message, error) {

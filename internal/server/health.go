@@ -9,10 +9,15 @@ import (
 )
 
 func (c *conn) health(r request, _ *wire.Empty) (wire.Message, error) {
+	problems := c.problems()
+	return &wire.Health{Problems: problems}, c.reserve(r, namesCost(problems...))
+}
+
+// problems lists what the client may know of what makes the broker unhealthy.
+func (c *conn) problems() []string {
 	problems := c.Listeners.Problems()
 	if len(problems) > 0 && !c.Pass.AllowsAll(listener.AnyRight) { // they name other people's topics
 		problems = []string{fmt.Sprintf("the broker has %d problems, which a token for all topics can see", len(problems))}
 	}
-	problems = slices.Clone(problems[:min(len(problems), 1000)]) // so that the rest can be freed
-	return &wire.Health{Problems: problems}, c.reserve(r, namesCost(problems...))
+	return slices.Clone(problems[:min(len(problems), 1000)]) // so that the rest can be freed
 }

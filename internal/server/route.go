@@ -31,7 +31,7 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeDeleteTopic:     {access.Admin, waiting((*conn).deleteTopic), plain},
 	wire.TypeListGroups:      {access.Consume, waiting((*conn).listGroups), groupViewCost},
 	wire.TypeDescribeGroup:   {access.Consume, waiting((*conn).describeGroup), groupViewCost},
-	wire.TypeSeek:            {access.Admin, waiting((*conn).seek), perByte(16)},
+	wire.TypeSeek:            {access.Admin, waiting((*conn).seek), perByte(32)},
 	wire.TypeDeleteGroup:     {access.Admin, waiting((*conn).deleteGroup), plain},
 	wire.TypeHealth:          {listener.AnyRight, waiting((*conn).health), plain},
 	wire.TypeBackup:          {access.Admin, waiting((*conn).backup), backupCost},
@@ -45,6 +45,7 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeSchedule:        {access.Produce, (*conn).schedule, scheduleCost},
 	wire.TypeListScheduled:   {access.Consume, waiting((*conn).listScheduled), scheduledPageCost},
 	wire.TypeCancelScheduled: {access.Admin, waiting((*conn).cancelScheduled), plain},
+	wire.TypeStatus:          {access.Admin, waiting((*conn).status), plain},
 }
 
 func routed(kind wire.Type) bool { return kind < wire.EndOfRequests && routes[kind].handle != nil }

@@ -19,5 +19,5 @@ type BackupFunc func(ctx context.Context, w io.Writer) error
 // Listen serves Weir's protocol on addr until listeners is closed, and returns
 // the address bound. If backup is nil, a request for a backup is refused.
 func Listen(listeners *listener.Set, addr string, backup BackupFunc) (string, error) {
-	return listeners.Listen(addr, func(p *listener.Peer) { serveConn(p, backup) })
+	return listeners.Listen(listener.Weir, addr, func(p *listener.Peer) { serveConn(p, backup) })
 }

@@ -106,8 +106,5 @@ func (c *conn) changeTopic(r request, m *wire.ChangeTopic) (wire.Message, error)
 }
 
 func (c *conn) deleteTopic(_ request, m *wire.Name) (wire.Message, error) {
-	if err := c.Allow(access.Admin, m.Name); err != nil {
-		return nil, err
-	}
-	return &wire.Empty{}, c.b.DeleteTopic(m.Name)
+	return &wire.Empty{}, c.DeleteTopic(m.Name)
 }

@@ -16,4 +16,5 @@ const (
 	AtOffset                     // offset Value
 	AtLast                       // Value records before the end, or the start
 	AtTime                       // the first record appended at or after Value (Unix ms), or the end
+	AtListed                     // only in a seek: the offset that the request lists for the partition
 )

@@ -60,6 +60,7 @@ const (
 	TypeSchedule                        // Schedule -> Scheduled
 	TypeListScheduled                   // ListScheduled -> ScheduledPage
 	TypeCancelScheduled                 // CancelScheduled -> Cancelled
+	TypeStatus                          // Empty -> Status
 
 	// EndOfRequests is one past the last request.
 	EndOfRequests
@@ -75,7 +76,7 @@ const (
 var typeNames = [EndOfRequests]string{"", "hello", "metadata", "produce", "fetch", "offsets", "join", "heartbeat",
 	"commit", "release", "create_topic", "alter_topic", "delete_topic", "list_groups", "describe_group", "seek",
 	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip",
-	"schedule", "list_scheduled", "cancel_scheduled"}
+	"schedule", "list_scheduled", "cancel_scheduled", "status"}
 
 func (t Type) String() string {
 	if t == 0 || t >= EndOfRequests {

@@ -83,6 +83,7 @@ type Seek struct {
 	Partitions   []int32 // empty: all
 	To           settings.Position
 	DryRun       bool
+	Offsets      []int64 // if To is AtListed, one for each of Partitions
 }
 
 func (m *Seek) fields(c *codec) {
@@ -91,6 +92,9 @@ func (m *Seek) fields(c *codec) {
 	list(c, &m.Partitions, number[int32])
 	c.position(&m.To)
 	c.flag(&m.DryRun)
+	if c.more() {
+		list(c, &m.Offsets, number[int64])
+	}
 }
 
 // Sought answers Seek.

@@ -17,6 +17,7 @@ func everyMessage() []Message {
 		&Work{}, &News{}, &Answer{}, &Answered{}, &Remainder{}, &Remaining{}, &AlterGroup{}, &Pending{}, &PendingRecord{},
 		&Selection{}, &Selected{},
 		&Schedule{}, &Scheduled{}, &ListScheduled{}, &ScheduledPage{}, &CancelScheduled{}, &Cancelled{},
+		&Status{},
 	}
 }
 
@@ -95,6 +96,8 @@ func firstReleaseLength(m Message) int {
 		return len(Append(nil, &Groups{Groups: m.Groups})) - 1
 	case *Group:
 		return len(Append(nil, &Group{Members: m.Members, Partitions: m.Partitions})) - 2
+	case *Seek:
+		return len(Append(nil, &Seek{Group: m.Group, Topic: m.Topic, Partitions: m.Partitions, To: m.To, DryRun: m.DryRun})) - 1
 	}
 	return -1
 }

@@ -57,6 +57,7 @@ func operations(s *site, times int) []operation {
 		s.all(native(wire.TypeDescribeGroup, &wire.Name{Name: bigGroup}).as("big")),
 		s.one(native(wire.TypeSeek, &wire.Seek{Group: "new", Topic: topic}), native(wire.TypeDeleteGroup, &wire.Name{Name: "new"})),
 		s.all(native(wire.TypeHealth, &wire.Empty{})),
+		s.all(native(wire.TypeStatus, &wire.Empty{})),
 		s.all(native(wire.TypeBackup, &wire.Empty{})),
 		s.one(native(wire.TypeSchedule, &wire.Schedule{Topic: "name-2", Ms: 3_600_000, Batch: oneRecord()})),
 		s.one(native(wire.TypeListScheduled, &wire.ListScheduled{Topic: topic})),

@@ -84,6 +84,17 @@ func newClientMeetsTheReleasedBroker(t *testing.T, released string) {
 	refused("too old", err)
 	_, err = c.AlterTopic(ctx, "jobs", weir.DropFinished(true))
 	refused(`no topic setting called "drop_finished"`, err)
+	_, err = c.AlterTopic(ctx, "jobs", weir.Compression("zstd"))
+	refused(`no topic setting called "compression"`, err)
+	_, err = c.Status(ctx)
+	refused("too old for status", err)
+
+	_, err = c.AlterTopic(ctx, "jobs", weir.Partitions(2))
+	check(t, err)
+	_, err = c.SeekGroup(ctx, "g", weir.Seek{Topic: "jobs", Partitions: []int{1}, Offsets: []int64{0}})
+	check(t, err)
+	_, err = c.SeekGroup(ctx, "g", weir.Seek{Topic: "jobs", Partitions: []int{0, 1}, Offsets: []int64{0, 0}})
+	refused("one partition at a time", err)
 }
 
 // serveReleased runs the released broker until the test ends, and returns its address.
