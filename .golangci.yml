@@ -72,6 +72,7 @@ linters:
           files: ["${config-path}/internal/commitlog/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/klauspost/compress/zstd$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$

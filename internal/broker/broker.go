@@ -110,6 +110,7 @@ func Open(cfg Config) (_ *Broker, err error) {
 	b.janitor.Go(b.sweep)
 	b.janitor.Go(b.keepUp)
 	b.janitor.Go(b.watchFiles)
+	b.janitor.Go(b.keepCompressing)
 	b.scheduled.Start()
 	return b, nil
 }

@@ -96,7 +96,7 @@ func (c *cache) forget(s *segment) error {
 
 func (c *cache) closeAndUnlock(s *segment) error {
 	f := s.file
-	s.file, s.index, c.spare = nil, nil, s.index
+	s.file, s.index, s.table, c.spare = nil, nil, nil, s.index
 	c.wake(s)
 	c.mu.Unlock()
 	return f.Close()
@@ -114,6 +114,19 @@ func (c *cache) setIndex(s *segment, index []Mark) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.index = index
+}
+
+// table is index for a compressed segment.
+func (c *cache) table(s *segment) *BlockTable {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return s.table
+}
+
+func (c *cache) setTable(s *segment, t *BlockTable) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s.table = t
 }
 
 func (c *cache) takeSpare() (room []Mark) {

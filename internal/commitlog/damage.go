@@ -142,6 +142,8 @@ func skipDamage(path string, sc *Scanner) (Finding, error) {
 	sc.Resync()
 	kind, what := BadBytes, fmt.Sprintf("bytes %d to %d are bad or missing", from.Pos, sc.At.Pos-1)
 	switch {
+	case sc.blocks != nil:
+		kind, what = sc.blocks.describe(from.Pos, sc.At.Pos)
 	case sc.salvager.Unreadable(from.Pos, sc.At.Pos):
 		what = fmt.Sprintf("the disk cannot read some of bytes %d to %d", from.Pos, sc.At.Pos-1)
 	case sc.At.Pos <= from.Pos:

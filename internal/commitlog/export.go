@@ -36,7 +36,7 @@ type export struct {
 
 type exportSegment struct {
 	*segment
-	limit   Mark
+	limit   Mark // its Pos is 0 if the segment was compressed already
 	held    bool
 	openErr error
 }
@@ -53,6 +53,9 @@ func (l *Log) Export(to Exporter) ([]Damage, error) {
 		if i+1 < len(l.segments) {
 			limit = Mark{Offset: l.segments[i+1].base, Pos: s.size}
 		}
+		if IsCompressed(s.path) {
+			limit.Pos = 0
+		}
 		if limit.Offset > l.start {
 			e.segments = append(e.segments, exportSegment{segment: s, limit: limit})
 		}
@@ -64,12 +67,13 @@ func (l *Log) Export(to Exporter) ([]Damage, error) {
 	if err == nil && len(e.segments) > 0 && e.segments[0].base > e.next.Offset {
 		err = e.lose(lostOldest(l.dir, e.next.Offset, e.segments[0].base))
 	}
-	for i, s := range e.segments {
+	for i := range e.segments {
+		s := &e.segments[i]
 		if err == nil {
 			e.hold(i)
-			err = e.copySegment(e.segments[i])
+			err = e.copySegment(*s)
 		}
-		if e.segments[i].held {
+		if s.held {
 			err = errors.Join(err, l.env.cache.release(s.segment))
 		}
 	}
@@ -80,7 +84,7 @@ func (l *Log) Export(to Exporter) ([]Damage, error) {
 func (e *export) hold(first int) {
 	for i := first; i < min(first+exportAhead, len(e.segments)); i++ {
 		if s := &e.segments[i]; !s.held {
-			s.openErr = e.log.env.cache.acquire(e.log.env.FS, s.segment)
+			s.segment, s.openErr = e.log.acquireCurrent(s.segment)
 			s.held = s.openErr == nil
 		}
 	}
@@ -103,11 +107,10 @@ func (e *export) copySegment(s exportSegment) error {
 	case s.openErr != nil:
 		return s.openErr
 	}
-	begin, err := e.log.header(s.segment)
+	sc, err := e.scanner(s)
 	if err != nil {
 		return err
 	}
-	sc := NewScanner(contents{e.log, s.segment}, begin, s.limit)
 	defer sc.Close()
 	for !sc.Done() {
 		from, intact := sc.At, true
@@ -135,6 +138,26 @@ func (e *export) copySegment(s exportSegment) error {
 		}
 	}
 	return nil
+}
+
+// scanner stands at the first batch of an open segment.
+func (e *export) scanner(s exportSegment) (*Scanner, error) {
+	if IsCompressed(s.path) {
+		table, err := e.log.blockTable(s.segment)
+		if err != nil {
+			return nil, err
+		}
+		sc := table.NewScanner(s.file, s.limit.Offset)
+		if s.limit.Pos > 0 { // it may have been the active one, and have grown since
+			sc.Limit.Pos = min(sc.Limit.Pos, s.limit.Pos)
+		}
+		return sc, nil
+	}
+	begin, err := e.log.header(s.segment)
+	if err != nil {
+		return nil, err
+	}
+	return NewScanner(contents{e.log, s.segment}, begin, s.limit), nil
 }
 
 func (e *export) lose(d Damage) error {

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,8 @@ type Importer struct {
 	buf   *bufio.Writer
 	index []Mark // of that segment; the first entry is where it begins
 	end   Mark
+
+	compressor Compressor
 }
 
 // Import starts a partition whose oldest retained offset is start. The caller
@@ -47,7 +50,7 @@ func (m *Importer) Add(b record.Batch) (err error) {
 		m.end.Offset = b.Offset()
 		err = m.beginSegment()
 	case segmentIsFull(m.settings, m.end.Pos+b.Size(), b.Offset()-m.index[0].Offset):
-		if err = errors.Join(m.endSegment(), m.writeIndex()); err == nil {
+		if err = m.sealSegment(); err == nil {
 			err = m.beginSegment()
 		}
 	}
@@ -78,9 +81,44 @@ func (m *Importer) endSegment() error {
 	return errors.Join(err, m.Close())
 }
 
-// writeIndex spares the first reader of a sealed segment a scan of all of it.
-func (m *Importer) writeIndex() error {
-	return vfs.WriteFile(m.fsys, IndexPath(SegmentPath(m.dir, m.index[0].Offset)), encodeIndex(m.end.Pos, m.index))
+// sealSegment ends a segment that is not the last. If the topic has compression, it is compressed
+// now: the plain records might not fit on the disk, or within retention-bytes.
+func (m *Importer) sealSegment() error {
+	if err := m.endSegment(); err != nil {
+		return err
+	}
+	path := SegmentPath(m.dir, m.index[0].Offset)
+	if m.settings.Compression != settings.NoCompression {
+		err := m.compress(path)
+		if err == nil {
+			return m.fsys.RemoveAll(path)
+		}
+		if !errors.Is(err, errWouldNotShrink) {
+			return err
+		}
+		if err := m.fsys.RemoveAll(withSuffix(path, CompressedSuffix)); err != nil {
+			return err
+		}
+	}
+	// The index spares the first reader a scan of the whole segment.
+	return vfs.WriteFile(m.fsys, IndexPath(path), encodeIndex(m.end.Pos, m.index))
+}
+
+func (m *Importer) compress(path string) (err error) {
+	plain, err := m.fsys.Open(path)
+	if err != nil {
+		return err
+	}
+	source := NewScanner(plain, m.index[0], m.end)
+	defer source.Close()
+	f, err := m.fsys.Create(withSuffix(path, CompressedSuffix))
+	if err != nil {
+		return errors.Join(err, plain.Close())
+	}
+	if _, err = (compression{&m.compressor, source, func(int64) error { return nil }}).writeTo(f); err == nil {
+		err = f.Sync()
+	}
+	return cmp.Or(errors.Join(f.Close(), plain.Close()), err)
 }
 
 // Finish makes the partition whole and durable.

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/vfs"
@@ -24,9 +23,7 @@ const (
 )
 
 // IndexPath names the index of a segment.
-func IndexPath(segmentPath string) string {
-	return strings.TrimSuffix(segmentPath, SegmentSuffix) + IndexSuffix
-}
+func IndexPath(segmentPath string) string { return withSuffix(segmentPath, IndexSuffix) }
 
 func encodeIndex(size int64, index []Mark) []byte {
 	fields := []int64{size}
@@ -59,12 +56,12 @@ func extend(index []Mark, at Mark) []Mark {
 	return append(index, at)
 }
 
-// saveIndex writes a sealed segment's index, unless the segment has been removed.
+// saveIndex writes a sealed segment's index, unless the segment has been removed or compressed.
 func (l *Log) saveIndex(s *segment, index []Mark) {
 	l.checkpoint.mu.Lock()
 	defer l.checkpoint.mu.Unlock()
 	l.mu.Lock()
-	size, removed := s.size, s.base < l.segments[0].base
+	size, removed := s.size, !l.has(s)
 	l.mu.Unlock()
 	if removed || l.checkpoint.closed {
 		return

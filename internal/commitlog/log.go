@@ -14,7 +14,8 @@
 // and whether the producer is told at written or at synced. marks.go checks the order.
 //
 // A log writes through its active segment (active.go), and seals that when it is
-// full (roll.go). recover.go tells what happens after a crash.
+// full (roll.go). A sealed segment may then be compressed (compress.go). recover.go tells
+// what happens after a crash.
 package commitlog
 
 import (
@@ -32,11 +33,12 @@ type Log struct {
 	id        LogID
 	dir       string
 
-	// The locks nest in this order: writeMu, then the active segment's syncMu or
-	// the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
+	// The locks nest in this order: writeMu or compressMu, then the active segment's syncMu
+	// or the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
 	// stalls only those who need the disk.
-	writeMu sync.Mutex // held to write to the active segment, or to replace it
-	mu      sync.Mutex // guards all from marks down
+	writeMu    sync.Mutex // held to write to the active segment, or to replace it
+	compressMu sync.Mutex // held to compress a sealed segment
+	mu         sync.Mutex // guards all from marks down
 
 	checkpoint *checkpointFile
 	active     *activeSegment // changes under both locks, so either is enough to read it
@@ -82,7 +84,7 @@ func (l *Log) Range() (start, end int64) {
 	return l.start, l.synced.Offset
 }
 
-// Bytes is the size of the log's segments, without the zeros ahead.
+// Bytes is the size of the log's segments as they are stored, without the zeros ahead.
 func (l *Log) Bytes() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -149,6 +151,7 @@ func (l *Log) Close() error {
 	}
 	l.scheduled = true // for good, so that it is never given another turn
 	l.mu.Unlock()
+	l.awaitCompression()
 	l.write()
 
 	l.writeMu.Lock()

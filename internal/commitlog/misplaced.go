@@ -163,19 +163,23 @@ func (l *Log) inspectSealed() {
 		return
 	}
 	names, err := l.env.FS.List(l.dir)
-	// These are read after the listing. Before the broker itself removes a segment, it moves the start or closes the log.
-	l.mu.Lock()
-	start, inUse := l.start, l.isInUse()
-	l.mu.Unlock()
-	if err != nil || !inUse {
+	if err != nil {
 		return
 	}
 	for i, s := range segments[:len(segments)-1] {
 		end := segments[i+1].base
-		if _, found := slices.BinarySearch(names, filepath.Base(s.path)); !found && end > start {
+		if _, found := slices.BinarySearch(names, filepath.Base(s.path)); !found && l.needs(s, end) {
 			l.report(lostSegment(s.path, s.base, end))
 		}
 	}
+}
+
+// needs reports whether a sealed segment that ends at end should have its file. Before the
+// broker itself removes one, it moves the start, replaces the segment, or closes the log.
+func (l *Log) needs(s *segment, end int64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.isInUse() && end > l.start && l.has(s)
 }
 
 // inspect reports whether the file has become unreadable, or is no longer what was last saved,

@@ -44,22 +44,25 @@ func (s *Span) Close() {
 }
 
 // Read returns the batch that holds offset, and as many after it as fit in
-// maxBytes. At the end of the log it returns nil. Its error may be a Damage.
+// maxBytes, or in a compressed segment up to a block fewer. At the end of the log it returns nil.
+// Its error may be a Damage.
 func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
 	span, err := l.seek(offset)
 	if span == nil {
 		return nil, err
 	}
 	// Damage or a failed read only ends the span. The next read starts there, and is told.
-	sc := span.scanner
-	for {
+	sc, end := span.scanner, span.From.Pos+min(maxBytes, NoLimit-span.From.Pos)
+	for more := true; more && !sc.atBlock(); {
 		b := sc.headerAt(sc.At.Pos)
-		if b == nil || span.Size()+b.Size() > maxBytes || sc.Next() == nil {
-			sc.Limit, sc.err = span.To, nil // so that copying the span reads nothing beyond it
-			return span, nil
-		}
-		span.To = sc.At
+		more = b != nil && sc.At.Pos+b.Size() <= end && sc.Next() != nil
 	}
+	if sc.atBlock() {
+		sc.skipBlocks(end)
+	}
+	span.To = sc.At
+	sc.Limit, sc.err = span.To, nil // so that copying the span reads nothing beyond it
+	return span, nil
 }
 
 // seek returns the span of the one batch that holds offset.
@@ -117,7 +120,7 @@ func (l *Log) open(offset int64) (*Span, Mark, error) {
 			return nil, limit, gone
 		case !errors.Is(err, errForgotten):
 			return nil, limit, err
-		} // retention took it just now, and locate will say so
+		} // retention or compression took it just now, and locate will know
 	}
 }
 
@@ -157,6 +160,15 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 	l, seg := s.log, s.segment
 	pick := func(index []Mark) Mark {
 		return index[max(0, sort.Search(len(index), func(i int) bool { return !before(index[i]) })-1)]
+	}
+	if IsCompressed(seg.path) {
+		table, err := l.blockTable(seg)
+		if err != nil {
+			return err
+		}
+		s.scanner = table.NewScanner(seg.file, limit.Offset)
+		s.scanner.At = pick(table.index)
+		return nil
 	}
 	s.scanner = NewScanner(contents{l, seg}, Mark{}, limit)
 	index := l.env.cache.index(seg)

@@ -74,6 +74,11 @@ func (l *Log) recover() error {
 	l.checkOrder()
 	l.reportFindings(survey.Findings)
 
+	for _, path := range survey.superseded {
+		if err := l.env.FS.RemoveAll(path); err != nil {
+			return err
+		}
+	}
 	if err := l.env.inSlot(func() error { return tidyDir(l.env.FS, l.dir, l.checkpoint.lost) }); err != nil {
 		return err
 	}

@@ -8,6 +8,10 @@ import (
 
 // Resync moves past the damage at At, to the next intact batch or else to the limit.
 func (s *Scanner) Resync() {
+	if s.blocks != nil {
+		s.resyncToBlock()
+		return
+	}
 	// The bad batch's length and count say where the next one is, if what is there agrees with both.
 	if b := record.Batch(s.bytes(s.At.Pos, record.HeaderSize)); len(b) >= record.HeaderSize && b.Size() >= record.HeaderSize && b.Count() > 0 {
 		next := Mark{s.At.Offset + b.Count(), s.At.Pos + b.Size(), s.At.Time}
@@ -18,10 +22,7 @@ func (s *Scanner) Resync() {
 	}
 	from, to, found := s.nextRun(s.At.Pos)
 	if !found {
-		s.At.Pos = s.Limit.Pos
-		if s.Limit.Offset != NoLimit {
-			s.At.Offset = s.Limit.Offset
-		}
+		s.moveToLimit()
 		return
 	}
 	// A record's value could itself hold runs of batches. If a later run goes back
@@ -36,6 +37,13 @@ func (s *Scanner) Resync() {
 		if rival.Offset < to.Offset && (s.endsAt(end) || end.Pos-rival.Pos > to.Pos-from.Pos) {
 			from, to = rival, end
 		}
+	}
+}
+
+func (s *Scanner) moveToLimit() {
+	s.At.Pos = s.Limit.Pos
+	if s.Limit.Offset != NoLimit {
+		s.At.Offset = s.Limit.Offset
 	}
 }
 

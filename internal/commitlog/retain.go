@@ -59,7 +59,7 @@ func (l *Log) trimTo(offset int64) error {
 	l.mu.Unlock()
 	var err error
 	for _, s := range old {
-		err = errors.Join(err, l.env.cache.forget(s), l.env.FS.RemoveAll(IndexPath(s.path)), l.env.FS.RemoveAll(s.path))
+		err = errors.Join(err, l.removeSegment(s))
 	}
 	return err
 }

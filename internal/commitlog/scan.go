@@ -29,6 +29,7 @@ type Scanner struct {
 	Limit Mark // where the segment's log ends
 
 	salvager vfs.Salvager
+	blocks   *blockReader // in place of salvager, for a compressed segment
 	piece    *[pieceBytes]byte
 	window   []byte // the bytes of the file at from, in piece
 	from     int64
@@ -103,6 +104,9 @@ func (s *Scanner) stoppedByDisk() bool {
 func (s *Scanner) bytes(pos, n int64) []byte {
 	if s.err != nil || pos >= s.Limit.Pos {
 		return nil
+	}
+	if s.blocks != nil {
+		return s.inflated(pos)
 	}
 	if pos < s.from || pos+n > s.from+int64(len(s.window)) {
 		got, err := s.salvager.ReadAt(s.piece[:min(pieceBytes, s.Limit.Pos-pos)], pos)

@@ -1,12 +1,15 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/settings"
@@ -31,9 +34,13 @@ type segment struct {
 	size int64  // of the file, once sealed
 	last moment // when its last batch was appended; zero until needed for an inherited, sealed one
 
+	// Guarded by the log's compressMu.
+	plainUntil time.Duration // monotonic; no compression is tried before then
+
 	// Guarded by the cache's mu, except that file does not change while it is in use.
 	file      vfs.File
-	index     []Mark
+	index     []Mark      // of a plain segment
+	table     *BlockTable // of a compressed one
 	users     int
 	forgotten bool
 }
@@ -43,11 +50,33 @@ func SegmentPath(dir string, base int64) string {
 	return filepath.Join(dir, fmt.Sprintf("%020d%s", base, SegmentSuffix))
 }
 
-// SegmentBase undoes SegmentPath for a name in a partition's directory.
+// SegmentBase undoes SegmentPath for a name in a partition's directory, which may be a compressed segment's.
 func SegmentBase(name string) (base int64, ok bool) {
-	digits, ok := strings.CutSuffix(name, SegmentSuffix)
+	digits := withSuffix(name, "")
 	n, err := strconv.ParseUint(digits, 10, 63)
-	return int64(n), ok && err == nil && len(digits) == 20
+	isSegment := strings.HasSuffix(name, SegmentSuffix) || IsCompressed(name)
+	return int64(n), isSegment && err == nil && len(digits) == 20
+}
+
+// withSuffix names another of a segment's files.
+func withSuffix(path, suffix string) string {
+	return strings.TrimSuffix(path, filepath.Ext(path)) + suffix
+}
+
+// find is the place in l.segments of the one that begins at base. The caller holds mu.
+func (l *Log) find(base int64) (i int, found bool) {
+	return slices.BinarySearchFunc(l.segments, base, func(s *segment, base int64) int { return cmp.Compare(s.base, base) })
+}
+
+// has reports whether s is one of the log's segments, and has been neither removed nor replaced. The caller holds mu.
+func (l *Log) has(s *segment) bool {
+	i, found := l.find(s.base)
+	return found && l.segments[i] == s
+}
+
+// removeSegment removes the files of a segment that the log no longer has.
+func (l *Log) removeSegment(s *segment) error {
+	return errors.Join(l.env.cache.forget(s), l.env.FS.RemoveAll(IndexPath(s.path)), l.env.FS.RemoveAll(s.path))
 }
 
 // SegmentHeader encodes the header of a segment that begins at the mark.
@@ -80,10 +109,14 @@ func ReadSegmentHeader(f io.ReaderAt, base int64) (Mark, error) {
 // segmentBytes is the size at which a segment is sealed. Space is freed a
 // segment at a time, so a cap on the topic's size makes them smaller.
 func segmentBytes(s settings.Topic) int64 {
-	if s.RetentionBytes == 0 {
-		return s.SegmentBytes
+	size := s.SegmentBytes
+	if s.RetentionBytes > 0 {
+		size = min(size, max(4<<10, s.RetentionBytes/s.Partitions/8))
 	}
-	return min(s.SegmentBytes, max(4<<10, s.RetentionBytes/s.Partitions/8))
+	if s.Compression != settings.NoCompression {
+		size = min(size, compressedSegmentBytes)
+	}
+	return size
 }
 
 // segmentIsFull reports whether a segment that already holds this many records must not grow to this size.

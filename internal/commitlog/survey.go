@@ -46,6 +46,7 @@ type Survey struct {
 	End    Mark  // where the log ends
 	Torn   int64 // how many bytes follow End, not counting the zeros that end the file
 
+	superseded     []string        // compressed segments whose plain files are still there
 	unreadableEnd  bool            // what follows End cannot be read, and so is not known to be torn
 	checkpointFile *checkpointFile // the state of its two copies, for the log that will save it next
 }
@@ -59,6 +60,7 @@ type SegmentSurvey struct {
 	Begin     Mark
 	BadHeader bool
 	Holes     []*Hole
+	Table     *BlockTable // of a compressed segment
 
 	index      []Mark
 	unreadable bool // of the newest: the disk cannot read some of its header or its batches
@@ -89,6 +91,7 @@ const (
 	UnreadableCopy // of the checkpoint, whose other copy is good
 	UnreadableEnd  // of the newest segment, past the checkpoint
 	Noted          // by an earlier start
+	BadTable       // of a compressed segment: one copy, or both
 )
 
 // Scope says which segments a survey reads.
@@ -123,7 +126,9 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 		return v.Survey, err
 	}
 	v.findLostFiles()
-	v.findLostSuccessor()
+	if err := v.findLostSuccessor(); err != nil {
+		return v.Survey, err
+	}
 	for i, s := range v.Segments {
 		var err error
 		switch {
@@ -140,7 +145,7 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 	if v.Newest == nil {
 		v.End = Mark{Offset: known.Synced.Offset, Pos: SegmentHeaderSize, Time: known.Synced.Time}
 	}
-	if v.Newest == nil && !v.CheckpointLost {
+	if v.Newest == nil && (!v.CheckpointLost || len(v.Segments) > 0) {
 		gone := lostSegment(SegmentPath(dir, known.Segment), known.Segment, v.End.Offset)
 		gone.Unsized = gone.From == gone.To // it may have been written to since the checkpoint
 		v.found(LostNewest, gone)
@@ -170,6 +175,10 @@ func (v *surveyor) list() (err error) {
 			continue
 		}
 		s := &SegmentSurvey{Path: filepath.Join(v.dir, name), Begin: Mark{Offset: base, Pos: SegmentHeaderSize}}
+		if _, alsoPlain := slices.BinarySearch(v.names, PlainPath(name)); alsoPlain && IsCompressed(name) {
+			v.superseded = append(v.superseded, s.Path)
+			continue
+		}
 		if s.Size, err = v.fsys.Size(s.Path); err != nil {
 			return err
 		}
@@ -213,16 +222,35 @@ func (v *surveyor) findLostFiles() {
 	}
 }
 
-// findLostSuccessor notices a segment that is gone before any checkpoint has named it. Only
-// a sealed segment has an index, and that is written once its successor is on the disk.
-func (v *surveyor) findLostSuccessor() {
+// findLostSuccessor notices a segment that is gone, and that no checkpoint names. Only a
+// sealed segment is compressed or has an index, and that is written once its successor is on the disk.
+func (v *surveyor) findLostSuccessor() error {
+	if v.Newest != nil && IsCompressed(v.Newest.Path) {
+		return v.readFile(v.Newest, v.endAfterCompressed)
+	}
 	if v.Newest == nil || v.Newest.Size <= SegmentHeaderSize || !slices.Contains(v.names, filepath.Base(IndexPath(v.Newest.Path))) {
-		return
+		return nil
 	}
 	file, _ := vfs.ReadFile(v.fsys, IndexPath(v.Newest.Path)) // an index that cannot be read proves nothing
 	if size, _, err := DecodeIndex(file, nil); err == nil && size == v.Newest.Size {
 		v.found(LostNewest, Damage{File: v.dir, What: "its newest segment is gone", Unsized: true})
 	}
+	return nil
+}
+
+// endAfterCompressed has the survey go on as if the checkpoint named the successor of the last segment.
+func (v *surveyor) endAfterCompressed(last *SegmentSurvey, f io.ReaderAt) error {
+	table, err := ReadBlockTable(f, last.Size, last.Begin.Offset)
+	if err != nil {
+		return fmt.Errorf("%s: %w", last.Path, err)
+	}
+	if table.Lost() {
+		return fmt.Errorf("%s is damaged, and nothing else tells where its partition ends: restore a backup, or move the file away", last.Path)
+	}
+	end := table.End()
+	v.Newest, v.Checkpoint.Segment = nil, end.Offset
+	v.Checkpoint.Synced = Mark{Offset: end.Offset, Pos: SegmentHeaderSize, Time: end.Time}
+	return nil
 }
 
 // successorOf is the offset at which the ith segment, a sealed one, must end.
@@ -237,7 +265,11 @@ func (v *surveyor) readSealed(s *SegmentSurvey, successor int64) error {
 	if successor <= v.Checkpoint.Start { // it has expired, and is about to be removed
 		return nil
 	}
-	return v.readFile(s, func(s *SegmentSurvey, f io.ReaderAt) error { return v.scanSealed(s, f, successor) })
+	scan := v.scanSealed
+	if IsCompressed(s.Path) {
+		scan = v.scanCompressed
+	}
+	return v.readFile(s, func(s *SegmentSurvey, f io.ReaderAt) error { return scan(s, f, successor) })
 }
 
 func (v *surveyor) readFile(s *SegmentSurvey, scan func(*SegmentSurvey, io.ReaderAt) error) error {

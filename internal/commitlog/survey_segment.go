@@ -30,6 +30,26 @@ func (v *surveyor) scanSealed(s *SegmentSurvey, f io.ReaderAt, successor int64) 
 	return v.scanSynced(s, sc)
 }
 
+// scanCompressed is scanSealed for a compressed segment.
+func (v *surveyor) scanCompressed(s *SegmentSurvey, f io.ReaderAt, successor int64) (err error) {
+	if s.Table, err = ReadBlockTable(f, s.Size, s.Begin.Offset); err != nil {
+		return err
+	}
+	s.Begin = s.Table.Begin()
+	s.index = []Mark{s.Begin}
+	if s.Table.BadCopies > 0 {
+		v.found(BadTable, s.Table.damage(s.Path))
+	}
+	if s.Table.Lost() {
+		v.undated = append(v.undated, &s.Begin)
+	} else {
+		v.date(s.Begin.Time)
+	}
+	sc := s.Table.NewScanner(f, successor)
+	defer sc.Close()
+	return v.scanSynced(s, sc)
+}
+
 // scanNewest reads both sides of the checkpoint, and finds where the log ends.
 func (v *surveyor) scanNewest(s *SegmentSurvey, f io.ReaderAt) (err error) {
 	if err := v.readHeader(s, f); err != nil {

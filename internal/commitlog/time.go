@@ -7,6 +7,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
 )
 
@@ -96,12 +97,28 @@ func (l *Log) findTime(from, t int64) (offset int64, found bool, err error) {
 // header. If that cannot be read it is as late as can be, which errs towards
 // reading and keeping more.
 func (l *Log) timeBefore(s *segment) int64 {
-	if l.env.cache.acquire(l.env.FS, s) != nil {
+	s, err := l.acquireCurrent(s)
+	if err != nil {
 		return math.MaxInt64
 	}
-	at, err := ReadSegmentHeader(s.file, s.base)
+	at, err := l.beginOf(s)
 	if errors.Join(err, l.env.cache.release(s)) != nil {
 		return math.MaxInt64
 	}
 	return at.Time
+}
+
+// beginOf is ReadSegmentHeader for an open segment of either kind.
+func (l *Log) beginOf(s *segment) (Mark, error) {
+	if !IsCompressed(s.path) {
+		return ReadSegmentHeader(s.file, s.base)
+	}
+	table, err := l.blockTable(s)
+	if err != nil {
+		return Mark{}, err
+	}
+	if table.Lost() {
+		return table.Begin(), envelope.ErrDamaged
+	}
+	return table.Begin(), nil
 }

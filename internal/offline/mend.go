@@ -75,7 +75,7 @@ func (p *partition) damagedSegments(survey *commitlog.Survey) (damaged []*commit
 		})
 	}
 	for _, s := range survey.Segments {
-		if s.BadHeader || len(s.Holes) > 0 {
+		if s.BadHeader || len(s.Holes) > 0 || s.Table != nil && s.Table.BadCopies > 0 {
 			damaged = append(damaged, s)
 		}
 	}
@@ -98,8 +98,35 @@ func (p *partition) seal() error {
 	})
 }
 
-// rewrite replaces a segment by its intact batches, with gaps between them.
+// rewrite replaces a segment by its intact batches, with gaps between them. The result is
+// plain. It counts from the moment that it has its name, so a compressed file can go last.
 func rewrite(fsys vfs.FS, s *commitlog.SegmentSurvey) error {
+	if err := setAsideDamage(fsys, s); err != nil {
+		return err
+	}
+	// The index must be gone for good before any batch moves.
+	if err := fsys.RemoveAll(commitlog.IndexPath(s.Path)); err != nil {
+		return err
+	}
+	if err := fsys.SyncDir(filepath.Dir(s.Path)); err != nil {
+		return err
+	}
+	plain := commitlog.PlainPath(s.Path)
+	err := publish(fsys, plain+vfs.TempSuffix, func(w io.Writer) (string, error) {
+		return plain, writeMended(fsys, w, s)
+	})
+	if err != nil || s.Table == nil {
+		return err
+	}
+	return fsys.RemoveAll(s.Path)
+}
+
+// setAsideDamage keeps a segment's bad bytes. It keeps the whole of a compressed one, since
+// its blocks mean little without its table.
+func setAsideDamage(fsys vfs.FS, s *commitlog.SegmentSurvey) error {
+	if s.Table != nil {
+		return setAside(fsys, s.Path, 0, s.Size)
+	}
 	if s.BadHeader {
 		if err := setAside(fsys, s.Path, 0, commitlog.SegmentHeaderSize); err != nil {
 			return err
@@ -110,25 +137,19 @@ func rewrite(fsys vfs.FS, s *commitlog.SegmentSurvey) error {
 			return err
 		}
 	}
-	// The index must be gone for good before any batch moves.
-	if err := fsys.RemoveAll(commitlog.IndexPath(s.Path)); err != nil {
-		return err
-	}
-	if err := fsys.SyncDir(filepath.Dir(s.Path)); err != nil {
-		return err
-	}
-	return publish(fsys, s.Path+vfs.TempSuffix, func(w io.Writer) (string, error) {
-		return s.Path, writeMended(fsys, w, s)
-	})
+	return nil
 }
 
 func writeMended(fsys vfs.FS, w io.Writer, s *commitlog.SegmentSurvey) error {
 	if _, err := w.Write(commitlog.SegmentHeader(s.Begin)); err != nil {
 		return err
 	}
-	pos := s.Begin.Pos
+	pos, end := s.Begin.Pos, s.Size
+	if s.Table != nil {
+		end = s.Table.End().Pos
+	}
 	for _, hole := range s.Holes {
-		if err := copyBytes(fsys, w, s.Path, pos, hole.From.Pos); err != nil {
+		if err := copyBatches(fsys, w, s, pos, hole.From.Pos); err != nil {
 			return err
 		}
 		for offset := hole.From.Offset; offset < hole.To.Offset; {
@@ -140,7 +161,7 @@ func writeMended(fsys vfs.FS, w io.Writer, s *commitlog.SegmentSurvey) error {
 		}
 		pos = hole.To.Pos
 	}
-	return copyBytes(fsys, w, s.Path, pos, s.Size)
+	return copyBatches(fsys, w, s, pos, end)
 }
 
 // setAside durably keeps those of a file's bytes from pos to end that exist. The
@@ -160,7 +181,7 @@ func setAside(fsys vfs.FS, path string, pos, end int64) error {
 	}
 	return publish(fsys, path+asideSuffix+vfs.TempSuffix, func(w io.Writer) (string, error) {
 		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
-		_, err := salvageBytes(fsys, io.MultiWriter(w, sum), path, pos, min(end, size))
+		err := salvageBytes(fsys, io.MultiWriter(w, sum), path, pos, min(end, size))
 		return fmt.Sprintf("%s.%d-%08x%s", path, pos, sum.Sum32(), asideSuffix), err
 	})
 }
@@ -189,25 +210,34 @@ func publish(fsys vfs.FS, temp string, fill func(io.Writer) (string, error)) err
 	return nil
 }
 
-// copyBytes fails unless it can read them all.
-func copyBytes(fsys vfs.FS, w io.Writer, path string, pos, end int64) error {
-	whole, err := salvageBytes(fsys, w, path, pos, end)
-	if err == nil && !whole {
-		return fmt.Errorf("%s: %w", path, vfs.ErrUnreadable)
+// copyBatches copies a stretch of a segment, by its plain positions. It fails unless it can read all of that.
+func copyBatches(fsys vfs.FS, w io.Writer, s *commitlog.SegmentSurvey, pos, end int64) error {
+	if pos >= end {
+		return nil
 	}
-	return err
+	f, err := fsys.Open(s.Path)
+	if err != nil {
+		return err
+	}
+	var sc *commitlog.Scanner
+	if s.Table != nil {
+		sc = s.Table.NewScanner(f, commitlog.NoLimit)
+	} else {
+		sc = commitlog.NewScanner(f, s.Begin, commitlog.Mark{Offset: commitlog.NoLimit, Pos: end})
+	}
+	defer sc.Close()
+	if err = errors.Join(sc.Copy(w, pos, end), f.Close()); err != nil {
+		return fmt.Errorf("%s: %w", s.Path, err)
+	}
+	return nil
 }
 
-// salvageBytes copies as a vfs.Salvager reads, and reports whether every byte was readable.
-func salvageBytes(fsys vfs.FS, w io.Writer, path string, pos, end int64) (whole bool, err error) {
-	if pos >= end {
-		return true, nil
-	}
+// salvageBytes copies as a vfs.Salvager reads.
+func salvageBytes(fsys vfs.FS, w io.Writer, path string, pos, end int64) error {
 	f, err := fsys.Open(path)
 	if err != nil {
-		return false, err
+		return err
 	}
-	salvager := &vfs.Salvager{File: f}
-	_, err = io.CopyN(w, io.NewSectionReader(salvager, pos, end-pos), end-pos)
-	return !salvager.Unreadable(pos, end), errors.Join(err, f.Close())
+	_, err = io.CopyN(w, io.NewSectionReader(&vfs.Salvager{File: f}, pos, end-pos), end-pos)
+	return errors.Join(err, f.Close())
 }

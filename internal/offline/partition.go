@@ -37,6 +37,7 @@ var remedies = map[commitlog.FindingKind]string{
 	commitlog.LostPartition:  "start it again, empty",
 	commitlog.UnreadableCopy: "write it again",
 	commitlog.UnreadableEnd:  "set those bytes aside",
+	commitlog.BadTable:       "write the segment again",
 	commitlog.Noted:          "accept the loss",
 }
 

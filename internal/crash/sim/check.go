@@ -127,6 +127,9 @@ func (w *world) checkPartition(p place, restarted bool) error {
 	if v.end < p.end {
 		w.problem(&w.counts.Other, 1, "%v ends at %d, and once ended at %d", p, v.end, p.end)
 	}
+	if v.start < p.purged {
+		w.problem(&w.counts.Other, 1, "%v starts at %d, and was purged up to %d", p, v.start, p.purged)
+	}
 	if s := p.log.Topic.Settings(); restarted && s.Capacity > 0 && s.WhenFull == settings.DropOldest && v.end-v.start > s.Capacity {
 		w.problem(&w.counts.Other, 1, "%v holds %d to %d, more than its capacity of %d", p, v.start, v.end, s.Capacity)
 	}
@@ -214,7 +217,11 @@ func (w *world) checkCommits(p place) {
 		if !ok {
 			c.Offset = noCommit
 		}
+		start, _ := p.log.Range()
 		w.update(func() {
+			if ok && (c.Offset < start || c.Missed > 0) && !p.topic.hasHadRetention() {
+				w.problem(&w.counts.Other, 1, "group %s is at %d in %v, which starts at %d, and has missed %d: a purge is not missed", group, c.Offset, p, start, c.Missed)
+			}
 			if !slices.Contains(p.commits[g], c.Offset) {
 				w.problem(&w.counts.CommitsBack, 1, "group %s is at %d in %v, not at one of %v", group, c.Offset, p, p.commits[g])
 			}

@@ -110,6 +110,37 @@ func (w *world) seek(ctx context.Context, topic int) error {
 	return cmp.Or(err, w.broker.Store(ctx))
 }
 
+// purge drops some or all of a partition's records, which moves up each group that is behind.
+func (w *world) purge(ctx context.Context, topic int) error {
+	p := pick(w, w.places(topic)...)
+	start, end, err := w.settled(ctx, p)
+	if err != nil {
+		return err
+	}
+	before := pick(w, min(start+1, end), (start+end)/2, end)
+	w.checkCommits(p)
+	var behind []int
+	w.update(func() {
+		p.mayPurge = max(p.mayPurge, before)
+		for g, c := range p.commits {
+			if c[0] != noCommit && c[0] < before && start < before {
+				behind = append(behind, g)
+				p.askCommit(g, before)
+			}
+		}
+	})
+	_, err = w.broker.Purge(ctx, p.log, before)
+	if err == nil { // after an error, any part of it may have been done
+		w.update(func() {
+			p.purged = max(p.purged, before)
+			for _, g := range behind {
+				p.commits[g].answer(nil)
+			}
+		})
+	}
+	return cmp.Or(err, w.broker.Store(ctx))
+}
+
 func (w *world) deleteGroup(ctx context.Context, _ int) error {
 	g := w.rand.IntN(len(groupNames))
 	w.update(func() { w.model.eachPartition(func(p *partition) { p.askCommit(g, noCommit) }) })

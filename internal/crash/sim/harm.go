@@ -17,6 +17,7 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -106,15 +107,16 @@ func (w *world) abandon() {
 	w.broker = nil
 }
 
-// keepEverything turns retention off, and notes each batch that the broker then has.
+// keepEverything turns retention off, compresses all that is going to be, and notes each batch that the broker then has.
 func (w *world) keepEverything(ctx context.Context, h *harm) (all []place, err error) {
 	for topic, name := range topicNames {
 		if w.places(topic) == nil {
 			continue
 		}
 		s := w.model.topics[topic].settings[0]
-		s.RetentionMs, s.RetentionBytes, s.Capacity, s.WhenFull = 0, 0, 0, 0
-		if _, err := w.broker.AlterTopic(name, s.Values()...); err != nil {
+		w.broker.Compress()
+		s.RetentionMs, s.RetentionBytes, s.Capacity, s.WhenFull, s.Compression = 0, 0, 0, 0, settings.NoCompression
+		if _, err := w.broker.AlterTopic(name, everySetting(s)...); err != nil {
 			return nil, err
 		}
 		for _, p := range w.places(topic) {
@@ -152,7 +154,10 @@ func (w *world) produceOnce(ctx context.Context, h *harm, p place) error {
 
 // chooseSegment returns one of the harmed partition's segments, and its bytes.
 func (w *world) chooseSegment(h *harm) (path string, data []byte) {
-	notASegment := func(name string) bool { return !strings.HasSuffix(name, commitlog.SegmentSuffix) }
+	notASegment := func(name string) bool {
+		_, isSegment := commitlog.SegmentBase(filepath.Base(name))
+		return !isSegment
+	}
 	path = pick(w, slices.DeleteFunc(w.disk.Files(h.dir), notASegment)...)
 	data, err := vfs.ReadFile(w.disk, path)
 	w.expectNoError("reading a segment's file", err)
@@ -175,14 +180,34 @@ func (w *world) spoilSector(h *harm, p place) {
 		pos := bytes.Index(data, b)
 		h.mayLose[at] = pos >= 0 && pos < from+sectorBytes && pos+len(b) > from
 	}
+	if commitlog.IsCompressed(path) { // the workload's segments are smaller than a block
+		w.mayLoseSegment(h, p, path)
+	}
 }
 
-func (w *world) removeSegment(h *harm, _ place) {
+func (w *world) removeSegment(h *harm, p place) {
 	path, data := w.chooseSegment(h)
 	for at, b := range h.kept {
 		h.mayLose[at] = bytes.Contains(data, b)
 	}
+	if commitlog.IsCompressed(path) {
+		w.mayLoseSegment(h, p, path)
+	}
 	w.remove(path)
+}
+
+// mayLoseSegment allows the loss of a sealed segment's batches, which it tells by the files' names.
+func (w *world) mayLoseSegment(h *harm, p place, path string) {
+	from, _ := commitlog.SegmentBase(filepath.Base(path))
+	_, to := p.log.Range()
+	for _, name := range w.disk.Files(h.dir) {
+		if base, ok := commitlog.SegmentBase(filepath.Base(name)); ok && base > from {
+			to = min(to, base)
+		}
+	}
+	for at := range h.kept {
+		h.mayLose[at] = at == p.spot(at.offset) && at.offset >= from && at.offset < to
+	}
 }
 
 func (w *world) removePartition(h *harm, p place) {

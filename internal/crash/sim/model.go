@@ -69,6 +69,8 @@ type partition struct {
 	end      int64  // the furthest end that the broker has shown
 	commits  [len(groupNames)]maybe[int64]
 	consumed int64 // the furthest that the slowest group may ever have been
+	purged   int64 // the broker has said that all before this is gone
+	mayPurge int64 // the furthest that it has been asked to purge
 }
 
 type batch struct {
@@ -166,10 +168,10 @@ func (p *partition) askCommit(group int, offset int64) {
 	p.consumed = max(p.consumed, furthest)
 }
 
-// mayExpire reports whether any retention that the topic has had lets go of a
+// mayExpire reports whether a purge, or any retention that the topic has had, lets go of a
 // batch, up to the offset upTo, in a partition that ends at end.
 func (t *topic) mayExpire(p *partition, b *batch, upTo, end int64, now time.Duration) bool {
-	return slices.ContainsFunc(t.ever, func(s settings.Topic) bool {
+	return upTo <= p.mayPurge || slices.ContainsFunc(t.ever, func(s settings.Topic) bool {
 		switch {
 		case s.Capacity > 0:
 			return upTo <= end-s.Capacity && (s.WhenFull == settings.DropOldest || upTo <= p.consumed)
@@ -180,6 +182,10 @@ func (t *topic) mayExpire(p *partition, b *batch, upTo, end int64, now time.Dura
 		}
 		return false
 	})
+}
+
+func (t *topic) hasHadRetention() bool {
+	return slices.ContainsFunc(t.ever, func(s settings.Topic) bool { return s.Capacity > 0 || s.RetentionMs > 0 || s.RetentionBytes > 0 })
 }
 
 func (t *topic) bytesSince(first *batch) (bytes int64) {

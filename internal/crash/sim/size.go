@@ -67,9 +67,12 @@ func (w *world) checkSize(places []place) {
 	}
 }
 
-// onlyCap is the lowest cap that the topic has had, or 0 if it has had another kind of retention.
+// onlyCap is the lowest cap that the topic has had, or 0 if anything else may have removed records.
 func (t *topic) onlyCap() (limit, segmentBytes int64) {
 	if slices.ContainsFunc(t.ever, func(s settings.Topic) bool { return s.RetentionMs > 0 || s.Capacity > 0 }) {
+		return 0, 0
+	}
+	if slices.ContainsFunc(t.partitions[:], func(p partition) bool { return p.mayPurge > 0 }) {
 		return 0, 0
 	}
 	for _, s := range t.ever {

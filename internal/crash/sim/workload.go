@@ -53,6 +53,8 @@ func (w *world) choose() (chosen action) {
 		{"checkpointing", 8, (*world).checkpoint},
 		{"doing upkeep", 4, (*world).upkeep},
 		{"expiring", 6, (*world).expire},
+		{"compressing", 6, (*world).compress},
+		{"purging", 3, (*world).purge},
 		{"filling the disk", 3, (*world).fill},
 		{"backing up", 1, (*world).backUp},
 		{"restarting", 3, (*world).restart},
@@ -101,6 +103,7 @@ func (w *world) create(_ context.Context, topic int) error {
 	s := settings.Topic{
 		Partitions: pick[int64](w, 1, 1, 2), Durability: pick(w, w.sim.modes...),
 		SyncIntervalMs: time.Minute.Milliseconds(), SegmentBytes: 4 << 10,
+		Compression: pick[int64](w, settings.NoCompression, settings.Zstd),
 	}
 	if w.sim.isWide() && topic == 0 {
 		s.Partitions = maxPartitions
@@ -139,18 +142,25 @@ func (w *world) chooseRetention(s *settings.Topic) {
 func (w *world) alter(_ context.Context, topic int) error {
 	t := &w.model.topics[topic]
 	s := t.settings[0]
-	switch w.rand.IntN(3) {
+	switch w.rand.IntN(4) {
 	case 0:
 		s.Partitions = max(s.Partitions, min(s.Partitions+1, fewPartitions))
 	case 1:
 		s.Durability = pick(w, w.sim.modes...)
+	case 2:
+		s.Compression = pick[int64](w, settings.NoCompression, settings.Zstd)
 	default:
 		w.chooseRetention(&s)
 	}
 	w.update(func() { t.ask(s) })
-	_, err := w.broker.AlterTopic(topicNames[topic], s.Values()...)
+	_, err := w.broker.AlterTopic(topicNames[topic], everySetting(s)...)
 	w.update(func() { t.settings.answer(err) })
 	return err
+}
+
+// everySetting is for an alteration, which keeps what Values leaves out.
+func everySetting(s settings.Topic) []settings.Value {
+	return append(s.Values(), settings.Value{Name: settings.Compression, Value: s.Compression})
 }
 
 func (w *world) deleteTopic(_ context.Context, topic int) error {
@@ -166,7 +176,7 @@ func (w *world) deleteTopic(_ context.Context, topic int) error {
 	return err
 }
 
-// checkpoint, upkeep and expire do now what the broker's timers would within a second.
+// checkpoint, upkeep, expire and compress do now what the broker's timers would within a second.
 func (w *world) checkpoint(_ context.Context, topic int) (err error) {
 	for _, p := range w.places(topic) {
 		err = errors.Join(err, p.log.Checkpoint())
@@ -185,12 +195,18 @@ func (w *world) expire(context.Context, int) error {
 	return nil
 }
 
+func (w *world) compress(context.Context, int) error {
+	w.broker.Compress()
+	return nil
+}
+
 // produceAmidUpkeep lets the timers' work overlap with writes, as it does in life.
 func (w *world) produceAmidUpkeep(ctx context.Context, topic int) error {
 	upkeep := make(chan error)
 	go func() {
 		w.broker.Retain()
 		w.broker.Upkeep()
+		w.broker.Compress()
 		upkeep <- w.checkpoint(ctx, topic)
 	}()
 	return cmp.Or(w.produce(ctx, topic), <-upkeep)
