@@ -61,7 +61,8 @@ type Seek struct {
 	Offsets []int64
 }
 
-// Move is what a seek does to one partition. From is -1 if there was no commit.
+// Move is what a seek does to a group's commit in one partition, or a purge to the
+// partition's start. From is -1 if there was no commit.
 type Move struct {
 	Partition int
 	From, To  int64

@@ -91,3 +91,25 @@ func TestOnATerminal(t *testing.T) {
 	check(t, feed.Close())
 	check(t, slow.wait())
 }
+
+func TestPurgeDropsOnlyWhatItAskedAbout(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.run("a\nb\n", "produce", "t")
+
+	refusal := s.onTerminal(nil, "topic", "purge", "t")
+	refusal.answer(t, "Drop 2 records of topic t for good? [y/N]", "n\n")
+	if refusal.wait() == nil {
+		t.Error("no was taken for yes")
+	}
+
+	purge := s.onTerminal(nil, "topic", "purge", "t")
+	purge.answer(t, "Drop 2 records", "")
+	s.run("late", "produce", "t")
+	purge.answer(t, "[y/N]", "y\n")
+	check(t, purge.wait())
+	if left := s.run("", "consume", "t", "-e"); left != "late\n" {
+		t.Errorf("the topic holds %q", left)
+	}
+	check(t, s.onTerminal(nil, "topic", "purge", "t", "--yes").wait())
+}

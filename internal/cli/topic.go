@@ -16,12 +16,12 @@ func newTopicCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "topic",
 		Aliases: []string{"topics"},
-		Short:   "Create, alter, list, describe and delete topics",
+		Short:   "Create, alter, list, describe, purge and delete topics",
 		Example: "  weir topic create orders -p 4\n  weir topic describe orders",
 	}
 	conn := addConnectionFlags(cmd)
 	cmd.AddCommand(newTopicCreateCommand(conn), newTopicAlterCommand(conn), newTopicListCommand(conn),
-		newTopicDescribeCommand(conn), newTopicDeleteCommand(conn), newTopicRedriveCommand(conn), newTopicScheduledCommand(conn))
+		newTopicDescribeCommand(conn), newTopicPurgeCommand(conn), newTopicDeleteCommand(conn), newTopicRedriveCommand(conn), newTopicScheduledCommand(conn))
 	return cmd
 }
 

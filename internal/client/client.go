@@ -175,7 +175,7 @@ func changesState(t wire.Type, request wire.Message) bool {
 	if seek, ok := request.(*wire.Seek); ok {
 		return !seek.DryRun
 	}
-	return t == wire.TypeCreateTopic || t == wire.TypeAlterTopic || t == wire.TypeDeleteTopic || t == wire.TypeDeleteGroup
+	return t == wire.TypeCreateTopic || t == wire.TypeAlterTopic || t == wire.TypeDeleteTopic || t == wire.TypeDeleteGroup || t == wire.TypePurge
 }
 
 // signal leaves a token in a channel of capacity one.

@@ -41,6 +41,11 @@ func (p *Peer) LogPurge(topic string, moves []broker.Move) {
 	p.audit("a client purged a topic", "topic", topic, "records", records, "moves", formatMoves(moves))
 }
 
+// LogFailedPurge logs a purge that made all but the last of these moves, and may have made that.
+func (p *Peer) LogFailedPurge(topic string, moves []broker.Move, cause error) {
+	p.audit("a client began to purge a topic", "topic", topic, "moves", formatMoves(moves), "error", cause.Error())
+}
+
 // formatMoves writes each move as PARTITION:FROM->TO.
 func formatMoves(moves []broker.Move) string {
 	var words []string

@@ -129,6 +129,9 @@ var accessRules = map[wire.Type]accessRule{
 	wire.TypeDeleteTopic: {access.Admin, false, accessCall(wire.TypeDeleteTopic, &wire.Name{Name: "orders"})},
 	wire.TypeSeek: {access.Admin, false, accessCall(wire.TypeSeek,
 		&wire.Seek{Group: "billing", Topic: "orders", To: settings.Position{Kind: settings.AtEnd}})},
+	wire.TypePurge: {access.Admin, false, func(c bare.Conn, orders uint64) error {
+		return c.Call(wire.TypePurge, &wire.Purge{Topic: orders, Partitions: []int32{0}, Before: []int64{1}}, &wire.Purged{})
+	}},
 	wire.TypeDeleteGroup:     {access.Admin, false, accessCall(wire.TypeDeleteGroup, &wire.Name{Name: "billing"})},
 	wire.TypeSchedule:        {access.Produce, false, accessCall(wire.TypeSchedule, &wire.Schedule{Topic: "orders", Ms: 3_600_000, Batch: accessBatch()})},
 	wire.TypeListScheduled:   {access.Consume, false, accessCall(wire.TypeListScheduled, &wire.ListScheduled{Topic: "orders"})},
@@ -206,9 +209,9 @@ func (s *accessSite) listen(cfg listener.Config) {
 func (s *accessSite) state() (text string) {
 	b := s.listeners.Broker
 	for _, topic := range b.Topics() {
-		_, end := topic.Partitions()[0].Range()
+		start, end := topic.Partitions()[0].Range()
 		commit, ok := b.Committed("billing", topic.Partitions()[0])
-		text += fmt.Sprintln(topic.Name, topic.Settings(), end, commit, ok, b.ScheduledCount(topic))
+		text += fmt.Sprintln(topic.Name, topic.Settings(), start, end, commit, ok, b.ScheduledCount(topic))
 	}
 	view, err := b.Group("billing")
 	return text + fmt.Sprint(len(view.Members), err)

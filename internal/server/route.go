@@ -46,6 +46,7 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeListScheduled:   {access.Consume, waiting((*conn).listScheduled), scheduledPageCost},
 	wire.TypeCancelScheduled: {access.Admin, waiting((*conn).cancelScheduled), plain},
 	wire.TypeStatus:          {access.Admin, waiting((*conn).status), plain},
+	wire.TypePurge:           {access.Admin, waiting((*conn).purge), perByte(32)},
 }
 
 func routed(kind wire.Type) bool { return kind < wire.EndOfRequests && routes[kind].handle != nil }

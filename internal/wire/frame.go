@@ -61,6 +61,7 @@ const (
 	TypeListScheduled                   // ListScheduled -> ScheduledPage
 	TypeCancelScheduled                 // CancelScheduled -> Cancelled
 	TypeStatus                          // Empty -> Status
+	TypePurge                           // Purge -> Purged
 
 	// EndOfRequests is one past the last request.
 	EndOfRequests
@@ -76,7 +77,7 @@ const (
 var typeNames = [EndOfRequests]string{"", "hello", "metadata", "produce", "fetch", "offsets", "join", "heartbeat",
 	"commit", "release", "create_topic", "alter_topic", "delete_topic", "list_groups", "describe_group", "seek",
 	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip",
-	"schedule", "list_scheduled", "cancel_scheduled", "status"}
+	"schedule", "list_scheduled", "cancel_scheduled", "status", "purge"}
 
 func (t Type) String() string {
 	if t == 0 || t >= EndOfRequests {

@@ -17,7 +17,7 @@ func everyMessage() []Message {
 		&Work{}, &News{}, &Answer{}, &Answered{}, &Remainder{}, &Remaining{}, &AlterGroup{}, &Pending{}, &PendingRecord{},
 		&Selection{}, &Selected{},
 		&Schedule{}, &Scheduled{}, &ListScheduled{}, &ScheduledPage{}, &CancelScheduled{}, &Cancelled{},
-		&Status{},
+		&Status{}, &Purge{}, &Purged{},
 	}
 }
 

@@ -40,6 +40,7 @@ func largest(s *site) []request {
 		native(wire.TypeCreateTopic, &wire.ChangeTopic{Name: "new", Settings: make([]settings.Value, most)}),
 		native(wire.TypeAlterTopic, &wire.ChangeTopic{Name: fullTopic, Settings: []settings.Value{{Name: long}}}),
 		native(wire.TypeDeleteTopic, &wire.Name{Name: long}),
+		native(wire.TypePurge, &wire.Purge{Topic: wide, Partitions: make([]int32, most), Before: make([]int64, most)}),
 		native(wire.TypeListGroups, &wire.Empty{}),
 		native(wire.TypeDescribeGroup, &wire.Name{Name: groupName(0)}),
 		native(wire.TypeSeek, &wire.Seek{Group: groupName(0), Topic: wideTopic, Partitions: make([]int32, most), DryRun: true}),

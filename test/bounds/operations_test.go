@@ -52,6 +52,7 @@ func operations(s *site, times int) []operation {
 		s.one(native(wire.TypeRelease, &wire.Release{Grants: []wire.Held{{Topic: id}}}).after(join("releasing"))),
 		s.one(native(wire.TypeCreateTopic, &wire.ChangeTopic{Name: "new"}), native(wire.TypeDeleteTopic, &wire.Name{Name: "new"})),
 		s.one(native(wire.TypeAlterTopic, &wire.ChangeTopic{Name: "name-1", Settings: []settings.Value{{Name: settings.RetentionMs, Value: 1e9}}})),
+		s.one(native(wire.TypePurge, &wire.Purge{Topic: id, Partitions: []int32{0}, Before: []int64{0}})),
 		s.all(native(wire.TypeListGroups, &wire.Empty{})),
 		s.one(native(wire.TypeDescribeGroup, &wire.Name{Name: group})),
 		s.all(native(wire.TypeDescribeGroup, &wire.Name{Name: bigGroup}).as("big")),

@@ -22,9 +22,8 @@ func TestTopics(t *testing.T) {
 	r.create("t", weir.Partitions(2), weir.Durability("interval"), weir.SyncInterval(time.Millisecond), weir.SegmentBytes(8192),
 		weir.Retention(time.Hour), weir.RetentionBytes(1<<30), weir.Capacity(99), weir.WhenFull("reject"))
 	want := weir.TopicInfo{
-		Compression: "none",
-		Name:        "t", Partitions: 2, Durability: "interval", SyncInterval: time.Millisecond, SegmentBytes: 8192,
-		RetentionBytes: 1 << 30, Capacity: 99, WhenFull: "reject",
+		Name: "t", Partitions: 2, Durability: "interval", SyncInterval: time.Millisecond, SegmentBytes: 8192,
+		RetentionBytes: 1 << 30, Capacity: 99, WhenFull: "reject", Compression: "none",
 	}
 	altered, err := r.AlterTopic(r.ctx, "t", weir.Retention(0))
 	r.ok(err)

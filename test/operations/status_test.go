@@ -141,10 +141,13 @@ func TestTheLogSaysWhoAsked(t *testing.T) {
 	if s.dial(weir.Token(s.secrets["tenant"])).DeleteTopic(s.ctx, "t") == nil {
 		t.Fatal("a token for other topics deleted one")
 	}
+	_, err := s.PurgeTopic(s.ctx, "t", weir.Purge{Before: weir.FromLast(3)})
+	s.must(err)
 	s.must(s.DeleteGroup(s.ctx, "g"))
 	s.must(s.DeleteTopic(s.ctx, "t"))
 	s.wantAudit("token=operator name=desk protocol=weir",
 		`moved a group" group=g topic=t moves=0:none->4`,
+		`purged a topic" topic=t records=7 moves=0:0->7`,
 		`deleted a group" group=g`,
 		`deleted a topic" topic=t`)
 }

@@ -88,6 +88,8 @@ func newClientMeetsTheReleasedBroker(t *testing.T, released string) {
 	refused(`no topic setting called "compression"`, err)
 	_, err = c.Status(ctx)
 	refused("too old for status", err)
+	_, err = c.PurgeTopic(ctx, "jobs", weir.Purge{Before: weir.FromEnd()})
+	refused("too old for purge", err)
 
 	_, err = c.AlterTopic(ctx, "jobs", weir.Partitions(2))
 	check(t, err)
