@@ -20,6 +20,7 @@ type plan struct {
 	syncInterval      time.Duration
 	segmentBytes      int64
 	journalBytes      int64 // zero for the default
+	compressed        bool  // the topic has compression, and the values can shrink
 
 	producers int
 	window    int  // batches in flight for each
@@ -39,10 +40,12 @@ type life struct {
 	warmUp     int           // batches after which to wait until the group is consuming
 	probe      bool          // then check that fast mode syncs at its interval
 	turnOver   bool          // then go on until the journal has dropped a file
+	compress   bool          // then go on until a segment is being compressed
 	rest       time.Duration // of silence after that
 	batches    int           // the crash follows the last of these, while it is in flight
 	pace       time.Duration // between them; zero for flat out
 	jitter     time.Duration // from the last to the crash
+	purgeAt    int           // begin a purge before this batch, counted from 1; zero for never
 	killMember int           // kill a consumer before this batch; negative for never
 	cut        bool          // the crash is a power cut
 	restarts   []float64     // crash again after each of these fractions of a start-up
@@ -111,7 +114,25 @@ func randomPlan(seed uint64, fault, durability string) plan {
 	if p.promises.RetentionBytes > 0 && p.promises.Partitions <= 8 {
 		p.pressOnCap(rng)
 	}
+	if p.promises.Capacity == 0 && p.promises.RetentionBytes == 0 && p.promises.Retention == 0 {
+		p.addDayTwo(rng)
+	}
 	return p
+}
+
+// addDayTwo gives some plans a crash during compression, and some a purge.
+func (p *plan) addDayTwo(rng *rand.Rand) {
+	if p.promises.Partitions <= 8 && rng.IntN(3) == 0 {
+		p.compressed, p.segmentBytes = true, 4<<10
+		p.batch, p.value = span{1, 4}, span{100, 2000}
+		p.promises.SegmentBytes = p.segmentBytes
+		l := &p.lives[rng.IntN(len(p.lives))]
+		l.compress, l.batches, l.killMember, l.rest, l.pace = true, span{1, 3}.draw(rng), -1, 0, 0
+	}
+	if rng.IntN(4) == 0 {
+		l := &p.lives[rng.IntN(len(p.lives))]
+		l.purgeAt = span{1, l.batches}.draw(rng)
+	}
 }
 
 // pressOnCap sends more than the cap before the first crash. Most such plans keep their
@@ -173,9 +194,13 @@ func steadyPlan(seed uint64, interval time.Duration) plan {
 }
 
 func (p plan) topicSettings() []weir.TopicSetting {
+	compression := "none"
+	if p.compressed {
+		compression = "zstd"
+	}
 	return []weir.TopicSetting{
 		weir.Partitions(p.promises.Partitions), weir.Durability(p.durability), weir.SyncInterval(p.syncInterval),
-		weir.SegmentBytes(p.segmentBytes), weir.Capacity(p.promises.Capacity),
+		weir.SegmentBytes(p.segmentBytes), weir.Capacity(p.promises.Capacity), weir.Compression(compression),
 		weir.Retention(p.promises.Retention), weir.RetentionBytes(p.promises.RetentionBytes),
 	}
 }

@@ -105,8 +105,12 @@ func (ps *producers) batch(rng *rand.Rand, producer int) ([]weir.Record, []uint6
 	for i := range records {
 		r := &records[i]
 		size := ps.plan.value.draw(rng)
+		word := rng.Uint64()
 		for r.Value = make([]byte, 0, size+8); len(r.Value) < size; {
-			r.Value = binary.BigEndian.AppendUint64(r.Value, rng.Uint64())
+			r.Value = binary.BigEndian.AppendUint64(r.Value, word)
+			if !ps.plan.compressed {
+				word = rng.Uint64()
+			}
 		}
 		r.Value = r.Value[:size]
 		if ps.plan.keyed {

@@ -33,7 +33,9 @@ type run struct {
 	members   []*proc.Member
 	events    atomic.Int64 // from members
 	watchdog  *time.Timer  // ends a run that makes no progress
-	result    outcome
+	// purgeEnded is closed when the last purge has had its answer or its error. It is nil if there was none.
+	purgeEnded <-chan struct{}
+	result     outcome
 }
 
 // outcome is what came of a run.
@@ -198,9 +200,23 @@ func (r *run) load(ctx context.Context, l life) error {
 			return err
 		}
 	}
+	if l.compress {
+		if err := r.awaitCompression(ctx); err != nil {
+			return err
+		}
+	}
+	return r.sendLastBatches(ctx, l)
+}
+
+func (r *run) sendLastBatches(ctx context.Context, l life) (err error) {
 	began := time.Now().Add(l.rest)
 	for i := range l.batches {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * l.pace)))
+		if i+1 == l.purgeAt {
+			if r.purgeEnded, err = r.startPurge(ctx); err != nil {
+				return err
+			}
+		}
 		if i == l.killMember {
 			if err := r.replaceMember(); err != nil {
 				return err
@@ -227,9 +243,13 @@ func (r *run) replaceMember() error {
 // crash ends a life, interrupts as many start-ups as it asks for, and leaves the broker ready.
 func (r *run) crash(ctx context.Context, l life) error {
 	r.relay.point("")
-	r.closeAdmin()
 	at := time.Now()
-	if err := r.strike(l.cut); err != nil {
+	err := r.strike(l.cut)
+	r.closeAdmin()
+	if r.purgeEnded != nil {
+		<-r.purgeEnded
+	}
+	if err != nil {
 		return err
 	}
 	r.ledger.Crashed(at)

@@ -111,6 +111,8 @@ func TestStorageDoc(t *testing.T) {
 		"journal":    withoutTag(t, exampleJournal()),
 		"commit":     commit[record.HeaderSize:],
 	}
+	compressedDisk, compressedPath := compressedExample()
+	want["table"] = must(vfs.ReadFile(compressedDisk, compressedPath))[:96]
 	if padded := append(bytes.Clone(checkpoint[512:]), make([]byte, 512-56)...); !bytes.Equal(checkpoint[:512], padded) {
 		t.Errorf("the checkpoint is not a copy of 56 bytes, zeros and a copy: %x", checkpoint)
 	}

@@ -90,7 +90,10 @@ func (l *Ledger) auditStart(i int, log Log) {
 		if log.Start != max(0, log.End-promises.Capacity) {
 			l.violate(Retention, "partition %d of capacity %d holds offsets %d to %d", i, promises.Capacity, log.Start, log.End)
 		}
-	case log.Start == 0:
+	case log.Start <= p.mayPurge:
+		if log.Committed < log.Start {
+			l.violate(Retention, "partition %d is purged up to offset %d, and the group is still at %d", i, log.Start, log.Committed)
+		}
 	case promises.Retention > 0:
 		const rounding = 2 * time.Millisecond // append times are whole milliseconds
 		if id, ok := l.idAt(i, log.Start-1); ok && time.Since(l.sent[id].at) < promises.Retention-rounding {
@@ -147,12 +150,12 @@ func (l *Ledger) auditAcknowledged(id uint64, log Log) {
 }
 
 // AuditGroup checks that the group handled all that it committed, but for what
-// it was told had expired. It follows the last Audit, with every member gone.
+// was purged, or it was told had expired. It follows the last Audit, with every member gone.
 func (l *Ledger) AuditGroup() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, p := range l.partitions {
-		for offset := range p.committed {
+		for offset := p.mayPurge; offset < p.committed; offset++ {
 			told := func(gap [2]int64) bool { return gap[0] <= offset && offset < gap[1] }
 			if !p.handled[offset] && (offset >= p.start || !slices.ContainsFunc(p.gaps, told)) {
 				l.violate(Missed, "partition %d offset %d was committed and never handled", i, offset)

@@ -102,6 +102,7 @@ type partition struct {
 	gaps      [][2]int64 // ranges that the group was told had expired
 	committed int64      // the group's position is known to be durable up to here
 	start     int64
+	mayPurge  int64          // the broker has been asked to drop all before this
 	audited   int64          // audits have gone through all below this offset
 	newest    map[int]uint64 // each producer's highest ID below audited
 	blind     map[int]bool   // offsets have expired unaudited since that producer's newest
@@ -177,6 +178,22 @@ func (l *Ledger) Committed(partition int, offset int64) {
 	defer l.mu.Unlock()
 	p := l.partitions[partition]
 	p.committed = max(p.committed, offset)
+}
+
+// Purging notes that the broker is about to be asked to drop the records before an offset.
+func (l *Ledger) Purging(partition int, before int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.partitions[partition]
+	p.mayPurge = max(p.mayPurge, before)
+}
+
+// Purged notes that it has said that they are gone, and that the group has moved up.
+func (l *Ledger) Purged(partition int, before int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.partitions[partition]
+	p.start, p.committed = max(p.start, before), max(p.committed, before)
 }
 
 // Crashed notes a crash. An audit must follow before clients reach the broker again.

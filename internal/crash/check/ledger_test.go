@@ -48,9 +48,26 @@ func TestViolations(t *testing.T) {
 		"unacknowledged record is kept": {then: func(l *Ledger) { crash(l, holding(0, 0, 0, 1, 2, 3, send(l))) }},
 		"unacknowledged record is gone": {then: func(l *Ledger) { send(l); crash(l, holding(0, 0, 0, 1, 2, 3)) }},
 		"tail is lost":                  {want: found{Lost: 2}, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 1)); l.Audit(holding(0, 0, 0, 1)) }},
-		"fast loses its tail":           {promises: fast, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 1)) }},
-		"fast loses with no crash":      {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) { l.Audit(holding(0, 0, 0, 1, 2)) }},
-		"fast loses its middle":         {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 0, 2, 3)) }},
+		"purged": {then: func(l *Ledger) {
+			l.Purging(0, 2)
+			crash(l, holding(2, 2, 2, 3))
+		}},
+		"purged too far": {want: found{Retention: 1}, then: func(l *Ledger) {
+			l.Purging(0, 2)
+			crash(l, holding(3, 3, 3))
+		}},
+		"a purge is undone": {want: found{Retention: 1}, then: func(l *Ledger) {
+			l.Purging(0, 2)
+			l.Purged(0, 2)
+			crash(l, holding(0, 2, 0, 1, 2, 3))
+		}},
+		"a purge leaves the group behind": {want: found{Retention: 1}, then: func(l *Ledger) {
+			l.Purging(0, 2)
+			crash(l, holding(2, 0, 2, 3))
+		}},
+		"fast loses its tail":      {promises: fast, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 1)) }},
+		"fast loses with no crash": {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) { l.Audit(holding(0, 0, 0, 1, 2)) }},
+		"fast loses its middle":    {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) { crash(l, holding(0, 0, 0, 0, 2, 3)) }},
 		"fast loses what was consumed": {promises: fast, want: found{Lost: 1}, then: func(l *Ledger) {
 			l.Handled(at(2, 2))
 			crash(l, holding(0, 0, 0, 1))
