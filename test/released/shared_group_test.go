@@ -17,9 +17,10 @@ import (
 )
 
 // One test, so that the released program is built once for both directions.
-func TestSharedGroupsAndTheRelease(t *testing.T) {
+func TestNewFeaturesAndTheRelease(t *testing.T) {
 	released := releasedBinary(t)
 	t.Run("its client", func(t *testing.T) { releasedClientMeetsASharedGroup(t, released) })
+	t.Run("its client, and compression", func(t *testing.T) { releasedClientReadsACompressedTopic(t, released) })
 	t.Run("its broker", func(t *testing.T) { newClientMeetsTheReleasedBroker(t, released) })
 }
 
