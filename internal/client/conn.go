@@ -229,6 +229,8 @@ func (cn *conn) deliver() error {
 	cn.mu.Unlock()
 
 	switch {
+	case header.Correlation == 0 && header.Type == wire.TypePart: // a sign of life, while the broker reads a slow frame
+		return nil
 	case x == nil && header.Type == wire.TypeError:
 		return decodeFailure(body)
 	case x == nil, header.Type == wire.TypePart && x.onPart == nil:

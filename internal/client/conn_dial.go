@@ -78,7 +78,7 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbea
 func (c *Client) hello(cn *conn) error {
 	hello := wire.Hello{
 		Magic: wire.Magic, MinVersion: wire.Version, MaxVersion: wire.Version,
-		Client: c.config.Name,
+		Client: c.config.Name, Progress: true,
 	}
 	if c.config.Token != nil {
 		hello.Token = c.config.Token()

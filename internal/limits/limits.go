@@ -69,7 +69,7 @@ type Limits struct {
 	ReserveBytes   int           // size of the file that is given up for commits on a full disk
 	MinFree        int64         // min-free: produces are refused when the disk has less room
 	HelloTimeout   time.Duration // to finish TLS and the hello
-	FrameTimeout   time.Duration // to finish a frame once begun, or to take one piece of a reply
+	FrameTimeout   time.Duration // to send the next 128 KiB of a frame once begun, or to take as much of a reply
 }
 
 // WithDefaults fills in what was left zero, and checks the rest.

@@ -38,16 +38,22 @@ func (p *Peer) Frame(charge *Charge, size int) ([]byte, error) {
 		return frame, err
 	}
 	// A client that sends large frames is believed up to the size of its last, so they are not copied.
-	frame, err = charge.read(p.ctx, &frameReader{p, p.Listeners.Limits.FrameTimeout}, size, max(firstBytes, p.lastLarge))
+	reader := &frameReader{peer: p, left: p.Listeners.Limits.FrameTimeout}
+	frame, err = charge.read(p.ctx, reader, size, max(firstBytes, p.lastLarge))
 	p.lastLarge = len(frame)
 	return frame, p.explain(err)
 }
 
-// frameReader reads a large frame within the frame timeout. Only the time that
-// it waits for the client counts, and not the time that it waits for memory.
+// slowFrameInterval is the least time between two calls of Peer.OnSlowFrame.
+const slowFrameInterval = 250 * time.Millisecond
+
+// frameReader reads a large frame, each pieceBytes of it within the frame timeout. Only
+// the time that it waits for the client counts, and not the time that it waits for memory.
 type frameReader struct {
-	peer *Peer
-	left time.Duration
+	peer       *Peer
+	left       time.Duration // to finish this piece
+	got        int           // bytes of this piece
+	unreported time.Duration // waited since the last call of OnSlowFrame
 }
 
 func (r *frameReader) Read(buf []byte) (int, error) {
@@ -56,7 +62,19 @@ func (r *frameReader) Read(buf []byte) (int, error) {
 		return 0, err
 	}
 	n, err := r.peer.in.Read(buf)
-	r.left -= time.Since(began)
+	waited := time.Since(began)
+
+	r.left -= waited
+	r.got += n
+	if r.got >= pieceBytes {
+		r.left = r.peer.Listeners.Limits.FrameTimeout
+		r.got = 0
+	}
+	r.unreported += waited
+	if n > 0 && r.unreported >= slowFrameInterval && r.peer.OnSlowFrame != nil {
+		r.unreported = 0
+		r.peer.OnSlowFrame()
+	}
 	return n, err
 }
 

@@ -27,6 +27,9 @@ type Peer struct {
 	// Principal has its Pass once Authenticate has succeeded.
 	Principal
 	identity identity
+	// OnSlowFrame, if set, is called by the reader now and then while a large frame
+	// is arriving slowly. It must not block.
+	OnSlowFrame func()
 
 	raw, conn net.Conn // the socket, and the same or TLS over it
 	overLimit bool     // accepted beyond max-connections, only to be told so
@@ -110,17 +113,26 @@ func (s *Set) tooManyConnections() error {
 	return errcode.New(errcode.Unavailable, "the broker has its max-connections of %d", s.Limits.Connections)
 }
 
-// Write sends one piece of a reply. A client that does not take it in time
-// loses its connection, as does one after any other failure.
-func (p *Peer) Write(piece []byte) (n int, err error) {
-	if err = p.conn.SetWriteDeadline(time.Now().Add(p.Listeners.Limits.FrameTimeout)); err == nil {
-		n, err = p.account.write(p.conn, piece)
+// Write sends some of a reply. A client that does not take each pieceBytes of it
+// in time loses its connection, as does one after any other failure.
+func (p *Peer) Write(data []byte) (n int, err error) {
+	for n < len(data) && err == nil {
+		var sent int
+		sent, err = p.writePiece(data[n:min(n+pieceBytes, len(data))])
+		n += sent
 	}
 	if err != nil {
 		p.Listeners.Logger.Debug("could not write to a client", "client", p.RemoteAddr(), "error", err)
 		p.Close()
 	}
 	return n, err
+}
+
+func (p *Peer) writePiece(piece []byte) (int, error) {
+	if err := p.conn.SetWriteDeadline(time.Now().Add(p.Listeners.Limits.FrameTimeout)); err != nil {
+		return 0, err
+	}
+	return p.account.write(p.conn, piece)
 }
 
 // Close ends the connection at once.

@@ -33,10 +33,24 @@ func (c *conn) hello(r request, body []byte) error {
 		return err
 	}
 	c.client = hello.Client
+	if hello.Progress {
+		c.OnSlowFrame = c.reportProgress
+	}
 	l := c.Listeners.Limits
 	c.reply(r, &wire.Welcome{
 		Version: wire.Version, RecordBytes: int32(l.RecordBytes), FrameBytes: int32(l.FrameBytes()),
-		Headers: limits.Headers, InFlight: limits.InFlight,
+		Headers: limits.Headers, InFlight: limits.InFlight, Durable: true,
 	}, nil)
 	return nil
+}
+
+// reportProgress tells the client that its frame is still arriving. The client cannot
+// see that for itself, and its heartbeats wait behind the frame.
+func (c *conn) reportProgress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.out) == 0 { // or else the client is about to hear something anyway
+		c.out = wire.AppendFrame(c.out, wire.TypePart, 0, &wire.Empty{})
+	}
+	c.markDue()
 }

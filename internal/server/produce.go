@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,7 @@ type produce struct {
 	answer  wire.Produced
 	pending atomic.Int32 // batches with no result yet, and one more until all have been started
 	refused []refusedBatch
+	durable []*broker.Partition // each batch's, or nil; made only if the reply must wait for the disk
 }
 
 // refusedBatch is a batch for which its topic had no room.
@@ -41,20 +43,23 @@ func (c *conn) startProduce(r request, body []byte) error {
 	batches := c.produce.Batches
 	defer clear(batches) // they point into the frame
 	req := &produce{c: c, r: r, answer: wire.Produced{Results: make([]wire.ProduceResult, len(batches))}}
+	if c.produce.Durable {
+		req.durable = make([]*broker.Partition, len(batches))
+	}
 	req.pending.Store(int32(len(batches)) + 1)
 	defer req.countDown()
 	var topic *broker.Topic // of the last batch, which a keyed request has for them all
 	for i := range batches {
-		b, result := &batches[i], &req.answer.Results[i]
+		b := &batches[i]
 		var err error
 		if topic == nil || topic.ID != b.Topic {
 			topic, err = c.topic(access.Produce, b.Topic)
 		}
 		if err == nil {
-			err = req.startBatch(topic, b, result)
+			err = req.startBatch(topic, b, i)
 		}
 		if err != nil {
-			req.finish(result, err)
+			req.finish(&req.answer.Results[i], err)
 		}
 	}
 	if len(req.refused) > 0 {
@@ -63,12 +68,16 @@ func (c *conn) startProduce(r request, body []byte) error {
 	return nil
 }
 
-// startBatch appends a batch. If it returns nil, the batch will get its result.
-func (req *produce) startBatch(topic *broker.Topic, b *wire.ProduceBatch, result *wire.ProduceResult) error {
+// startBatch appends the request's ith batch. If it returns nil, the batch will get its result.
+func (req *produce) startBatch(topic *broker.Topic, b *wire.ProduceBatch, i int) error {
 	p, err := topic.Partition(b.Partition)
 	if err != nil {
 		return err
 	}
+	if req.durable != nil {
+		req.durable[i] = p
+	}
+	result := &req.answer.Results[i]
 	result.Partitions = int32(len(topic.Partitions()))
 	req.c.b.Produce(p, b.Batch, int64(b.Oldest), func(offset int64, err error) {
 		result.Offset = offset
@@ -99,7 +108,29 @@ func (req *produce) finish(result *wire.ProduceResult, err error) {
 
 // countDown sends the reply once nothing is pending.
 func (req *produce) countDown() {
-	if req.pending.Add(-1) == 0 {
+	switch {
+	case req.pending.Add(-1) > 0:
+	case req.durable != nil:
+		go req.replyWhenSynced() // the caller may be a log's callback, which must not call the log
+	default:
 		req.c.reply(req.r, &req.answer, nil)
 	}
+}
+
+// replyWhenSynced sends the reply once every batch that was acknowledged is on disk.
+func (req *produce) replyWhenSynced() {
+	var syncs sync.WaitGroup
+	for i, p := range req.durable {
+		result := &req.answer.Results[i]
+		if result.Err != nil {
+			continue
+		}
+		syncs.Add(1)
+		p.WhenSynced(func(_ int64, err error) {
+			result.Err = req.c.failure(req.r, err)
+			syncs.Done()
+		})
+	}
+	syncs.Wait()
+	req.c.reply(req.r, &req.answer, nil)
 }

@@ -41,6 +41,16 @@ func (c *codec) take(n uint64) []byte {
 // more reports whether the fields that follow are there. A message from an older release ends before them.
 func (c *codec) more() bool { return !c.decoding || len(c.buf) > 0 }
 
+// lastFlag is a flag at the end of a message that has grown. It is left out when false.
+func (c *codec) lastFlag(v *bool) {
+	switch {
+	case c.decoding && len(c.buf) == 0:
+		*v = false
+	case c.decoding || *v:
+		c.flag(v)
+	}
+}
+
 // number is a uvarint. Negative numbers do not occur in fields of this kind.
 func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int32 | ~int64](c *codec, v *T) {
 	if !c.decoding {

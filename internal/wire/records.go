@@ -3,7 +3,10 @@ package wire
 import "github.com/weirmq/weir/internal/errcode"
 
 // Produce appends batches, each to its partition, in order.
-type Produce struct{ Batches []ProduceBatch }
+type Produce struct {
+	Batches []ProduceBatch
+	Durable bool // answer only once they are on disk, in a fast topic too; see Welcome.Durable
+}
 
 // ProduceBatch is one batch and where it goes.
 type ProduceBatch struct {
@@ -20,6 +23,7 @@ func (m *Produce) fields(c *codec) {
 		number(c, &b.Oldest)
 		c.bytes(&b.Batch)
 	})
+	c.lastFlag(&m.Durable)
 }
 
 // Produced answers Produce, with an entry for each batch in order.

@@ -28,6 +28,7 @@ type Hello struct {
 	MinVersion, MaxVersion uint32
 	Token                  string
 	Client                 string // shown as the owner of a member's partitions
+	Progress               bool   // while a frame arrives slowly, send empty Parts under correlation 0
 }
 
 func (m *Hello) fields(c *codec) {
@@ -36,6 +37,7 @@ func (m *Hello) fields(c *codec) {
 	number(c, &m.MaxVersion)
 	c.text(&m.Token)
 	c.text(&m.Client)
+	c.lastFlag(&m.Progress)
 }
 
 // Welcome accepts a hello, and gives the limits that the client must keep to.
@@ -45,6 +47,7 @@ type Welcome struct {
 	FrameBytes  int32 // of a request's body
 	Headers     int32
 	InFlight    int32
+	Durable     bool // the broker obeys Produce.Durable, which an older one ignores
 }
 
 func (m *Welcome) fields(c *codec) {
@@ -53,6 +56,7 @@ func (m *Welcome) fields(c *codec) {
 	number(c, &m.FrameBytes)
 	number(c, &m.Headers)
 	number(c, &m.InFlight)
+	c.lastFlag(&m.Durable)
 }
 
 // Health lists what is wrong with a broker: nothing, if it is well.

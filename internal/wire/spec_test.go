@@ -33,10 +33,10 @@ func TestSpecExamples(t *testing.T) {
 	}
 	want := map[string][]byte{
 		"batch":      batch,
-		"hello":      frame(TypeHello, 1, &Hello{Magic, Version, Version, "", "me"}),
-		"welcome":    frame(TypeReply, 1, &Welcome{Version, 1 << 20, 1<<20 + limits.FrameSlack, limits.Headers, limits.InFlight}),
+		"hello":      frame(TypeHello, 1, &Hello{Magic, Version, Version, "", "me", false}),
+		"welcome":    frame(TypeReply, 1, &Welcome{Version, 1 << 20, 1<<20 + limits.FrameSlack, limits.Headers, limits.InFlight, true}),
 		"metadata":   frame(TypeMetadata, 2, &Metadata{Names: []string{"orders"}, Create: true}),
-		"produce":    frame(TypeProduce, 3, &Produce{[]ProduceBatch{{topic, 2, 0, batch}}}),
+		"produce":    frame(TypeProduce, 3, &Produce{Batches: []ProduceBatch{{topic, 2, 0, batch}}}),
 		"produced":   frame(TypeReply, 3, &Produced{[]ProduceResult{{Offset: 300, Partitions: 4}}}),
 		"fetch":      frame(TypeFetch, 4, &Fetch{1000, 1 << 20, 4096, []FetchFrom{{topic, 2, 300}}, nil}),
 		"part":       frame(TypePart, 4, &FetchPart{topic, 2, nil, 0, 302, int32(len(batch)), batch}),

@@ -92,6 +92,8 @@ func TestRoundTrip(t *testing.T) {
 // firstReleaseLength is where a message that has grown ended in the first release. For any other it is -1.
 func firstReleaseLength(m Message) int {
 	switch m := m.(type) {
+	case *Hello, *Welcome, *Produce:
+		return len(Append(nil, m)) - 1
 	case *Groups:
 		return len(Append(nil, &Groups{Groups: m.Groups})) - 1
 	case *Group:
