@@ -28,9 +28,10 @@ const firstContact = 2 * time.Second
 // connection holds the flags that say how to reach a broker.
 type connection struct {
 	broker, token, tokenFile, tlsCA string
-	name                            string // empty means the default; only consume sets it
+	name                            string // empty means the default; only consume and forward set it
 	tls                             bool
 	timeout                         time.Duration
+	prefix                          string // of the flags' names; only forward's destination has one
 }
 
 // addConnectionFlags adds the flags to cmd and its subcommands.
@@ -146,35 +147,41 @@ func (c *connection) options(cmd *cobra.Command) ([]weir.DialOption, error) {
 		return nil, err
 	}
 	return []weir.DialOption{
-		token, weir.TLS(config), weir.RetryFor(c.timeout), weir.Name(c.name), weir.Logger(slog.New(noteHandler{cmd: cmd})),
+		weir.TokenFunc(token), weir.TLS(config), weir.RetryFor(c.timeout), weir.Name(c.name), weir.Logger(slog.New(noteHandler{cmd: cmd})),
 	}, nil
 }
 
-// bearer returns the option that gives the token. Of --token and --token-file, one
+// bearer returns the function that gives the token. Of --token and --token-file, one
 // on the command line wins over the other's variable.
-func (c *connection) bearer(cmd *cobra.Command) (weir.DialOption, error) {
-	if c.token != "" && c.tokenFile != "" && fromEnv(cmd, "token") == fromEnv(cmd, "token-file") {
-		return nil, usagef("give one of --token (WEIR_TOKEN) and --token-file (WEIR_TOKEN_FILE), not both")
+func (c *connection) bearer(cmd *cobra.Command) (func() string, error) {
+	flag, fileFlag := c.prefix+"token", c.prefix+"token-file"
+	if c.token != "" && c.tokenFile != "" && fromEnv(cmd, flag) == fromEnv(cmd, fileFlag) {
+		return nil, usagef("give one of --%s (%s) and --%s (%s), not both", flag, variableOf(cmd, flag), fileFlag, variableOf(cmd, fileFlag))
 	}
-	if c.tokenFile == "" || c.token != "" && !fromEnv(cmd, "token") {
-		return weir.Token(c.token), nil
+	if c.tokenFile == "" || c.token != "" && !fromEnv(cmd, flag) {
+		return func() string { return c.token }, nil
 	}
 	token, err := c.readTokenFile()
 	if err != nil {
 		return nil, err
 	}
 	if info, err := os.Stat(c.tokenFile); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
-		return weir.Token(token), nil
+		return func() string { return token }, nil
 	}
 	var mu sync.Mutex
-	return weir.TokenFunc(func() string {
+	return func() string {
 		mu.Lock()
 		defer mu.Unlock()
 		if rotated, err := c.readTokenFile(); err == nil { // or else it is being replaced, and the last may still do
 			token = rotated
 		}
 		return token
-	}), nil
+	}, nil
+}
+
+// variableOf is the name of the variable that bindEnv gave a flag.
+func variableOf(cmd *cobra.Command, flag string) string {
+	return cmd.Flag(flag).Annotations[envAnnotation][0]
 }
 
 func (c *connection) readTokenFile() (string, error) {
@@ -201,11 +208,11 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 	if c.tlsCA != "" {
 		pem, err := os.ReadFile(c.tlsCA)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read --tls-ca: %w", err)
+			return nil, fmt.Errorf("cannot read --%stls-ca: %w", c.prefix, err)
 		}
 		config.RootCAs = x509.NewCertPool()
 		if !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(string(pem), "\ufeff"))) {
-			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", c.tlsCA)
+			return nil, fmt.Errorf("--%stls-ca: %s holds no PEM certificate", c.prefix, c.tlsCA)
 		}
 	}
 	return config, nil

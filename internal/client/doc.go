@@ -9,6 +9,7 @@
 //	conn_caller.go               a caller that reads its own answer
 //	conn_dial.go                 dialing, TLS and the hello
 //	conn_heartbeat.go            noticing a broker that has gone silent
+//	conn_link.go                 a bare connection, for the forwarder
 //	retry.go, errors.go          when to try again, and what an error means
 //	record.go                    records, messages and positions
 //	metadata.go                  looking up topics and offsets

@@ -21,14 +21,19 @@ func (c *Client) parseTopic(t wire.Topic) Topic {
 	if t.Err != nil {
 		return Topic{Name: t.Name, Err: c.public(t.Err, false)}
 	}
+	return Topic{Name: t.Name, ID: t.ID, Settings: ParseSettings(t.Settings)}
+}
+
+// ParseSettings returns the settings that a broker has listed for a topic.
+func ParseSettings(values []settings.Value) settings.Topic {
 	s := settings.Default()
-	for _, value := range t.Settings {
+	for _, value := range values {
 		// A newer broker may send a setting that this client does not know.
 		if with, err := s.With(value); err == nil {
 			s = with
 		}
 	}
-	return Topic{Name: t.Name, ID: t.ID, Settings: s}
+	return s
 }
 
 // metadata describes the topics that request names, or all if it names none.

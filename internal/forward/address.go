@@ -1,0 +1,46 @@
+package forward
+
+import (
+	"errors"
+	"net"
+	"strconv"
+	"strings"
+)
+
+const kafkaScheme = "kafka://"
+
+// Address is where a Weir broker or a Kafka cluster listens.
+type Address struct {
+	Kafka bool
+	Hosts []string // each HOST:PORT; Weir has exactly one
+}
+
+// errBadAddress does not quote the text, which may hold a password.
+var errBadAddress = errors.New("write HOST:PORT for Weir, or kafka://HOST:PORT,HOST:PORT for Kafka")
+
+// ParseAddress reads HOST:PORT, or kafka:// and a list of those.
+func ParseAddress(text string) (Address, error) {
+	list, kafka := strings.CutPrefix(text, kafkaScheme)
+	hosts := strings.Split(list, ",")
+	if !kafka && len(hosts) > 1 {
+		return Address{}, errBadAddress
+	}
+	for _, hostPort := range hosts {
+		host, port, err := net.SplitHostPort(hostPort)
+		if err != nil || strings.ContainsAny(host, "/@ ") || kafka && host == "" {
+			return Address{}, errBadAddress
+		}
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+			return Address{}, errBadAddress
+		}
+	}
+	return Address{Kafka: kafka, Hosts: hosts}, nil
+}
+
+func (a Address) String() string {
+	list := strings.Join(a.Hosts, ",")
+	if a.Kafka {
+		return kafkaScheme + list
+	}
+	return list
+}
