@@ -334,6 +334,18 @@ linters:
             - github.com/weirmq/weir/internal/listener$
             - github.com/weirmq/weir/internal/metrics$
             - github.com/weirmq/weir/internal/server$
+        forward:
+          list-mode: strict
+          files: ["${config-path}/internal/forward/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/client$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/wire$
+            - github.com/twmb/franz-go
         load:
           list-mode: strict
           files: ["${config-path}/internal/load/*.go", "!$test"]
