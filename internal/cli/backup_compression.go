@@ -33,7 +33,8 @@ func newCompressor(name string, file io.Writer) (io.WriteCloser, error) {
 	case ".gz", ".tgz":
 		return gzip.NewWriter(file), nil
 	case ".zst":
-		return zstd.NewWriter(file, zstd.WithEncoderConcurrency(1)) // leaves the other cores to the broker
+		// One core and a small window, since the broker may be on the same small box.
+		return zstd.NewWriter(file, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	}
 	return nil, nil
 }
