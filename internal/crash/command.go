@@ -28,6 +28,8 @@ var (
 	allExperiments = []string{experimentDuplicates, experimentRebalance, experimentCrowd}
 )
 
+const weirFlagUsage = "`path` of the weir binary (default: beside this program, built from the current clone, or in PATH)"
+
 // Main runs weir-crash and returns its exit status: 1 for a broken promise or
 // a test that could not be run, 2 for wrong usage.
 func Main(args []string, stdout, stderr io.Writer) int {
@@ -43,6 +45,8 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	h := &harness{stderr: stderr}
 	var failure error
 	cmd := h.newCommand(func(asJSON bool) { failure = h.testAndPrint(ctx, stdout, asJSON) })
+	cmd.AddCommand(h.newForwardingCommands(func(test forwardingTest, asJSON bool) { failure = h.testForwarding(ctx, test, stdout, asJSON) })...)
+	cmd.CompletionOptions.DisableDefaultCmd = true
 	cmd.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd.SetOut(stdout)
 	if err := cmd.Execute(); err != nil {
@@ -74,7 +78,8 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
 		Example: `  weir-crash
   sudo weir-crash --fault kill,power --runs 500 --format json > crashes.json
   sudo weir-crash --workload jobs --fault kill,power --runs 34
-  sudo weir-crash --fault power --sync-interval 10ms,100ms,1s`,
+  sudo weir-crash --fault power --sync-interval 10ms,100ms,1s
+  sudo weir-crash forward --fault kill,power --runs 12`,
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if h.workload == workloadJobs && !cmd.Flags().Changed("fault") {
@@ -104,7 +109,7 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
 	flags.DurationSliceVar(&h.intervals, "sync-interval", nil, "with --fault power: measure fast mode's loss under a steady load at these `intervals`")
 	flags.StringVar(&h.filesystem, "filesystem", defaultFilesystem, "with --fault power: the disk image's file system, ext4 or xfs")
 	flags.StringSliceVar(&h.experiments, "experiment", allExperiments, "with --fault consumer: the `experiments` to run")
-	flags.StringVar(&h.weir, "weir", "", "`path` of the weir binary (default: beside this program, built from the current clone, or in PATH)")
+	flags.StringVar(&h.weir, "weir", "", weirFlagUsage)
 	flags.StringVar(&format, "format", "table", "table or json")
 	return cmd
 }
@@ -138,10 +143,15 @@ func (o *options) check(given func(flag string) bool) error {
 	case slices.ContainsFunc(o.intervals, func(d time.Duration) bool { return d < time.Millisecond || d > 20*time.Second }):
 		return errors.New("--sync-interval must be from 1ms to 20s")
 	}
-	if o.weir != "" {
-		if _, err := exec.LookPath(o.weir); err != nil {
-			return fmt.Errorf("--weir: %w", err)
-		}
+	return o.checkWeir()
+}
+
+func (o *options) checkWeir() error {
+	if o.weir == "" {
+		return nil
+	}
+	if _, err := exec.LookPath(o.weir); err != nil {
+		return fmt.Errorf("--weir: %w", err)
 	}
 	return nil
 }
@@ -162,7 +172,14 @@ func among(flag string, values, allowed []string) error {
 }
 
 func (h *harness) testAndPrint(ctx context.Context, stdout io.Writer, asJSON bool) error {
-	err := h.test(ctx)
+	return h.print(ctx, h.test(ctx), &h.report, stdout, asJSON)
+}
+
+// A printable is a report that can be laid out for a person, and encoded as JSON.
+type printable interface{ writeTables(io.Writer) error }
+
+// print writes the report of a test that ended with err, and returns the command's error.
+func (h *harness) print(ctx context.Context, err error, report printable, stdout io.Writer, asJSON bool) error {
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
@@ -171,9 +188,9 @@ func (h *harness) testAndPrint(ctx context.Context, stdout io.Writer, asJSON boo
 	}
 	err = h.verdict(err)
 	if asJSON {
-		return errors.Join(err, json.NewEncoder(stdout).Encode(h.report))
+		return errors.Join(err, json.NewEncoder(stdout).Encode(report))
 	}
-	if err := errors.Join(err, h.report.writeTables(stdout)); err != nil {
+	if err := errors.Join(err, report.writeTables(stdout)); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(stdout, "\nNo promise was broken (seed %d, %g s).\n", h.seed, h.report.Seconds)
