@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/evaluation/internal/system"
 	"github.com/weirmq/weir/evaluation/internal/workload"
 	"github.com/weirmq/weir/internal/crash"
+	"github.com/weirmq/weir/internal/crash/forwardcheck"
 	"github.com/weirmq/weir/internal/crash/jobsim"
 	"github.com/weirmq/weir/internal/crash/sim"
 )
@@ -71,6 +72,14 @@ func inventResults(t *testing.T) string {
 		},
 	}}
 	other := result.Recorded[any]{Provenance: madeUp, Result: map[string]any{"cuts": 200, "control": map[string]any{"durability": "fast", "cuts": 1, "lost": 7}, "targets": []any{map[string]any{"name": "memory", "got": 16, "limit": 15, "unit": "MB"}}}}
+	forwarded := result.Recorded[crash.ForwardReport]{Provenance: madeUp, Result: crash.ForwardReport{
+		Report:     &crash.Report{Failures: []crash.Failure{{Fault: "kill", Seed: 78, Problems: []string{"lost: record 5"}}}},
+		Forwarding: []crash.ForwardCrashes{{Fault: "kill", Victim: "source", Durability: "fast", Runs: 12, Tally: forwardcheck.Tally{Lost: 5}}},
+		Link:       &crash.FlakyLink{BreakEveryMs: 3000, OutageMs: 60000, Breaks: 20},
+	}}
+	figures := result.Recorded[[]result.Figure]{Provenance: madeUp, Result: []result.Figure{
+		{What: "forwarding", Unit: "records/s", Rounds: []float64{30, 40, 50}, Against: "straight", Baseline: []float64{100}, AtLeast: 0.5},
+	}}
 	steadyRun, jobsRun := run, run
 	steadyRun.Suite, jobsRun.Suite = result.Steady, result.Jobs
 	dir := t.TempDir()
@@ -79,7 +88,9 @@ func inventResults(t *testing.T) string {
 		"jobs":                         jobsRun,
 		"speed takeover cuts-1 cuts-2": run,
 		"crashes-1 crashes-2 job-crashes fast-loss sim duplicates rebalance": crashed,
-		"kafka-cuts footprint": other,
+		"kafka-cuts footprint":                             other,
+		"forward-crashes-1 forward-crashes-2 forward-link": forwarded,
+		"edge-loopback":                                    figures,
 	} {
 		for name := range strings.FieldsSeq(files) {
 			if err := result.Write(filepath.Join(dir, name+".json"), v); err != nil {
@@ -110,6 +121,11 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 		"| fast, as a control | 1 | 0 | 7 |",
 		"p99 within 100 ms: **MISSED**",
 		"| memory | 16.0 MB | 15 MB | **MISSED** |",
+		"| **all** |  |  | 24 | 0 | 0 | 10 |",
+		"**A PROMISE WAS BROKEN** (kill , seed 78): lost: record 5",
+		"| breaks every 3 s, and is once silent for 60 s | 20 |",
+		"| forwarding | 40.0 ±25% records/s | straight: 100 | 0.400 | at least 0.5 | **MISSED** |",
+		"*Not measured yet: `link`, `memory`,",
 		"| 1x1 | records a second | 6.00k | redis-safest |",
 	} {
 		if !strings.Contains(text, want) {
