@@ -40,14 +40,12 @@ func TestForwardingSample(t *testing.T) {
 	}
 }
 
-const smallFlakyLink = "link --records 4000 --breaks 8 --break-every 400ms --outage 1s"
-
 func TestForwardingOverAFlakyLink(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it only drives other programs")
 	}
 	t.Parallel()
-	l := forwardReportOf(t, smallFlakyLink+" --seed 1").Link
+	l := forwardReportOf(t, "link --records 4000 --breaks 8 --break-every 400ms --outage 1s --seed 1").Link
 	if l.Acknowledged != 4000 || l.Breaks < 8 {
 		t.Errorf("the run tested too little: %+v", l)
 	}
