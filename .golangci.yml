@@ -362,7 +362,7 @@ linters:
             - github.com/weirmq/weir/internal/cli$
         crash-checkers:
           list-mode: strict
-          files: ["${config-path}/internal/crash/check/*.go", "${config-path}/internal/crash/jobcheck/*.go"]
+          files: ["${config-path}/internal/crash/check/*.go", "${config-path}/internal/crash/jobcheck/*.go", "${config-path}/internal/crash/forwardcheck/*.go"]
           allow:
             - $gostd
         crash-main:
