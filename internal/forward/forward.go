@@ -33,6 +33,8 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	defer f.source.close()
+	defer f.destination.close()
 
 	// The tasks outlast running, since a stop needs them.
 	var tasks sync.WaitGroup
@@ -76,6 +78,7 @@ func newForwarder(config Config, fail func(error)) (*forwarder, error) {
 	}
 	to, err := f.open(f.To, "destination")
 	if err != nil {
+		from.close()
 		return nil, err
 	}
 	f.source = from
@@ -93,7 +96,7 @@ type eitherSide interface {
 func (f *forwarder) open(e Endpoint, role string) (eitherSide, error) {
 	away := &outage{role: role, note: f.note}
 	if e.Kafka {
-		return nil, errors.New("this build cannot reach Kafka")
+		return newKafkaSide(&f.Config, e, away)
 	}
 	return newWeirSide(&f.Config, e, away), nil
 }

@@ -90,7 +90,7 @@ func (f *forwarder) moveGroup(ctx context.Context, m move, extents map[partition
 // findPlaces returns the group's place in each partition of a topic at the destination.
 // Where several of the source's partitions share one, that is the earliest of their places.
 func (f *forwarder) findPlaces(ctx context.Context, m move, topic string, extents map[partition]extent) ([]int64, error) {
-	to, err := f.destination.describe(ctx, f.Prefix+topic)
+	to, err := f.destination.ensure(ctx, f.Prefix+topic, 1) // it exists; check needs its bounds
 	if err != nil {
 		return nil, fmt.Errorf("the destination: %w", err)
 	}

@@ -39,6 +39,13 @@ func (o *outage) begin(err error) {
 	o.away = true
 }
 
+// begun reports whether the operator has been told that the side is away.
+func (o *outage) begun() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.away
+}
+
 // stranger reports a wrong certificate or protocol. At the start that is a mistake in
 // the command, which stranger returns. Later it is more likely to be a network's login
 // page, and is waited out.

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/weirmq/weir/internal/limits"
@@ -22,16 +23,22 @@ type run struct {
 	offset  int64 // of the first record
 	count   int
 	data    []byte     // the records, as Weir's batches hold them
-	largest recordSize // no record has more bytes, or more headers
+	largest recordSize // the most of each measure, among its records
 
 	// unencoded stands in for data if the one record has more headers than Weir's format allows.
 	unencoded *record.Record
 }
 
 // recordSize is what a destination may bound in a record.
-type recordSize struct{ bytes, headers int }
+type recordSize struct {
+	bytes, headers int
+	farTime        bool // its time does not fit in 64 bits of nanoseconds
+}
 
-func sizeOf(r *record.Record) recordSize { return recordSize{r.Size(), len(r.Headers)} }
+func sizeOf(r *record.Record) recordSize {
+	const farthest = math.MaxInt64 / 1_000_000
+	return recordSize{r.Size(), len(r.Headers), r.Time > farthest || r.Time < -farthest}
+}
 
 func (r *run) end() int64 { return r.offset + int64(r.count) }
 
@@ -102,6 +109,7 @@ func (b *runBuilder) add(offset int64, rec *record.Record) {
 	b.open.data = record.Encode(b.open.data, rec)
 	b.open.largest.bytes = max(b.open.largest.bytes, size.bytes)
 	b.open.largest.headers = max(b.open.largest.headers, size.headers)
+	b.open.largest.farTime = b.open.largest.farTime || size.farTime
 }
 
 // addUnencoded gives a record a run of its own. Only Kafka has records with so many headers.

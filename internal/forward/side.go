@@ -12,6 +12,8 @@ import (
 type side interface {
 	// connect keeps the side connected until ctx ends. The other methods need it running.
 	connect(ctx context.Context) error
+	// close frees what the side holds, once no other method is running.
+	close()
 	// describe returns errNoTopic for a topic that does not exist.
 	describe(ctx context.Context, topic string) (topicInfo, error)
 	// extents returns the extent of each of a topic's partitions.

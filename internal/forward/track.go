@@ -6,7 +6,7 @@ import (
 )
 
 // A track is the forwarder's progress in one partition of the source. Its offsets keep
-// this order, and are all noOffset in a Kafka partition before its first record is read:
+// this order:
 //
 //	committed <= safe <= next
 type track struct {
@@ -27,6 +27,7 @@ type track struct {
 	gaps        []extent // of records that were gone before they were read, not yet told to the source
 }
 
+// noOffset is the commit of a Kafka group that has none.
 const noOffset = -1
 
 // hold begins to read a partition that the group has given to this member, with its commit.

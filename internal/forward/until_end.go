@@ -57,7 +57,7 @@ func (f *forwarder) awaitEnds(ctx context.Context, extents map[partition]extent)
 // ownPartDone reports whether this member has nothing left to do for now. b.mu is held.
 func (b *backlog) ownPartDone() bool {
 	for _, t := range b.tracks {
-		if t.held && t.committed < t.stop && t.next != noOffset {
+		if t.held && t.committed < t.stop {
 			return false
 		}
 	}

@@ -54,6 +54,9 @@ func (w *weirSide) connect(ctx context.Context) error {
 	}
 }
 
+// close has nothing to do, since connect closes its links.
+func (w *weirSide) close() {}
+
 func (w *weirSide) dial(ctx context.Context) (*client.Link, error) {
 	return client.DialLink(ctx, w.client, w.config.Silence)
 }
