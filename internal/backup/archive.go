@@ -28,7 +28,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -121,8 +120,7 @@ type archiveReader struct {
 	taken time.Time
 }
 
-// openArchive reads the first entry, and stops before the second. It accepts a
-// stream that has been through gzip, as many a backup will have.
+// openArchive reads the first entry, and stops before the second.
 func openArchive(r io.Reader) (_ *archiveReader, err error) {
 	buf := bufio.NewReaderSize(r, bufferBytes)
 	a := &archiveReader{raw: buf}
@@ -130,10 +128,6 @@ func openArchive(r io.Reader) (_ *archiveReader, err error) {
 	switch {
 	case err != nil:
 		return nil, cutShort(err)
-	case bytes.HasPrefix(head, []byte{0x1f, 0x8b}):
-		if a.raw, err = gzip.NewReader(buf); err != nil {
-			return nil, cutShort(err)
-		}
 	case string(head) != firstName:
 		return nil, errNotBackup
 	}

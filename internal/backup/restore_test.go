@@ -3,7 +3,6 @@ package backup
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"slices"
@@ -116,16 +115,6 @@ func TestAlteredArchivesAreRefused(t *testing.T) {
 	must(t, a.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "topics", Linkname: "/data2"}))
 	must(t, a.finish())
 	refused(t, link.Bytes(), "not a plain file")
-}
-
-func TestGzipIsAccepted(t *testing.T) {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	must(t, errors.Join(Write(t.Context(), small(t), w), w.Close()))
-	if _, summary := restore(t, packed.Bytes()); summary.Records != 50 {
-		t.Errorf("summary %+v", summary)
-	}
-	refused(t, packed.Bytes()[:packed.Len()-1], "cut short")
 }
 
 func TestOccupiedDirectoryIsLeftAlone(t *testing.T) {

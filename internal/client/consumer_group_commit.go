@@ -141,6 +141,24 @@ func (m *member) takeDue() (commit *wire.Commit, claims []*claim, release *wire.
 	return commit, claims, release
 }
 
+// confirmGrant reports whether the broker still honours a claim, by committing what it has handled.
+// A purge voids the grant before it moves the start, but a fetch can bring the gap before that news.
+func (m *member) confirmGrant(cl *claim) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	commit := &wire.Commit{Offsets: []wire.CommitOffset{{Held: cl.held, Offset: cl.handled.Load(), Missed: cl.missed}}}
+	cl.sent, cl.missed = commit.Offsets[0].Offset, 0
+	reply, answered := new(wire.Committed), false
+	m.send(wire.TypeCommit, commit, reply, func() {
+		answered = true
+		m.handleCommitted(commit, []*claim{cl}, reply)
+	})
+	for !answered && !cl.halted.Load() && m.lostErr == nil {
+		m.progress.Wait()
+	}
+	return !cl.halted.Load() && m.lostErr == nil
+}
+
 // send makes a request on the member's connection. m.mu is held, but is released
 // during the write. onSuccess runs with m.mu held.
 func (m *member) send(t wire.Type, request, reply wire.Message, onSuccess func()) {

@@ -142,7 +142,7 @@ func (w *worker[H]) refill(cl *claim, b *backlog[H]) {
 		w.endClaim(cl)
 	case err != nil:
 		w.stop(w.client.public(err, false))
-	case gap != nil:
+	case gap != nil && w.confirmGrant(cl):
 		if err := w.opts.reportGap(w.client, *gap); err != nil {
 			w.stop(err)
 			return

@@ -139,7 +139,8 @@ func TestPurgeUnderRunningWorkers(t *testing.T) {
 
 // Each purge races with the group's fetches and commits.
 func TestPurgesWhileAGroupKeepsUp(t *testing.T) {
-	for kind, options := range map[string][]weir.Option{"ordered": nil, "shared": {weir.Shared(), weir.Concurrency(4)}} {
+	noGap := weir.OnGap(func(gap weir.Gap) error { return errors.New(gap.String()) })
+	for kind, options := range map[string][]weir.Option{"ordered": {noGap}, "shared": {weir.Shared(), weir.Concurrency(4)}} {
 		t.Run(kind, func(t *testing.T) {
 			const rounds, each = 100, 20
 			r := newRig(t)
