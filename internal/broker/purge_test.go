@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"errors"
 	"testing"
+	"testing/synctest"
 
 	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/errcode"
@@ -58,6 +60,52 @@ func TestPurgeFencesAMemberThatIsBehind(t *testing.T) {
 	if g := b.grants(m); len(g) != 1 || g[0].Offset != 7 {
 		t.Fatalf("after the purge the member has %+v, want a grant from 7", g)
 	}
+}
+
+func TestPurgeDoesNotUndoACommitOnItsWayToTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, simfs.New())
+		p := b.topic("t", 1)[0]
+		m := b.join("g", "t")
+		grant := b.grants(m)[0]
+		stalled, release := b.disk.StallSyncs()
+		defer release()
+		first := startCommit(m, grant, 2)
+		<-stalled
+		second := startCommit(m, grant, 9) // which shares a batch with the purge's commit
+		purged := make(chan error, 1)
+		go func() {
+			_, err := b.Purge(t.Context(), p, 7)
+			purged <- err
+		}()
+		synctest.Wait()
+		release()
+		succeeds(t, errors.Join(<-first, <-second, <-purged))
+		for _, b := range []*bench{b, b.afterPowerCut()} {
+			b.standsAt("g", 9, 1, 0)
+		}
+	})
+}
+
+func TestPurgeDoesNotUndoASeekOnItsWayToTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, simfs.New())
+		p := b.topic("t", 1)[0]
+		b.seekTo("g", p, 2)
+		stalled, release := b.disk.StallSyncs()
+		defer release()
+		results := make(chan error, 2)
+		go func() { results <- b.Seek(t.Context(), "g", []Move{{Partition: p, To: 9}}) }()
+		<-stalled
+		go func() {
+			_, err := b.Purge(t.Context(), p, 7)
+			results <- err
+		}()
+		synctest.Wait()
+		release()
+		succeeds(t, errors.Join(<-results, <-results))
+		b.standsAt("g", 9, 1, 0)
+	})
 }
 
 func TestPurgeFinishesJobsInEveryState(t *testing.T) {

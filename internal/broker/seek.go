@@ -48,7 +48,7 @@ func (b *Broker) PlanSeek(ctx context.Context, name string, t *Topic, indexes []
 // Seek moves a group's commits, all or none. It voids the partitions' grants
 // or leases first, so that no commit still in flight can undo it.
 func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
-	return b.seek(ctx, name, moves, false)
+	return b.seek(ctx, name, moves, anySeek)
 }
 
 // ErrHasMembers refuses a change that is only for a group with none.
@@ -56,10 +56,19 @@ var ErrHasMembers = errors.New("the group has members")
 
 // SeekIdle is Seek for an ordered group with no members. It may return ErrHasMembers.
 func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move) error {
-	return b.seek(ctx, name, moves, true)
+	return b.seek(ctx, name, moves, idleSeek)
 }
 
-func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle bool) error {
+// A seekKind says on what terms a group is moved.
+type seekKind int
+
+const (
+	anySeek     seekKind = iota
+	idleSeek             // only if the group has no members; it may be a consumer's commit
+	forwardSeek          // never back, even from a commit that is still on its way to the disk
+)
+
+func (b *Broker) seek(ctx context.Context, name string, moves []Move, kind seekKind) error {
 	for _, m := range moves {
 		if start, end := m.Partition.Range(); m.To < 0 || m.To > end {
 			return m.Partition.outOfRange(m.To, start, end)
@@ -69,7 +78,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 	err := await(ctx, func(done func(error)) {
 		g := b.lockGroup(name)
 		defer g.unlock()
-		err := g.checkSeek(onlyIdle)
+		err := g.checkSeek(kind == idleSeek)
 		shared = g.shared != nil
 		switch {
 		case err != nil:
@@ -77,7 +86,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 		case shared:
 			done(g.shared.seek(moves))
 		default:
-			g.seekOrdered(moves, onlyIdle, done)
+			g.seekOrdered(moves, kind, done)
 		}
 	})
 	if !shared {
@@ -91,7 +100,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, onlyIdle b
 }
 
 // seekOrdered queues the moves' commits, unless one of their topics has been deleted.
-func (g *liveGroup) seekOrdered(moves []Move, consumer bool, done func(error)) {
+func (g *liveGroup) seekOrdered(moves []Move, kind seekKind, done func(error)) {
 	b := g.b
 	// A topic is withdrawn under topicsMu, and then its commits are dropped, behind all that are queued.
 	b.topicsMu.RLock()
@@ -104,8 +113,9 @@ func (g *liveGroup) seekOrdered(moves []Move, consumer bool, done func(error)) {
 	}
 	entries, voided := make([]ledger.Entry, len(moves)), make([]group.Partition, len(moves))
 	for i, m := range moves {
-		g.readOnce(m.Partition, consumer)
+		g.readOnce(m.Partition, kind == idleSeek)
 		entries[i] = m.Partition.entry(ledger.EntryCommit, g.name, ledger.Commit{Offset: m.To})
+		entries[i].OnlyForward = kind == forwardSeek
 		voided[i] = m.Partition.key()
 	}
 	g.carryOut(g.state.Void(now(), voided...))

@@ -23,6 +23,8 @@ type Entry struct {
 	Commit
 	// MissedAtLeast is not stored. A Store raises an EntryCommit's Missed until the group's count comes to this.
 	MissedAtLeast int64
+	// OnlyForward is not stored. A Store raises an EntryCommit's Offset to that of the group's last commit.
+	OnlyForward bool
 }
 
 // Commit is a group's place in a partition.

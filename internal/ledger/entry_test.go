@@ -13,7 +13,7 @@ func TestEntriesRoundTrip(t *testing.T) {
 	for range 100 {
 		want := make([]Entry, 1+r.IntN(5))
 		for i := range want {
-			want[i] = Entry{EntryKind(1 + r.IntN(5)), string(rune(r.IntN(5000))), r.Uint64(), r.Int32(), Commit{r.Int64(), r.Int64()}, 0}
+			want[i] = Entry{EntryKind(1 + r.IntN(5)), string(rune(r.IntN(5000))), r.Uint64(), r.Int32(), Commit{r.Int64(), r.Int64()}, 0, false}
 		}
 		if got, err := DecodeEntries(EncodeEntries(want)); err != nil || !slices.Equal(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)

@@ -37,21 +37,47 @@ func (l *Ledger) Apply(e Entry) {
 	l.commitsOf(e.Group, e.Topic)[e.Partition] = e.Commit
 }
 
+// A commitKey names one group's commit in one partition.
+type commitKey struct {
+	group     string
+	topic     uint64
+	partition int32
+}
+
+// raiseOffsets acts on the OnlyForward of entries that are about to be applied.
+// Only now is it known which of the commits before them have been stored.
+func (l *Ledger) raiseOffsets(entries []Entry) {
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.OnlyForward }) {
+		return
+	}
+	latest := map[commitKey]int64{} // the offsets that earlier entries will set
+	for i := range entries {
+		e := &entries[i]
+		if e.Kind != EntryCommit {
+			continue
+		}
+		at := commitKey{e.Group, e.Topic, e.Partition}
+		if e.OnlyForward {
+			previous, found := latest[at]
+			if !found {
+				previous = l.Groups[e.Group][e.Topic][e.Partition].Offset
+			}
+			e.Offset = max(e.Offset, previous)
+		}
+		latest[at] = e.Offset
+	}
+}
+
 // raiseMissed acts on the MissedAtLeast of entries that are about to be applied.
 // Only now is it known which of the commits before them have been stored.
 func (l *Ledger) raiseMissed(entries []Entry) {
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.MissedAtLeast > 0 }) {
 		return
 	}
-	type place struct {
-		group     string
-		topic     uint64
-		partition int32
-	}
-	added := map[place]int64{}
+	added := map[commitKey]int64{}
 	for i := range entries {
 		if e := &entries[i]; e.Kind == EntryCommit {
-			at := place{e.Group, e.Topic, e.Partition}
+			at := commitKey{e.Group, e.Topic, e.Partition}
 			count := l.Groups[e.Group][e.Topic][e.Partition].Missed + added[at]
 			e.Missed = max(e.Missed, e.MissedAtLeast-count)
 			added[at] += e.Missed

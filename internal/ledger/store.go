@@ -132,6 +132,7 @@ func (s *Store) take() (taken []submission, entries []Entry) {
 		s.queue[0] = submission{}
 		s.queue = s.queue[1:]
 	}
+	s.ledger.raiseOffsets(entries)
 	s.ledger.raiseMissed(entries)
 	return taken, entries
 }
