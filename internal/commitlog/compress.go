@@ -118,6 +118,10 @@ func (l *Log) compress(c *Compressor, s *segment, limit Mark, proceed func(int64
 	if err := l.Checkpoint(); err != nil {
 		return err
 	}
+	// The directory may have been moved just now, and its path may name another broker's files.
+	if err := l.checkInPlace(l.activeSegment()); err != nil {
+		return err
+	}
 	compressed := &segment{base: s.base, path: withSuffix(s.path, CompressedSuffix)}
 	err := l.env.cache.acquire(l.env.FS, s)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -218,6 +218,24 @@ func TestRetentionDuringCompressionLeavesNoFile(t *testing.T) {
 	}
 }
 
+func TestCompressionLeavesAReplacedDirectoryAlone(t *testing.T) {
+	r := compressing(t, 4<<10)
+	r.fill(4, 10)
+	check(t, r.Checkpoint())
+	check(t, r.disk.Rename(dir, "/aside"))
+	check(t, Create(r.disk, dir)) // another broker's, with a segment of the same name
+	r.compressAll()
+	r.wantFiles(CompressedSuffix, 0)
+	r.wantFiles(SegmentSuffix, 1)
+
+	check(t, r.disk.RemoveAll(dir))
+	check(t, r.disk.Rename("/aside", dir))
+	r.scheduler.CheckFiles()
+	r.compressAll()
+	r.wantFiles(CompressedSuffix, 1)
+	r.holds(0, 40)
+}
+
 // collector is an Exporter that runs a function when the export begins.
 type collector struct {
 	bytes.Buffer
