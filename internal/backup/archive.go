@@ -10,7 +10,7 @@
 //	scheduled/next                        an envelope: an id above all that were given out
 //	scheduled/records                     a batch of __scheduled entries; may repeat
 //	topics/ID-NAME.topic/settings         as in the data directory
-//	topics/ID-NAME.topic/P/start          an envelope: the oldest retained offset
+//	topics/ID-NAME.topic/P/start          an envelope: the oldest retained offset, and 1 if any segment is compressed
 //	topics/ID-NAME.topic/P/OFFSET.batches batches as stored; may repeat
 //	topics/ID-NAME.topic/deleted          empty; only if the topic went meanwhile
 //	end                                   an envelope: the CRC-32C of all before it

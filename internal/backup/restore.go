@@ -183,9 +183,12 @@ func (r *restorer) restorePartition(t *topic, s settings.Topic, prefix, dir stri
 	if a.name != prefix+startName {
 		return r.unexpected()
 	}
-	start, err := r.readStart()
+	start, compressed, err := r.readStart()
 	if err := r.advance(err); err != nil {
 		return err
+	}
+	if compressed { // even if the setting is now off, or the plain records might pass retention-bytes
+		s.Compression = settings.Zstd
 	}
 	log, err := commitlog.Import(r.fsys, dir, s, start)
 	if err != nil {
@@ -209,19 +212,19 @@ func (r *restorer) restorePartition(t *topic, s settings.Topic, prefix, dir stri
 	return log.Finish()
 }
 
-func (r *restorer) readStart() (int64, error) {
+func (r *restorer) readStart() (start int64, compressed bool, err error) {
 	data, err := r.archive.small()
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	fields, err := envelope.OpenInts(startMagic, data, 1)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	if fields[0] < 0 || fields[0] > 1<<62 {
-		return 0, fmt.Errorf("no partition starts at offset %d", fields[0])
+		return 0, false, fmt.Errorf("no partition starts at offset %d", fields[0])
 	}
-	return fields[0], nil
+	return fields[0], len(fields) > 1 && fields[1] == 1, nil
 }
 
 // writeCommits stores the ledger under the topics' new identities.

@@ -43,7 +43,7 @@ func (r *restorer) restoreScheduled() (err error) {
 	if a.name != nextIDName { // an archive of format 1
 		return nil
 	}
-	nextID, err := r.readStart()
+	nextID, _, err := r.readStart()
 	if err := r.advance(err); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/ledger"
+	"github.com/weirmq/weir/internal/settings"
 )
 
 // commitsPerBatch keeps a batch of commits far below the largest that can be read.
@@ -80,7 +81,7 @@ func writeTopic(ctx context.Context, a *archiveWriter, dir string, t *broker.Top
 		if _, _, err := p.SyncedRange(ctx); err != nil {
 			return nil, err
 		}
-		damage, err := p.Export(partitionWriter{ctx, a, path.Join(dir, strconv.Itoa(int(p.Index)))})
+		damage, err := p.Export(partitionWriter{ctx, a, path.Join(dir, strconv.Itoa(int(p.Index))), p.HasCompressed()})
 		if err != nil {
 			return nil, err
 		}
@@ -90,13 +91,14 @@ func writeTopic(ctx context.Context, a *archiveWriter, dir string, t *broker.Top
 }
 
 type partitionWriter struct {
-	ctx     context.Context
-	archive *archiveWriter
-	dir     string
+	ctx        context.Context
+	archive    *archiveWriter
+	dir        string
+	compressed bool // some of its segments are
 }
 
 func (w partitionWriter) Start(offset int64) error {
-	return w.archive.add(path.Join(w.dir, startName), envelope.SealInts(startMagic, offset))
+	return w.archive.add(path.Join(w.dir, startName), envelope.SealInts(startMagic, offset, settings.Switch(w.compressed)))
 }
 
 func (w partitionWriter) Run(offset, size int64, write func(io.Writer) error) error {

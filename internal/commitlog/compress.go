@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/envelope"
@@ -203,4 +204,11 @@ func (l *Log) acquireCurrent(s *segment) (*segment, error) {
 	}
 	l.mu.Unlock()
 	return s, l.env.cache.acquire(l.env.FS, s)
+}
+
+// HasCompressed reports whether any of the log's segments is compressed.
+func (l *Log) HasCompressed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.segments, func(s *segment) bool { return IsCompressed(s.path) })
 }

@@ -17,6 +17,7 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/record"
@@ -55,7 +56,30 @@ func (p *partition) mend() error {
 			return err
 		}
 	}
+	if slices.ContainsFunc(sealed.Segments, func(s *commitlog.SegmentSurvey) bool { return commitlog.IsCompressed(s.Path) }) {
+		if err := p.compress(); err != nil {
+			return err
+		}
+	}
 	return removeDamageNote(p.fsys, p.dir)
+}
+
+// compress follows the rewriting of a partition that had compressed segments. Left
+// plain, the new ones could take the topic over retention-bytes, at the cost of its oldest.
+func (p *partition) compress() error {
+	topic := settings.Default()
+	topic.Compression = settings.Zstd
+	return p.journal.withScheduler(func(s *commitlog.Scheduler) error {
+		log, err := s.Open(p.id, p.dir, topic)
+		if err != nil {
+			return err
+		}
+		var c commitlog.Compressor
+		for more := true; more && err == nil; {
+			more, err = log.CompressNext(&c, func(int64) error { return nil })
+		}
+		return errors.Join(err, log.Close())
+	})
 }
 
 // removeDamageNote comes last. Until then, a repair that is interrupted has not hidden the damage.

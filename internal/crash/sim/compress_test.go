@@ -87,6 +87,11 @@ func expectNamedLoss(t *testing.T, disk *simfs.FS, path string, want []int64, wh
 	_, err := offline.Repair(disk, dataDir, nil)
 	check(t, err)
 	check(t, verify(t, disk).Err())
+	for _, plain := range files(disk, "t", ".log") { // or the topic might now be over its cap
+		if size, _ := disk.Size(plain); size > 1000 {
+			t.Fatalf("%s: a repair has left %s plain, with %d bytes", what, plain, size)
+		}
+	}
 	b = openBare(t, disk, neverTurns)
 	if lost := b.readable(b.partition("t", 0)); !slices.Equal(lost, want) || len(files(disk, "t", ".damaged")) != 1 {
 		t.Fatalf("%s: after a repair %v are lost, want %v; the files are %v", what, lost, want, files(disk, "t", ""))
@@ -174,10 +179,11 @@ func TestCrashAtEachOperationOfRepairingACompressedSegment(t *testing.T) {
 }
 
 // Restored plain, the topic would be far over its cap, and most of it would be dropped at once.
+// That holds even if compression has since been turned off.
 func TestARestoredTopicIsCompressedAndWithinItsCap(t *testing.T) {
 	b, end := withSealedSegments(t, 10)
 	b.compress("t")
-	_, err := b.AlterTopic("t", settings.Value{Name: settings.RetentionBytes, Value: 1 << 20})
+	_, err := b.AlterTopic("t", settings.Value{Name: settings.RetentionBytes, Value: 1 << 20}, settings.Value{Name: settings.Compression})
 	check(t, err)
 	b.Retain()
 	b.holds("t", 0, end)
