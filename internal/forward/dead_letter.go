@@ -79,14 +79,19 @@ func (f *forwarder) storeDeadLetter(ctx context.Context, r *run, reason error) e
 		}
 		letter.add(offset, rec)
 	}
+	if err := to.check(topic, r.largest); err != nil {
+		return err
+	}
 	l := newLane(nil, topic, r.track.index%int32(topic.partitions))
 	bt := &batch{lane: l, producer: l.producer}
 	bt.add(letter.finish()[0])
-	return storeBatch(ctx, to, bt)
+	return f.storeLetter(ctx, bt)
 }
 
-// storeBatch sends one batch until it is stored, or can never be.
-func storeBatch(ctx context.Context, to destination, bt *batch) error {
+// storeLetter sends a dead letter's batch until it is stored, or can never be.
+func (f *forwarder) storeLetter(ctx context.Context, bt *batch) error {
+	to := f.deadLetters
+	told := false
 	var pause backoff
 	for {
 		if _, err := to.ready(ctx); err != nil {
@@ -97,6 +102,10 @@ func storeBatch(ctx context.Context, to destination, bt *batch) error {
 		res := <-answer
 		if res.outcome != again && res.outcome != blocked {
 			return res.err
+		}
+		if res.outcome == blocked && !told {
+			f.note.printf("waiting for the dead-letter topic %q: %v", f.DeadLetter, res.err)
+			told = true
 		}
 		if err := pause.wait(ctx); err != nil {
 			return err

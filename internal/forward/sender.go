@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// mostInFlight fills a link of 160 Mbit/s with 200 ms of delay.
+	// mostInFlight is what a link of 160 Mbit/s carries in 200 ms.
 	mostInFlight = 4 << 20
 	// requestBatches keeps the reply to a request small.
 	requestBatches = 256

@@ -102,12 +102,18 @@ func (w *weirSide) awaitLink(ctx context.Context) (*client.Link, error) {
 
 // call makes a request, on as many links as that takes. It must be safe to repeat.
 func (w *weirSide) call(ctx context.Context, t wire.Type, request, reply wire.Message) error {
+	told := false
 	return persist(ctx, weirTemporary, func() error {
 		link, err := w.awaitLink(ctx)
 		if err != nil {
 			return err
 		}
-		return link.Call(ctx, t, request, reply)
+		err = link.Call(ctx, t, request, reply)
+		if !told && weirTemporary(err) && !errcode.Is(err, errcode.Unavailable) { // connect tells of the link
+			w.outage.note.printf("waiting for the %s to take a %s request: %v", w.outage.role, t, err)
+			told = true
+		}
+		return err
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// mostFetched takes a link of 10 Mbit/s eight times as long as a delay of 200 ms does.
+	// mostFetched takes 1.7 s at 10 Mbit/s, so a delay of 200 ms between fetches costs little.
 	mostFetched = 2 << 20
 	// scanBytes is the size of a fetch that looks for a group's place.
 	scanBytes = 256 << 10
@@ -31,9 +31,9 @@ type weirFetch struct {
 	// Set by the link's reader, until the answer has come.
 	served    int // entries of request.From that the broker has passed
 	bytes     int
-	overflown bool  // some records were dropped for lack of room, and will be fetched again
-	failure   error // what the track failed could not read
-	failed    *track
+	overflown bool   // some records were dropped for lack of room, and will be fetched again
+	failed    *track // a track that cannot be read further
+	failure   error  // why it cannot
 }
 
 // fetchLoop reads records into the backlog, until ctx ends or a partition cannot be read.

@@ -10,8 +10,12 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
-// commitsPerRequest keeps a request small enough that the broker reads it even when its buffers are full.
-const commitsPerRequest = 256
+const (
+	// commitsPerRequest keeps a request small enough that the broker reads it even when its buffers are full.
+	commitsPerRequest = 256
+	// quietFailures is how many memberships in a row may fail before the operator is told: about a second's worth.
+	quietFailures = 8
+)
 
 // A weirMember is one membership of the group. It has a link of its own, so that no
 // records hold up its heartbeats.
@@ -34,22 +38,32 @@ func (w *weirSide) consume(ctx context.Context, b *backlog) error {
 			b.fail(fmt.Errorf("the source: %w", err))
 		}
 	})
+	return w.stayInGroup(ctx, b)
+}
 
+// stayInGroup joins the group, and joins it again whenever the membership is lost.
+func (w *weirSide) stayInGroup(ctx context.Context, b *backlog) error {
 	var pause backoff
+	failures := 0 // in a row, although the broker can be reached
 	for {
 		if _, err := w.awaitLink(ctx); err != nil {
 			return err
 		}
+		failures++
 		link, err := w.dial(ctx)
-		if err == nil { // or else connect meets the same error, and judges it
+		if err == nil { // or else connect is likely to meet the same error, and judges it
 			m := &weirMember{link: link, backlog: b, grants: map[*track]wire.Grant{}}
 			err = m.run(ctx, w.config)
 			if !weirTemporary(err) {
 				return err
 			}
-			if m.joined {
+			if m.joined && errcode.From(err).Class != errcode.Rejected {
 				pause = backoff{}
+				failures = 0
 			}
+		}
+		if failures == quietFailures {
+			b.note.printf("waiting for group %q at the source: %v", w.config.Group, err)
 		}
 		if err := pause.wait(ctx); err != nil {
 			return err
