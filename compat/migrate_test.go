@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -31,6 +31,9 @@ log.cleaner.dedupe.buffer.size=2000000
 log.message.timestamp.after.max.ms=9223372036854775807
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 broker.session.timeout.ms=120000
 `, address, testport.Next(), dir), 0o600))
@@ -45,62 +48,104 @@ broker.session.timeout.ms=120000
 	return address
 }
 
-// TestMigration follows docs/kafka.md: a topic and a group move in from a real Kafka, and out again.
+// keepProducing calls produce with 0, 1, 2 and so on, until the function that it returns is called.
+func keepProducing(t *testing.T, produce func(i int) error) (stop func()) {
+	const most = 100_000
+	ctx, cancel := context.WithCancel(t.Context())
+	var producer sync.WaitGroup
+	producer.Go(func() {
+		for i := 0; i < most && ctx.Err() == nil; i++ {
+			if err := produce(i); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	stop = func() {
+		cancel()
+		producer.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// TestMigration follows docs/kafka.md: a topic and a group move out to a real Kafka and in
+// again, while producers run.
 func TestMigration(t *testing.T) {
 	t.Parallel()
-	need(t, "kafka", "python")
-	kafka, b := startKafka(t), newBroker(t)
+	need(t, "kafka")
+	kafka, first, second := startKafka(t), newBroker(t), newBroker(t)
 	client := franz(t, kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	admin := kadm.NewClient(client)
-	_, err := admin.CreateTopic(deadline(t), 2, 1, nil, "orders")
-	check(t, err)
-	records := awkward()
-	half := len(records) / 2
-	sent := toFranz("orders", slices.Concat(records[:10], records))
-	for _, r := range sent[10+half:] {
-		r.Partition = 1
+	inKafka := func() (total int) {
+		ends, _ := admin.ListEndOffsets(deadline(t), "orders") // the topic may not be there yet
+		ends.Each(func(o kadm.ListedOffset) { total += int(max(o.Offset, 0)) })
+		return total
 	}
-	check(t, client.ProduceSync(deadline(t), sent...).FirstErr())
-	at := func(offsets ...int64) (o kadm.Offsets) {
-		for p, offset := range offsets {
-			o.AddOffset("orders", int32(p), offset, -1)
-		}
-		return o
-	}
-	// Partition 0 starts at 10 in Kafka, so its offsets change in the copy.
-	deleted, err := admin.DeleteRecords(deadline(t), at(10))
-	check(t, err)
-	check(t, deleted.Error())
-	eventually(t, "Kafka takes a commit", func() bool { return admin.CommitAllOffsets(deadline(t), "billing", at(10+30, 50)) == nil })
-
-	run(t, "", python("python/copy_topic.py", kafka, b.kafka, "orders", "billing")...)
-	same(t, "in Weir", byPartition(fromWeir(b.all("orders"))), records)
 	resume := func(where, address string, unread []weir.Record) {
 		consumer := franz(t, address, kgo.ConsumeTopics("orders"), kgo.ConsumerGroup("billing"), kgo.DisableAutoCommit())
 		same(t, "the group in "+where, byPartition(fromFranz(poll(t, consumer, len(unread)))), unread)
 		consumer.Close()
 	}
-	resume("Weir", b.kafka, slices.Concat(records[30:half], records[half+50:]))
 
-	again := launch(t, python("python/copy_topic.py", b.kafka, kafka, "orders", "billing")...)
-	<-again.done
-	if again.err == nil || !strings.Contains(again.log.String(), "already has records") {
-		t.Fatalf("a copy onto records ended with %v", again.err)
-	}
-	_, err = admin.DeleteTopic(deadline(t), "orders")
+	// Partition 0 starts at 10, so its offsets change in the copy.
+	first.create("orders", 2)
+	first.produce("orders", numbered("purged", 0, 10)...)
+	_, err := first.PurgeTopic(deadline(t), "orders", weir.Purge{Before: weir.FromOffset(10), Partitions: []int{0}})
 	check(t, err)
-	eventually(t, "Kafka has deleted the topic", func() bool {
-		topics, err := kadm.NewClient(franz(t, kafka)).ListTopics(deadline(t))
-		return err == nil && !topics.Has("orders")
+	first.produce("orders", numbered("early", 0, 100)...)
+	first.produce("orders", numbered("early", 1, 100)...)
+	first.produce("orders", awkward()...)
+	_, err = first.SeekGroup(deadline(t), "billing", weir.Seek{Topic: "orders", Partitions: []int{0, 1}, Offsets: []int64{10 + 30, 50}})
+	check(t, err)
+
+	out := weirCommand("forward", "orders", "-g", "out", "--from", first.native, "--to", "kafka://"+kafka)
+	stopProducing := keepProducing(t, func(i int) error {
+		_, err := first.Produce(t.Context(), "orders", weir.Record{Key: fmt.Append(nil, i), Value: []byte("to Weir")})
+		return err
 	})
-	_, err = b.SeekGroup(deadline(t), "billing", weir.Seek{Topic: "orders", To: weir.FromOffset(70)})
-	check(t, err)
-	run(t, "", python("python/copy_topic.py", b.kafka, kafka, "orders", "billing")...)
-	same(t, "in Kafka", byPartition(fromFranz(poll(t, franz(t, kafka, kgo.ConsumeTopics("orders")), len(records)))), records)
-	resume("Kafka", kafka, slices.Concat(records[70:half], records[half+70:]))
+	forwarder := launch(t, out...)
+	eventually(t, "live records are in Kafka", func() bool { return inKafka() > 1000 })
+	forwarder.stop()
+	run(t, "", append(out, "-e", "--move-group", "billing")...)
+	stopProducing()
+	run(t, "", append(out, "-e")...)
+	records := byPartition(fromWeir(first.all("orders")))
+	same(t, "in Kafka", byPartition(fromFranz(poll(t, franz(t, kafka, kgo.ConsumeTopics("orders")), inKafka()))), records)
+	resume("Kafka", kafka, skipping(records, 30, 50))
+
+	var read kadm.Offsets
+	read.AddOffset("orders", 0, 70, -1)
+	read.AddOffset("orders", 1, 90, -1)
+	check(t, admin.CommitAllOffsets(deadline(t), "billing", read))
+	in := weirCommand("forward", "orders", "-g", "in", "--from", "kafka://"+kafka, "--to", second.native)
+	stopProducing = keepProducing(t, func(i int) error {
+		return client.ProduceSync(t.Context(), &kgo.Record{Topic: "orders", Partition: int32(i % 2), Value: fmt.Append(nil, "to Kafka ", i)}).FirstErr()
+	})
+	second.create("orders", 2)
+	forwarder = launch(t, in...)
+	eventually(t, "live records are in Weir", func() bool { return len(second.all("orders")) > len(records)+100 })
+	forwarder.stop()
+	run(t, "", append(in, "-e", "--move-group", "billing")...)
+	stopProducing()
+	run(t, "", append(in, "-e")...)
+	records = byPartition(fromFranz(poll(t, franz(t, kafka, kgo.ConsumeTopics("orders")), inKafka())))
+	same(t, "back in Weir", byPartition(fromWeir(second.all("orders"))), records)
+	resume("Weir", second.kafka, skipping(records, 70, 90))
 }
 
 func byPartition(records []weir.Record) []weir.Record {
 	slices.SortStableFunc(records, func(a, b weir.Record) int { return *a.Partition - *b.Partition })
 	return records
+}
+
+// skipping leaves out the first skip[p] records of each partition p.
+func skipping(records []weir.Record, skip ...int) (rest []weir.Record) {
+	for _, r := range records {
+		skip[*r.Partition]--
+		if skip[*r.Partition] < 0 {
+			rest = append(rest, r)
+		}
+	}
+	return rest
 }

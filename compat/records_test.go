@@ -113,7 +113,7 @@ func TestRecordsCrossLibrdkafka(t *testing.T) {
 	from, to, want := newBroker(t), newBroker(t), awkward()
 	for name := range codecs {
 		from.produce(name, want...)
-		run(t, "", python("python/copy_topic.py", "--target-set", "compression.type="+name, from.kafka, to.kafka, name)...)
+		run(t, "", python("python/driver.py", "confluent", "echo", from.kafka, to.kafka, name, fmt.Sprint(len(want)))...)
 		same(t, name, fromWeir(to.all(name)), want)
 	}
 }

@@ -41,6 +41,25 @@ def confluent_consume(address: str, topic: str, group: str) -> None:
     consumer.close()
 
 
+def confluent_echo(source: str, target: str, codec: str, count: str) -> None:
+    """Read count records of the topic named codec, and send them to target under that codec."""
+    consumer = confluent_kafka.Consumer({"bootstrap.servers": source, "group.id": "echo"})
+    consumer.assign([confluent_kafka.TopicPartition(codec, 0, 0)])
+    producer = confluent_kafka.Producer(
+        {"bootstrap.servers": target, "compression.type": codec, "enable.idempotence": True}
+    )
+    for message in consumer.consume(int(count), 60):
+        producer.produce(
+            codec,
+            message.value(),
+            message.key(),
+            timestamp=message.timestamp()[1],
+            headers=message.headers() or [],
+        )
+    producer.flush()
+    consumer.close()
+
+
 def kafka_python_produce(address: str, topic: str) -> None:
     """Send each line of stdin with kafka-python."""
     producer = kafka.KafkaProducer(bootstrap_servers=address)
@@ -70,5 +89,7 @@ if __name__ == "__main__":
     if verb == "consume":
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         {"confluent": confluent_consume, "kafka-python": kafka_python_consume}[client](*arguments)
+    elif verb == "echo":
+        confluent_echo(*arguments)
     else:
         {"confluent": confluent_produce, "kafka-python": kafka_python_produce}[client](*arguments)
