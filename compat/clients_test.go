@@ -180,7 +180,6 @@ func TestWeirFeatures(t *testing.T) {
 
 		_, err := b.AlterTopic(deadline(t), j.topic, weir.Partitions(3))
 		check(t, err)
-		seek(weir.FromStart(), 2) // or most clients would begin at its end
 		b.produce("orders", numbered("grown", 2, batch)...)
 		awaitBatch(t, "grown", consumer)
 		consumer.stop()

@@ -2,9 +2,11 @@ package broker
 
 import (
 	"cmp"
+	"context"
 	"math/rand/v2"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -76,6 +78,9 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 	if err != nil {
 		return nil, err
 	}
+	if err := b.beginNewPartitions(t, c.settings.Partitions); err != nil {
+		return nil, err
+	}
 	if err := b.apply(c); err != nil {
 		return nil, b.diskError(err)
 	}
@@ -85,6 +90,16 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 	b.retain(t)
 	b.cfg.Logger.Info("altered a topic", "topic", name, "changes", changes)
 	return t, nil
+}
+
+// beginNewPartitions commits offset 0, in each partition that a topic is about to gain, for the ordered
+// groups that have commits in it. A Kafka client that found no commit would begin at the end, and skip records.
+func (b *Broker) beginNewPartitions(t *Topic, count int64) error {
+	first := int64(len(t.Partitions()))
+	if count == first || !b.offsets.HasReaders(t.ID) {
+		return nil
+	}
+	return b.Store(context.Background(), ledger.Entry{Kind: ledger.EntryGrown, Topic: t.ID, Partition: int32(first), Commit: ledger.Commit{Offset: count}})
 }
 
 func (b *Broker) decideAlter(t *Topic, changes []settings.Value) (topicAltered, error) {

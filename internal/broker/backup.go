@@ -12,8 +12,13 @@ import (
 
 // What only a backup needs of the broker.
 
-// Snapshot restates every durable commit.
-func (b *Broker) Snapshot() []ledger.Entry { return b.offsets.Snapshot() }
+// Snapshot restates every durable commit, but those in partitions that a topic has not gained, or not yet.
+func (b *Broker) Snapshot() []ledger.Entry {
+	return slices.DeleteFunc(b.offsets.Snapshot(), func(e ledger.Entry) bool {
+		t, err := b.TopicByID(e.Topic)
+		return err == nil && t.Damage == nil && int(e.Partition) >= len(t.Partitions())
+	})
+}
 
 // SnapshotQueues restates every shared group, with its leases given back. Until
 // done is called, topics keep their finished records: the snapshot may need them.

@@ -61,6 +61,10 @@ func (g *liveGroup) describeOrdered(view *GroupView) {
 			c, ok := g.progress(p, start)
 			end = max(end, c.Offset) // a commit may have come since
 			oldest := max(start, c.Offset)
+			if !ok {
+				arrival, _ := g.arrival(p)
+				oldest = max(start, min(arrival, end))
+			}
 			v := PartitionView{Partition: p, Committed: -1, End: end, Lag: end - oldest, Oldest: oldest}
 			if id, owned := g.state.Owner(p.key()); owned {
 				v.Owner = g.members[id].Name

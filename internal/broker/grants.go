@@ -153,7 +153,7 @@ func (m *Member) store(kind ledger.EntryKind, progress []Progress, done func([]e
 				entries = append(entries, c.Partition.entry(kind, g.name, c.Commit))
 			}
 		}
-		g.submit(entries, finish)
+		g.submit(g.withArrivals(entries, progress), finish)
 	})
 	if gone != nil {
 		finish(errFenced)

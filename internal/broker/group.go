@@ -51,6 +51,10 @@ type subscription struct {
 	// deletion is set if the group had commits in the topic when it began it, but was being
 	// deleted. Should that fail, the commits stand, and preexisting counts as 0.
 	deletion *deletion
+
+	// For Kafka's members: see classic_begin.go.
+	atJoin   int                  // the partitions that the topic had when the subscription began; it falls as preexisting does
+	arrivals map[*Partition]int64 // those that are not known to be stored; nil until there is one
 }
 
 // A deletion of a group's commits is known to have failed before any later commit is durable.
@@ -116,7 +120,10 @@ func (g *liveGroup) setTopic(name string, partitions []*Partition) {
 		g.beginReading(partitions[known:])
 	}
 	// All of a topic that is deleted and made again is new.
-	sub.partitions, sub.preexisting = partitions, min(sub.preexisting, len(partitions))
+	sub.partitions, sub.preexisting, sub.atJoin = partitions, min(sub.preexisting, len(partitions)), min(sub.atJoin, len(partitions))
+	if len(partitions) == 0 {
+		sub.arrivals = nil
+	}
 	g.topics[name] = sub
 	g.carryOut(g.state.SetTopic(now(), name, int32(len(partitions))))
 }

@@ -105,13 +105,15 @@ func (g *liveGroup) beginTopic(name string, seen map[string]uint64) {
 		return
 	}
 	partitions, deletion := t.Partitions(), g.pendingDeletion()
+	sub := subscription{atJoin: len(partitions)}
 	switch id, said := seen[name]; {
 	case said && id != t.ID: // made while the consumer was away, so it holds only newer records
 	case !g.b.offsets.HasCommitsIn(g.name, t.ID):
-		g.topics[name] = subscription{preexisting: len(partitions)}
+		sub.preexisting = len(partitions)
 	case deletion != nil:
-		g.topics[name] = subscription{preexisting: len(partitions), deletion: deletion}
+		sub.preexisting, sub.deletion = len(partitions), deletion
 	}
+	g.topics[name] = sub
 	g.setTopic(name, partitions)
 }
 

@@ -7,13 +7,14 @@ package broker
 //
 //   - If nobody is reading, the records in between are lost to the group. They count at once.
 //   - If somebody is, they may have been read and not yet committed. They count
-//     only if that reader reports the gap.
+//     only if that reader reports the gap, or a fetch of its is refused (classic_missed.go).
 //
 // When a reader arrives, what has counted so far is noted, and each of its commits brings
-// the ledger up to that. A Kafka client never reports a gap by itself. A reader has not
+// the ledger up to that. A reader has not
 // left until its last commit is on the disk, or has failed. A seek is a reader with one commit.
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"sync/atomic"
@@ -39,10 +40,10 @@ func (p *Partition) id() partitionID { return partitionID{p.Topic.ID, p.Index} }
 
 // A reading is one stay of readers in a partition.
 type reading struct {
-	start    int64     // the partition's, when the first of them arrived
+	start    int64     // the partition's, when the first of them arrived, or when NoteGap was last called
 	total    int64     // the group's count then
 	deletion *deletion // of the group's commits, if one was under way then; the count goes with them
-	consumer bool      // one of them commits without joining, so nobody knows when it leaves
+	consumer string    // the ReaderName of one that commits without joining, so nobody knows when it leaves; or ""
 	until    uint64    // it lasts at least until readings.stored reaches this
 }
 
@@ -65,7 +66,7 @@ func (g *liveGroup) isStoring(r reading) bool { return g.readings.stored.Load() 
 
 func (g *liveGroup) isRead(p *Partition) bool {
 	r := g.readings.byPartition[p.id()]
-	return r.consumer || g.isStoring(r) || g.hasMemberIn(p)
+	return r.consumer != "" || g.isStoring(r) || g.hasMemberIn(p)
 }
 
 // progress is the group's commit, with its whole count of missed records, in a partition that has that start.
@@ -109,7 +110,7 @@ func (g *liveGroup) beginReading(partitions []*Partition) {
 			r, needed = g.newReading(p, deletion)
 		}
 		if needed {
-			r.consumer, r.until = false, untilMembersLeave
+			r.consumer, r.until = "", untilMembersLeave
 			g.note(p, r)
 		} else {
 			delete(g.readings.byPartition, p.id())
@@ -133,8 +134,8 @@ func (g *liveGroup) endReading(partitions []*Partition) {
 	g.readings.tidyAt = g.readings.submitted
 }
 
-// readOnce comes before the submission of a commit that is no member's. With consumer, it is not a seek.
-func (g *liveGroup) readOnce(p *Partition, consumer bool) {
+// readOnce comes before the submission of a commit that is no member's. With a consumer's name, it is not a seek.
+func (g *liveGroup) readOnce(p *Partition, consumer string) {
 	if g.hasMemberIn(p) {
 		return
 	}
@@ -142,9 +143,9 @@ func (g *liveGroup) readOnce(p *Partition, consumer bool) {
 	if !g.isRead(p) {
 		r, _ = g.newReading(p, g.pendingDeletion())
 	}
-	r.consumer, r.until = r.consumer || consumer, g.readings.submitted+1
+	r.consumer, r.until = cmp.Or(consumer, r.consumer), g.readings.submitted+1
 	g.note(p, r)
-	if !r.consumer {
+	if r.consumer == "" {
 		g.readings.tidyAt = r.until
 	}
 }
@@ -158,7 +159,7 @@ func (g *liveGroup) forgetReadings(partitions []*Partition) {
 // tidyReadings forgets the readings that are over. It only frees memory.
 func (g *liveGroup) tidyReadings() {
 	if at := g.readings.tidyAt; at != 0 && g.readings.stored.Load() >= at {
-		maps.DeleteFunc(g.readings.byPartition, func(_ partitionID, r reading) bool { return !r.consumer && !g.isStoring(r) })
+		maps.DeleteFunc(g.readings.byPartition, func(_ partitionID, r reading) bool { return r.consumer == "" && !g.isStoring(r) })
 		g.readings.tidyAt = 0
 	}
 }

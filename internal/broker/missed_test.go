@@ -68,7 +68,7 @@ func TestAConsumerThatIsNoMemberMissesNothingThatItRead(t *testing.T) {
 	b, p := ring(t)
 	succeeds(t, b.send(p, 5))
 	for end := int64(15); end < 100; end += 30 {
-		succeeds(t, b.SeekIdle(t.Context(), "g", []Move{{p, -1, end}}))
+		succeeds(t, b.SeekIdle(t.Context(), "g", []Move{{p, -1, end}}, "tool"))
 		succeeds(t, b.send(p, 30))
 		b.wantMissed("reading", 5)
 	}
@@ -224,7 +224,7 @@ func TestAChangeOfKindKeepsTheCountOfMissedRecords(t *testing.T) {
 	}
 	becomes(false)
 	b.wantMissed("ordered", 3)
-	succeeds(t, b.SeekIdle(t.Context(), "g", []Move{{p, -1, 5}}))
+	succeeds(t, b.SeekIdle(t.Context(), "g", []Move{{p, -1, 5}}, "tool"))
 	becomes(true)
 	succeeds(t, b.send(p, 2))
 	b.wantMissed("shared", 5)

@@ -93,7 +93,7 @@ func (g *liveGroup) raise(p *Partition, offset int64, done func(error)) {
 		done(nil)
 		return
 	}
-	g.seekOrdered([]Move{{p, c.Offset, offset}}, forwardSeek, done)
+	g.seekOrdered([]Move{{p, c.Offset, offset}}, seekTerms{onlyForward: true}, done)
 }
 
 // raiseSharedGroups finishes the jobs before offset in every shared group, and waits for the disk.

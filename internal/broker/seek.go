@@ -48,27 +48,26 @@ func (b *Broker) PlanSeek(ctx context.Context, name string, t *Topic, indexes []
 // Seek moves a group's commits, all or none. It voids the partitions' grants
 // or leases first, so that no commit still in flight can undo it.
 func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
-	return b.seek(ctx, name, moves, anySeek)
+	return b.seek(ctx, name, moves, seekTerms{})
 }
 
 // ErrHasMembers refuses a change that is only for a group with none.
 var ErrHasMembers = errors.New("the group has members")
 
 // SeekIdle is Seek for an ordered group with no members. It may return ErrHasMembers.
-func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move) error {
-	return b.seek(ctx, name, moves, idleSeek)
+// If the client may be a consumer that commits without joining, consumer is its ReaderName.
+func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move, consumer string) error {
+	return b.seek(ctx, name, moves, seekTerms{onlyIdle: true, consumer: consumer})
 }
 
-// A seekKind says on what terms a group is moved.
-type seekKind int
+// seekTerms say on what terms a group is moved. The zero value is an operator's seek.
+type seekTerms struct {
+	onlyIdle    bool   // only if the group has no members
+	consumer    string // the ReaderName of a client whose commit it may be; or ""
+	onlyForward bool   // never back, even from a commit that is still on its way to the disk
+}
 
-const (
-	anySeek     seekKind = iota
-	idleSeek             // only if the group has no members; it may be a consumer's commit
-	forwardSeek          // never back, even from a commit that is still on its way to the disk
-)
-
-func (b *Broker) seek(ctx context.Context, name string, moves []Move, kind seekKind) error {
+func (b *Broker) seek(ctx context.Context, name string, moves []Move, terms seekTerms) error {
 	for _, m := range moves {
 		if start, end := m.Partition.Range(); m.To < 0 || m.To > end {
 			return m.Partition.outOfRange(m.To, start, end)
@@ -78,7 +77,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, kind seekK
 	err := await(ctx, func(done func(error)) {
 		g := b.lockGroup(name)
 		defer g.unlock()
-		err := g.checkSeek(kind == idleSeek)
+		err := g.checkSeek(terms.onlyIdle)
 		shared = g.shared != nil
 		switch {
 		case err != nil:
@@ -86,7 +85,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, kind seekK
 		case shared:
 			done(g.shared.seek(moves))
 		default:
-			g.seekOrdered(moves, kind, done)
+			g.seekOrdered(moves, terms, done)
 		}
 	})
 	if !shared {
@@ -100,7 +99,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, kind seekK
 }
 
 // seekOrdered queues the moves' commits, unless one of their topics has been deleted.
-func (g *liveGroup) seekOrdered(moves []Move, kind seekKind, done func(error)) {
+func (g *liveGroup) seekOrdered(moves []Move, terms seekTerms, done func(error)) {
 	b := g.b
 	// A topic is withdrawn under topicsMu, and then its commits are dropped, behind all that are queued.
 	b.topicsMu.RLock()
@@ -113,9 +112,9 @@ func (g *liveGroup) seekOrdered(moves []Move, kind seekKind, done func(error)) {
 	}
 	entries, voided := make([]ledger.Entry, len(moves)), make([]group.Partition, len(moves))
 	for i, m := range moves {
-		g.readOnce(m.Partition, kind == idleSeek)
+		g.readOnce(m.Partition, terms.consumer)
 		entries[i] = m.Partition.entry(ledger.EntryCommit, g.name, ledger.Commit{Offset: m.To})
-		entries[i].OnlyForward = kind == forwardSeek
+		entries[i].OnlyForward = terms.onlyForward
 		voided[i] = m.Partition.key()
 	}
 	g.carryOut(g.state.Void(now(), voided...))

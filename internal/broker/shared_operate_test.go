@@ -27,7 +27,7 @@ func TestAGroupHasOneKind(t *testing.T) {
 	}
 	_, err = b.Join(MemberSpec{Group: "shared", Topics: []string{"t"}})
 	failsWith(t, errcode.WrongKind, err)
-	failsWith(t, errcode.WrongKind, b.SeekIdle(t.Context(), "shared", []Move{{p, -1, 1}}))
+	failsWith(t, errcode.WrongKind, b.SeekIdle(t.Context(), "shared", []Move{{p, -1, 1}}, "tool"))
 	failsWith(t, errcode.Invalid, b.SetKind(t.Context(), "ordered", true, anyTopics))
 	failsWith(t, errcode.Invalid, b.SetKind(t.Context(), "shared", false, anyTopics))
 

@@ -38,6 +38,7 @@ type conn struct {
 	holes      map[*broker.Partition]hole
 	logged     map[complaint]bool
 	lastSeek   lastSeek
+	positions  positions
 }
 
 // header is what is needed to answer a request.

@@ -47,6 +47,7 @@ const (
 	groupIDNotFound                    = 69
 	unsupportedCompressionType         = 76
 	groupMaxSizeReached                = 81
+	fencedInstanceID                   = 82
 	invalidRecord                      = 87
 )
 
@@ -100,7 +101,7 @@ func (r *refusal) kind() errcode.Code {
 		return errcode.Limit
 	case clusterAuthorizationFailed:
 		return errcode.Forbidden
-	case illegalGeneration:
+	case illegalGeneration, fencedInstanceID:
 		return errcode.Fenced
 	case unsupportedForMessageFormat, unsupportedCompressionType, inconsistentGroupProtocol, transactionalIDAuthorizationFailed:
 		return errcode.Unsupported

@@ -45,6 +45,7 @@ type source struct {
 // fetch is one request, and its reply so far.
 type fetch struct {
 	*conn
+	reader   string // the client's broker.ReaderName
 	sources  []source
 	resp     kmsg.FetchResponse
 	framing  int       // the reply's bytes that are not records, at most
@@ -52,18 +53,12 @@ type fetch struct {
 }
 
 func (c *conn) fetch(req *kmsg.FetchRequest) error {
-	f := &fetch{conn: c, framing: entryBytes}
+	f := &fetch{conn: c, reader: c.readerName(), framing: entryBytes}
 	f.resp.Topics = make([]kmsg.FetchResponseTopic, len(req.Topics))
 	for i, t := range req.Topics {
 		answers := make([]kmsg.FetchResponseTopicPartition, len(t.Partitions))
 		for j, from := range t.Partitions {
-			p, err := c.partition(access.Consume, t.Topic, from.Partition)
-			if err == nil {
-				err = c.awaitAcknowledged(p, from.FetchOffset)
-			}
-			if err != nil {
-				p = nil
-			}
+			p, err := f.find(t.Topic, from.Partition, from.FetchOffset)
 			answers[j].Default()
 			answers[j].Partition, answers[j].ErrorCode = from.Partition, c.topicCode(err)
 			answers[j].HighWatermark, answers[j].RecordBatches = -1, []byte{}
@@ -78,6 +73,22 @@ func (c *conn) fetch(req *kmsg.FetchRequest) error {
 	c.releaseFrame()
 	c.charge.Resize(2*f.framing + sourceBytes*(len(f.resp.Topics)+len(f.sources)))
 	return f.serve(min(int(req.MaxBytes), fetchBytes))
+}
+
+// find returns a partition that the client may now read at that offset.
+func (f *fetch) find(topic string, index int32, offset int64) (*broker.Partition, error) {
+	p, err := f.partition(access.Consume, topic, index)
+	if err == nil {
+		err = f.checkSameTopic(p.Topic)
+	}
+	if err == nil {
+		err = f.awaitAcknowledged(p, offset)
+	}
+	if err != nil {
+		return nil, err
+	}
+	f.noteResumed(p, offset)
+	return p, nil
 }
 
 // awaitAcknowledged waits for what fast mode has acknowledged, if offset is past the end.
@@ -197,6 +208,9 @@ func (f *fetch) gather(bench *bench, limit int) int {
 		if room := limit - at; room > 0 || e.force {
 			e.limit, e.next, e.full, e.added = at+min(room, s.maxBytes), s.from, false, 0
 			s.answer.ErrorCode = f.topicCode(f.read(bench, s.partition))
+			if s.answer.ErrorCode == offsetOutOfRange {
+				f.noteOvertaken(s)
+			}
 			if s.answer.ErrorCode != 0 {
 				e.buf, e.added = e.buf[:at], 0
 			}

@@ -12,7 +12,7 @@ import (
 
 func (c *conn) heartbeat(req *kmsg.HeartbeatRequest) kmsg.Response {
 	var behind bool
-	m, err := c.member(req.Group, req.MemberID)
+	m, err := c.member(instanceOf(req.Group, req.InstanceID), req.MemberID)
 	if err == nil {
 		behind, err = m.behind(req.Generation)
 	}

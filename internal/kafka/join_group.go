@@ -11,11 +11,15 @@ import (
 
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 )
 
-const consumerProtocol = "consumer"
+const (
+	consumerProtocol = "consumer"
+	maxInstanceID    = 249 // as in Kafka
+)
 
 func (c *conn) joinGroup(req *kmsg.JoinGroupRequest) kmsg.Response {
 	resp := &kmsg.JoinGroupResponse{Generation: -1, MemberID: req.MemberID}
@@ -41,6 +45,8 @@ func (c *conn) subscribe(req *kmsg.JoinGroupRequest) (*member, []kmsg.ConsumerMe
 		return nil, nil, refuse(inconsistentGroupProtocol, "only plain consumers are supported: Kafka Streams and Connect need a client to assign the work")
 	case !readOffer(&offer, req.Protocols[0].Metadata):
 		return nil, nil, refuse(inconsistentGroupProtocol, "a member's subscription is malformed")
+	case req.InstanceID != nil && len(*req.InstanceID) > maxInstanceID:
+		return nil, nil, errcode.New(errcode.Invalid, "a group.instance.id may have %d bytes at most", maxInstanceID)
 	case session < limits.MinSession || session > limits.MaxSession:
 		return nil, nil, refuse(invalidSessionTimeout, "session.timeout.ms must be from %v to %v", limits.MinSession, limits.MaxSession)
 	}
@@ -54,13 +60,17 @@ func (c *conn) subscribe(req *kmsg.JoinGroupRequest) (*member, []kmsg.ConsumerMe
 	// The time to release runs from the change, which the member hears of a heartbeat later.
 	release := min(session+time.Duration(max(0, req.RebalanceTimeoutMillis))*time.Millisecond, limits.MaxSession)
 	spec := broker.MemberSpec{Group: req.Group, Client: c.client(), Addr: c.RemoteAddr(), Topics: topics, Session: session, Release: release}
+	i := instanceOf(req.Group, req.InstanceID)
 	if req.MemberID == "" {
-		m, err := c.members.join(c.broker, spec, c.limits.Connections)
+		m, err := c.joinAs(i, spec)
 		return m, offer.OwnedPartitions, err
 	}
-	m, err := c.member(req.Group, req.MemberID)
+	m, err := c.member(i, req.MemberID)
 	if err == nil {
 		err = m.Resubscribe(spec)
+	}
+	if err == nil {
+		m.remember(spec)
 	}
 	return m, offer.OwnedPartitions, err
 }
@@ -92,6 +102,9 @@ func (c *conn) claimed(claims []kmsg.ConsumerMemberMetadataOwnedPartition) (part
 func (m *member) rejoin(claimed []*broker.Partition) (generation int32, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.replaced {
+		return -1, m.instance.fenced()
+	}
 	grants, err := m.Grants(false)
 	if err != nil {
 		return -1, err

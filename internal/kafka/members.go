@@ -16,6 +16,8 @@ package kafka
 
 import (
 	"crypto/rand"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/weirmq/weir/internal/access"
@@ -26,12 +28,32 @@ import (
 // member is a Kafka consumer in a group. It lives by its session, on any connection.
 type member struct {
 	*broker.Member
-	id, group string // only the member knows its id
+	id       string // only the member knows it
+	instance instance
 
 	mu         sync.Mutex // guards the rest; never held while waiting for the disk
+	reader     string     // its broker.ReaderName
+	topics     []string
+	replaced   bool // by another with its instance id
 	generation int32
 	held       map[*broker.Partition]holding
 }
+
+func newMember(joined *broker.Member, i instance, spec broker.MemberSpec) *member {
+	m := &member{Member: joined, id: joined.Name + "-" + rand.Text(), instance: i}
+	m.remember(spec)
+	return m
+}
+
+// remember keeps what the member has said of itself on joining.
+func (m *member) remember(spec broker.MemberSpec) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reader, m.topics = broker.ReaderName(spec.Client, spec.Addr), spec.Topics
+}
+
+// subscribesTo needs mu.
+func (m *member) subscribesTo(topic string) bool { return slices.Contains(m.topics, topic) }
 
 // holding is a partition that a member believes to be its own.
 type holding struct {
@@ -45,14 +67,17 @@ type holding struct {
 
 // members finds a member by its id.
 type members struct {
-	mu      sync.Mutex
-	byID    map[string]*member
-	live    int // how many were left by the last sweep
-	joining int // places that are kept for joins under way
+	staticJoins sync.Mutex // held for a static member's join, so that no two take one name
+
+	mu         sync.Mutex
+	byID       map[string]*member
+	byInstance map[instance]*member // the static ones
+	live       int                  // how many were left by the last sweep
+	joining    int                  // places that are kept for joins under way
 }
 
 // join adds a member, unless there are limit already.
-func (ms *members) join(b *broker.Broker, spec broker.MemberSpec, limit int) (*member, error) {
+func (ms *members) join(b *broker.Broker, i instance, spec broker.MemberSpec, limit int) (*member, error) {
 	if err := ms.reserve(limit); err != nil {
 		return nil, err
 	}
@@ -63,9 +88,23 @@ func (ms *members) join(b *broker.Broker, spec broker.MemberSpec, limit int) (*m
 	if err != nil {
 		return nil, err
 	}
-	m := &member{Member: joined, id: joined.Name + "-" + rand.Text(), group: spec.Group}
-	ms.byID[m.id] = m
+	m := newMember(joined, i, spec)
+	ms.add(m)
 	return m, nil
+}
+
+// add needs mu.
+func (ms *members) add(m *member) {
+	ms.byID[m.id] = m
+	if m.instance.id != "" {
+		ms.byInstance[m.instance] = m
+	}
+}
+
+func (ms *members) list() []*member {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	return slices.Collect(maps.Values(ms.byID))
 }
 
 // reserve keeps a place for a member that is about to join.
@@ -84,31 +123,38 @@ func (ms *members) reserve(limit int) error {
 
 // sweep forgets the members that have left or been dropped.
 func (ms *members) sweep() {
-	live := map[string]*member{}
-	for id, m := range ms.byID {
+	old := ms.byID
+	ms.byID, ms.byInstance = map[string]*member{}, map[instance]*member{}
+	for _, m := range old {
 		if !m.Ended() {
-			live[id] = m
+			ms.add(m)
 		}
 	}
-	ms.byID, ms.live = live, len(live)
+	ms.live = len(ms.byID)
 }
 
 // member finds the member that a request comes from, which counts as a heartbeat.
-func (c *conn) member(group, id string) (*member, error) {
+func (c *conn) member(i instance, id string) (*member, error) {
 	if err := c.need(access.Consume); err != nil {
 		return nil, err
 	}
 	c.members.mu.Lock()
 	m := c.members.byID[id]
 	c.members.mu.Unlock()
-	if m == nil || m.group != group {
-		return nil, errcode.New(errcode.MemberDropped, "group %.200q has no such member", group)
+	if static := c.members.static(i); static != nil && static != m {
+		return nil, i.fenced()
+	}
+	if m == nil || m.instance.group != i.group {
+		return nil, errcode.New(errcode.MemberDropped, "group %.200q has no such member", i.group)
 	}
 	return m, m.Heartbeat()
 }
 
 // current returns an error unless generation is the member's latest. It needs mu.
 func (m *member) current(generation int32) error {
+	if m.replaced {
+		return m.instance.fenced()
+	}
 	if generation != m.generation {
 		return refuse(illegalGeneration, "member %s is in generation %d, not %d", m.Name, m.generation, generation)
 	}

@@ -16,6 +16,7 @@ import (
 type consumer struct {
 	*client
 	cooperative bool
+	instance    *string
 	id          string
 	generation  int32
 	owned       []int32
@@ -27,11 +28,13 @@ func (c *consumer) rebalance(partitions int) {
 	if !c.cooperative {
 		c.owned = nil
 	}
-	joined := ask[*kmsg.JoinGroupResponse](c.client, joinRequest(c.id, "orders", c.owned...))
+	join := joinRequest(c.id, "orders", c.owned...)
+	join.InstanceID = c.instance
+	joined := ask[*kmsg.JoinGroupResponse](c.client, join)
 	equal(c.t, "join", joined.ErrorCode, 0)
 	equal(c.t, "it leads", joined.LeaderID == joined.MemberID, false)
 	c.id, c.generation, c.owned = joined.MemberID, joined.Generation, nil
-	synced := ask[*kmsg.SyncGroupResponse](c.client, &kmsg.SyncGroupRequest{Group: "billing", MemberID: c.id, Generation: c.generation})
+	synced := ask[*kmsg.SyncGroupResponse](c.client, &kmsg.SyncGroupRequest{Group: "billing", MemberID: c.id, InstanceID: c.instance, Generation: c.generation})
 	var a kmsg.ConsumerMemberAssignment
 	check(c.t, a.ReadFrom(synced.MemberAssignment))
 	for _, t := range a.Topics {
@@ -41,11 +44,13 @@ func (c *consumer) rebalance(partitions int) {
 }
 
 func (c *consumer) heartbeat() int16 {
-	return ask[*kmsg.HeartbeatResponse](c.client, &kmsg.HeartbeatRequest{Group: "billing", MemberID: c.id, Generation: c.generation}).ErrorCode
+	return ask[*kmsg.HeartbeatResponse](c.client, &kmsg.HeartbeatRequest{Group: "billing", MemberID: c.id, InstanceID: c.instance, Generation: c.generation}).ErrorCode
 }
 
 func (c *consumer) commit(generation, partition int32, offset int64) int16 {
-	return ask[*kmsg.OffsetCommitResponse](c.client, commitRequest(c.id, generation, "orders", partition, offset)).Topics[0].Partitions[0].ErrorCode
+	req := commitRequest(c.id, generation, "orders", partition, offset)
+	req.InstanceID = c.instance
+	return ask[*kmsg.OffsetCommitResponse](c.client, req).Topics[0].Partitions[0].ErrorCode
 }
 
 func (c *client) committed() int64 {
@@ -88,7 +93,7 @@ func TestAPartitionMovesOnlyOnceReleased(t *testing.T) {
 		equal(t, "a late commit of what has moved", old.commit(1, fresh.owned[0], 0), illegalGeneration)
 		equal(t, "a commit past the end", old.commit(old.generation, old.owned[0], 11), offsetOutOfRange)
 
-		ask[*kmsg.LeaveGroupResponse](old.client, &kmsg.LeaveGroupRequest{Group: "billing", MemberID: old.id})
+		old.leave()
 		equal(t, "after leaving", old.heartbeat(), unknownMemberID)
 		fresh.rebalance(2)
 	})
@@ -140,7 +145,7 @@ func TestToolsWaitUntilAGroupIsEmpty(t *testing.T) {
 		equal(t, "client", describe().Members[0].ClientID, "test")
 		equal(t, "commit", tool.commit(-1, 0, 5), unknownMemberID)
 		equal(t, "delete", remove(), nonEmptyGroup)
-		ask[*kmsg.LeaveGroupResponse](c.client, &kmsg.LeaveGroupRequest{Group: "billing", MemberID: c.id})
+		c.leave()
 		equal(t, "commit", tool.commit(-1, 0, 5), 0)
 		equal(t, "position", tool.committed(), 5)
 		equal(t, "state", describe().State, "Empty")

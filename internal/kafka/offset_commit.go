@@ -23,6 +23,9 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
 		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
 		for i, commit := range t.Partitions {
 			p, err := c.partition(access.Consume, t.Topic, commit.Partition)
+			if err == nil {
+				commit.Offset, err = c.resolveCommit(p, commit.Offset)
+			}
 			answers[i].Partition, answers[i].ErrorCode = commit.Partition, c.topicCode(err)
 			if err == nil {
 				progress = append(progress, broker.Progress{Partition: p, Commit: ledger.Commit{Offset: commit.Offset}})
@@ -39,7 +42,7 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
 	var err error
 	if req.Generation < 0 && req.MemberID == "" {
 		err = c.commitAlone(req.Group, progress)
-	} else if m, missing := c.member(req.Group, req.MemberID); missing != nil {
+	} else if m, missing := c.member(instanceOf(req.Group, req.InstanceID), req.MemberID); missing != nil {
 		err = missing
 	} else {
 		errs = m.commit(req.Generation, progress)
@@ -53,13 +56,22 @@ func (c *conn) offsetCommit(req *kmsg.OffsetCommitRequest) kmsg.Response {
 	return resp
 }
 
+// resolveCommit takes ListOffsets' two special numbers for the start and the end, as kafkajs commits them to reset a group.
+func (c *conn) resolveCommit(p *broker.Partition, offset int64) (int64, error) {
+	if offset != earliest && offset != latest {
+		return offset, nil
+	}
+	offset, _, err := c.offsetAt(p, offset)
+	return offset, err
+}
+
 // commit goes by when each partition was handed over, not by the latest
 // generation: a cooperative member commits while it joins again.
 func (m *member) commit(generation int32, progress []broker.Progress) []error {
 	done := make(chan []error, 1)
 	m.mu.Lock()
 	for i, p := range progress {
-		if h := m.held[p.Partition]; h.since <= generation && generation <= m.generation {
+		if h := m.held[p.Partition]; !m.replaced && h.since <= generation && generation <= m.generation {
 			progress[i].Grant = h.grant
 		}
 	}
@@ -89,7 +101,7 @@ func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 			moves[i].From = commit.Offset
 		}
 	}
-	err := c.broker.SeekIdle(context.WithoutCancel(c.Context()), group, moves)
+	err := c.broker.SeekIdle(context.WithoutCancel(c.Context()), group, moves, c.readerName())
 	if errors.Is(err, broker.ErrHasMembers) {
 		return refuse(unknownMemberID, "group %q has members, so only they may commit: stop them, or use `weir group seek`", group)
 	}

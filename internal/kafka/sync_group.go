@@ -10,15 +10,25 @@ import (
 )
 
 func (c *conn) syncGroup(req *kmsg.SyncGroupRequest) kmsg.Response {
-	var partitions []*broker.Partition
-	m, err := c.member(req.Group, req.MemberID)
+	var grants []broker.Grant
+	m, err := c.member(instanceOf(req.Group, req.InstanceID), req.MemberID)
 	if err == nil {
-		partitions, err = m.handOver(req.Generation)
+		grants, err = m.handOver(req.Generation)
 	}
-	return &kmsg.SyncGroupResponse{ErrorCode: c.groupCode(err), MemberAssignment: assignment(partitions)}
+	if err == nil {
+		err = m.BeginClassic(c.Context(), grants)
+	}
+	if err != nil {
+		return &kmsg.SyncGroupResponse{ErrorCode: c.groupCode(err), MemberAssignment: assignment(nil)}
+	}
+	partitions := make([]*broker.Partition, len(grants))
+	for i, g := range grants {
+		partitions[i] = g.Partition
+	}
+	return &kmsg.SyncGroupResponse{MemberAssignment: assignment(partitions)}
 }
 
-func (m *member) handOver(generation int32) (partitions []*broker.Partition, err error) {
+func (m *member) handOver(generation int32) (told []broker.Grant, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.current(generation); err != nil {
@@ -32,11 +42,11 @@ func (m *member) handOver(generation int32) (partitions []*broker.Partition, err
 		}
 		h.omitted = g.Revoked || h.grant != g.ID
 		if !h.omitted {
-			partitions = append(partitions, g.Partition)
+			told = append(told, g)
 		}
 		m.held[g.Partition] = h
 	}
-	return partitions, err
+	return told, err
 }
 
 // assignment encodes partitions that are sorted by topic.

@@ -43,6 +43,8 @@ const (
 	EntryBegin                            // set the offset, unless there is one
 	EntryDeleteGroup                      // forget the group
 	EntryProducerIDs                      // Kafka producer ids below the offset may have been issued
+	EntryGrown                            // each group with commits in the topic begins the partitions from this one up to the offset, at 0
+	EntryArrival                          // count lag from the offset, if the group has commits in the topic and none in the partition
 )
 
 const entrySize = 29
@@ -67,7 +69,7 @@ func DecodeEntries(b record.Batch) (entries []Entry, err error) {
 	records := b.Records()
 	for r := (record.Record{}); records.Next(&r); {
 		v := r.Value
-		if len(v) < entrySize || EntryKind(v[0]) < EntryCommit || EntryKind(v[0]) > EntryProducerIDs {
+		if len(v) < entrySize || EntryKind(v[0]) < EntryCommit || EntryKind(v[0]) > EntryArrival {
 			return nil, fmt.Errorf("the batch at offset %d of %s holds an entry that this release does not know", b.Offset(), datadir.OffsetsName)
 		}
 		entries = append(entries, Entry{

@@ -11,7 +11,7 @@ import (
 func TestEntriesRoundTrip(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
 	for range 100 {
-		want := make([]Entry, 1+r.IntN(5))
+		want := make([]Entry, 1+r.IntN(int(EntryArrival)))
 		for i := range want {
 			want[i] = Entry{EntryKind(1 + r.IntN(5)), string(rune(r.IntN(5000))), r.Uint64(), r.Int32(), Commit{r.Int64(), r.Int64()}, 0, false}
 		}

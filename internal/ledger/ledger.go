@@ -6,6 +6,7 @@ package ledger
 import (
 	"slices"
 
+	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/record"
 )
 
@@ -15,6 +16,13 @@ type Ledger struct {
 	ProducerIDs int64
 
 	readers map[uint64]map[string]map[int32]Commit // the same commits, by topic, group and partition
+
+	arrivals map[groupTopic]map[int32]int64 // by partition; only where the group has commits in the topic, and none there
+}
+
+type groupTopic struct {
+	group string
+	topic uint64
 }
 
 // Apply plays one entry, on opening and while running alike.
@@ -29,12 +37,41 @@ func (l *Ledger) Apply(e Entry) {
 	case e.Kind == EntryProducerIDs:
 		l.ProducerIDs = max(l.ProducerIDs, e.Offset)
 		return
+	case e.Kind == EntryGrown:
+		l.grow(e)
+		return
+	case e.Kind == EntryArrival:
+		l.arrive(e)
+		return
 	case e.Kind == EntryBegin && committed:
 		return
 	case e.Kind == EntryCommit:
 		e.Missed += old.Missed
 	}
 	l.commitsOf(e.Group, e.Topic)[e.Partition] = e.Commit
+	delete(l.arrivals[groupTopic{e.Group, e.Topic}], e.Partition)
+}
+
+func (l *Ledger) grow(e Entry) {
+	for group := range l.readers[e.Topic] {
+		for partition := int64(max(0, e.Partition)); partition < min(e.Offset, limits.ListLength); partition++ {
+			l.Apply(Entry{Kind: EntryBegin, Group: group, Topic: e.Topic, Partition: int32(partition)})
+		}
+	}
+}
+
+func (l *Ledger) arrive(e Entry) {
+	commits, key := l.Groups[e.Group][e.Topic], groupTopic{e.Group, e.Topic}
+	if _, committed := commits[e.Partition]; committed || commits == nil {
+		return
+	}
+	if l.arrivals == nil {
+		l.arrivals = map[groupTopic]map[int32]int64{}
+	}
+	if l.arrivals[key] == nil {
+		l.arrivals[key] = map[int32]int64{}
+	}
+	l.arrivals[key][e.Partition] = e.Offset
 }
 
 // A commitKey names one group's commit in one partition.
@@ -107,6 +144,7 @@ func (l *Ledger) commitsOf(group string, topic uint64) map[int32]Commit {
 
 // forget drops a group's commits in a topic, and the group if it has no others.
 func (l *Ledger) forget(group string, topic uint64) {
+	delete(l.arrivals, groupTopic{group, topic})
 	delete(l.Groups[group], topic)
 	if len(l.Groups[group]) == 0 {
 		delete(l.Groups, group)
@@ -145,12 +183,20 @@ func (l *Ledger) Snapshot() []Entry {
 			count += len(commits)
 		}
 	}
+	for _, arrivals := range l.arrivals {
+		count += len(arrivals)
+	}
 	entries := append(make([]Entry, 0, count), Entry{Kind: EntryProducerIDs, Commit: Commit{Offset: l.ProducerIDs}})
 	for group, topics := range l.Groups {
 		for topic, commits := range topics {
 			for partition, c := range commits {
 				entries = append(entries, Entry{Kind: EntrySnapshot, Group: group, Topic: topic, Partition: partition, Commit: c})
 			}
+		}
+	}
+	for key, arrivals := range l.arrivals { // after the commits, without which they would not count
+		for partition, offset := range arrivals {
+			entries = append(entries, Entry{Kind: EntryArrival, Group: key.group, Topic: key.topic, Partition: partition, Commit: Commit{Offset: offset}})
 		}
 	}
 	return entries

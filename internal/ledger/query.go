@@ -17,6 +17,21 @@ func (s *Store) Committed(group string, topic uint64, partition int32) (Commit, 
 	return c, ok
 }
 
+// Arrival is where a group's lag is counted from in a partition in which it has no commit, if that is known.
+func (s *Store) Arrival(group string, topic uint64, partition int32) (offset int64, known bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	offset, known = s.ledger.arrivals[groupTopic{group, topic}][partition]
+	return offset, known
+}
+
+// HasReaders reports whether any group has a commit in a topic.
+func (s *Store) HasReaders(topic uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.readers[topic] != nil
+}
+
 // HasCommits reports whether a group has any commit.
 func (s *Store) HasCommits(group string) bool {
 	s.mu.Lock()

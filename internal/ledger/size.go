@@ -8,8 +8,9 @@ func (s *Store) StateBytes() (size int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for group, topics := range s.ledger.Groups {
-		for _, commits := range topics {
-			size += int64(len(commits)) * int64(entryOverhead+len(group)+entrySize)
+		for topic, commits := range topics {
+			entries := len(commits) + len(s.ledger.arrivals[groupTopic{group, topic}])
+			size += int64(entries) * int64(entryOverhead+len(group)+entrySize)
 		}
 	}
 	return size

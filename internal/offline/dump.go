@@ -185,6 +185,11 @@ func (d dumper) entries(b record.Batch) error {
 		switch e := entries[i]; e.Kind {
 		case ledger.EntryDeleteGroup:
 			err = d.item("delete-group", offset, Field{"group", []byte(e.Group)})
+		case ledger.EntryGrown:
+			err = d.item("grown", offset, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)}, Field{"from", e.Partition}, Field{"to", e.Offset})
+		case ledger.EntryArrival:
+			err = d.item("arrival", offset, Field{"group", []byte(e.Group)}, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)},
+				Field{"partition", e.Partition}, Field{"end", e.Offset})
 		case ledger.EntryProducerIDs:
 			err = d.item("producer-ids", offset, Field{"below", e.Offset})
 		default:

@@ -82,7 +82,7 @@ func (c *conn) makeOrdered(ctx context.Context, group string, t *broker.Topic) e
 	if err != nil {
 		return err
 	}
-	return c.b.SeekIdle(ctx, group, moves)
+	return c.b.SeekIdle(ctx, group, moves, "")
 }
 
 // topicNamed finds a topic that the client has a right to.

@@ -143,6 +143,15 @@ func (t *topic) ask(s settings.Topic) {
 	t.ever = append(slices.Clip(t.ever), s)
 }
 
+// askToBegin comes before a topic grows, which commits 0 in the new partitions for the groups that read it.
+func (t *topic) askToBegin(partitions int64) {
+	for i := t.settings[0].Partitions; i < partitions; i++ {
+		for g := range groupNames {
+			t.partitions[i].commits[g].ask(0)
+		}
+	}
+}
+
 func (p *partition) pin(offset int64, batch int, s strength) {
 	for i := range p.pins {
 		if old := &p.pins[i]; old.offset == offset && old.batch == batch {

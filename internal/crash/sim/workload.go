@@ -152,7 +152,10 @@ func (w *world) alter(_ context.Context, topic int) error {
 	default:
 		w.chooseRetention(&s)
 	}
-	w.update(func() { t.ask(s) })
+	w.update(func() {
+		t.askToBegin(s.Partitions)
+		t.ask(s)
+	})
 	_, err := w.broker.AlterTopic(topicNames[topic], everySetting(s)...)
 	w.update(func() { t.settings.answer(err) })
 	return err
