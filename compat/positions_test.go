@@ -99,7 +99,11 @@ func TestWhatARingDropsUnderAMemberIsMissed(t *testing.T) {
 		b := newBroker(t)
 		b.create("orders", 1, weir.Capacity(10))
 		begun(t, b, d.consume)
-		b.produce("orders", numbered("flood", 0, 100)...) // one batch, of which ten records are kept
+		flood := franz(t, b.kafka, kgo.ManualFlushing()) // in one batch, of which ten records are kept
+		for _, r := range toFranz("orders", numbered("flood", 0, 100)) {
+			flood.Produce(deadline(t), r, nil)
+		}
+		check(t, flood.Flush(deadline(t)))
 		eventually(t, "the group has missed 90", func() bool { return b.group("billing").Partitions[0].Missed == 90 })
 	})
 }

@@ -25,7 +25,7 @@ func (c *conn) joinGroup(req *kmsg.JoinGroupRequest) kmsg.Response {
 	resp := &kmsg.JoinGroupResponse{Generation: -1, MemberID: req.MemberID}
 	m, claims, err := c.subscribe(req)
 	if err == nil {
-		resp.Generation, err = m.rejoin(c.claimed(claims))
+		resp.Generation, err = m.rejoin(c.broker, c.claimed(claims))
 	}
 	resp.ErrorCode = c.groupCode(err)
 	if err == nil {
@@ -99,7 +99,7 @@ func (c *conn) claimed(claims []kmsg.ConsumerMemberMetadataOwnedPartition) (part
 // rejoin begins the member's next generation. A claim to what it was never given
 // is held under no grant, so that it must be given up, and read again from the
 // group's commit.
-func (m *member) rejoin(claimed []*broker.Partition) (generation int32, err error) {
+func (m *member) rejoin(b *broker.Broker, claimed []*broker.Partition) (generation int32, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.replaced {
@@ -112,6 +112,11 @@ func (m *member) rejoin(claimed []*broker.Partition) (generation int32, err erro
 	held := make(map[*broker.Partition]holding, len(grants))
 	for _, p := range claimed {
 		held[p] = m.held[p]
+	}
+	for p, h := range m.held { // its place in a deleted topic must not pass to a new one of that name
+		if _, err := b.TopicByID(p.Topic.ID); err != nil && !h.forgotten {
+			held[p] = h
+		}
 	}
 	var released []broker.Grant
 	for _, g := range grants {

@@ -107,11 +107,9 @@ func TestAMemberDoesNotReadANewTopicAtItsOldPlace(t *testing.T) {
 		r.topic("orders", set(settings.Partitions, 2))
 		c.produceTo(0, 8)
 		equal(t, "at the old place", c.fetch("orders", 5, 1000).ErrorCode, notLeaderOrFollower)
-		if c.cooperative {
-			c.rebalance(0)
-			equal(t, "while it still claims that place", c.fetch("orders", 5, 1000).ErrorCode, notLeaderOrFollower)
-			equal(t, "heartbeat", c.heartbeat(), rebalanceInProgress)
-		}
+		c.rebalance(0) // some clients keep their place in a partition that the next assignment has too
+		equal(t, "before it has surely seen that", c.fetch("orders", 5, 1000).ErrorCode, notLeaderOrFollower)
+		equal(t, "heartbeat", c.heartbeat(), rebalanceInProgress)
 		c.rebalance(2)
 		equal(t, "where it begins", c.committed(), 0)
 		records, _ := decode(t, c.fetch("orders", 0, 1000).RecordBatches)

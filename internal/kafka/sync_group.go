@@ -4,6 +4,8 @@ package kafka
 // a partition that is still with its old owner comes in a later generation.
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/broker"
@@ -35,8 +37,12 @@ func (m *member) handOver(generation int32) (told []broker.Grant, err error) {
 		return nil, err
 	}
 	grants, err := m.Grants(true)
+	topics := m.omitAll()
 	for _, g := range grants {
 		h, held := m.held[g.Partition]
+		if t := g.Partition.Topic; !held && slices.ContainsFunc(topics[t.Name], func(id uint64) bool { return id != t.ID }) {
+			continue // until it has forgotten its place in the deleted topic of that name
+		}
 		if !held {
 			h = holding{grant: g.ID, since: generation}
 		}
@@ -47,6 +53,20 @@ func (m *member) handOver(generation int32) (told []broker.Grant, err error) {
 		m.held[g.Partition] = h
 	}
 	return told, err
+}
+
+// omitAll begins an assignment, which leaves out all but what is then granted. It
+// returns the identities of the topics that the member holds, by name. It needs mu.
+func (m *member) omitAll() (topics map[string][]uint64) {
+	topics = map[string][]uint64{}
+	for p, h := range m.held {
+		h.omitted = true
+		m.held[p] = h
+		if t := p.Topic; !slices.Contains(topics[t.Name], t.ID) {
+			topics[t.Name] = append(topics[t.Name], t.ID)
+		}
+	}
+	return topics
 }
 
 // assignment encodes partitions that are sorted by topic.
