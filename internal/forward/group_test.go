@@ -106,16 +106,51 @@ func TestMoveGroupNeverSkips(t *testing.T) {
 		from.fill(testTopic, p, 10, 5)
 		start(t, from, to, untilEnd).succeeds()
 	}
-	// Partitions 0 and 2 share a partition. Partition 1 has a record that was never forwarded.
-	from.fill(testTopic, 1, 1, 5)
-	from.seek(testGroup, testTopic, 1, 11)
+	// Partitions 0 and 2 share a partition.
 	for p, offset := range []int64{4, 5, 8} {
 		from.seek("billing", testTopic, p, offset)
 	}
+	start(t, from, to, moving("billing")).succeeds()
+	wantCommits(t, to, "billing", 4, 5)
+
+	// Partition 1 gets a record that is never forwarded.
+	from.fill(testTopic, 1, 1, 5)
+	from.seek(testGroup, testTopic, 1, 11)
 	j := start(t, from, to, moving("billing"))
 	j.succeeds()
 	j.saidOnce("cannot find the place")
-	wantCommits(t, to, "billing", 4, 0)
+	wantCommits(t, to, "billing", 0, 0)
+}
+
+func TestMoveGroupAfterTheDestinationGrew(t *testing.T) {
+	t.Parallel()
+	from, to := newNode(t, viaWeir), newNode(t, viaWeir)
+	from.create(testTopic, 2)
+	to.create(testTopic, 1)
+	for _, p := range []int{1, 0} {
+		from.fill(testTopic, p, 10, 5)
+		start(t, from, to, untilEnd).succeeds()
+	}
+	// The unread records of partition 1 stay in partition 0 there, before that partition's own.
+	_, err := to.AlterTopic(t.Context(), testTopic, weir.Partitions(2))
+	check(t, err)
+	from.seek("billing", testTopic, 0, 8)
+	from.seek("billing", testTopic, 1, 5)
+	start(t, from, to, moving("billing")).succeeds()
+	wantCommits(t, to, "billing", 0, 0)
+}
+
+func TestMoveGroupWithEqualRecordsInTwoPartitions(t *testing.T) {
+	t.Parallel()
+	from, to := newNode(t, viaWeir), newNode(t, viaWeir)
+	from.create(testTopic, 2)
+	to.create(testTopic, 1)
+	for p := range 2 {
+		from.produce(testTopic, weir.Record{Value: []byte("tick"), Time: time.UnixMilli(1000), Partition: &p})
+		from.seek("billing", testTopic, p, 0)
+	}
+	start(t, from, to, moving("billing")).succeeds()
+	wantCommits(t, to, "billing", 0)
 }
 
 func TestMoveGroupRefusals(t *testing.T) {

@@ -7,6 +7,7 @@ package forward
 // records themselves are compared. Both partitions are read backwards from their ends,
 // and each record that the group has yet to read is matched with the latest equal record
 // before the last match. All of those records then lie, in order, at or after the place found.
+// Partitions that share one at the destination may hold equal records, so a copy is matched only once.
 
 import (
 	"context"
@@ -100,6 +101,7 @@ func (f *forwarder) findPlaces(ctx context.Context, m move, topic string, extent
 	}
 	const none = math.MaxInt64
 	places := slices.Repeat([]int64{none}, len(targets))
+	matched := make([]bitSet, len(targets))
 	seed := maphash.MakeSeed()
 	for p, e := range extents {
 		if p.topic != topic || e.end == 0 {
@@ -109,14 +111,22 @@ func (f *forwarder) findPlaces(ctx context.Context, m move, topic string, extent
 		original := &backwards{side: f.source, partition: p, left: e, seed: seed}
 		original.omit = func(r *record.Record) bool { return f.destination.check(to, sizeOf(r)) != nil }
 		copied := &backwards{side: f.destination, partition: partition{to.name, int32(index)}, left: targets[index], seed: seed}
-		place, found, err := findPlace(ctx, original, copied, m.commits[p])
+		copies := &matcher{records: copied, end: targets[index].end, matched: &matched[index]}
+		place, found, err := findPlace(ctx, original, copies, m.commits[p])
 		if err != nil {
 			return nil, err
 		}
 		if !found {
-			place = targets[index].start
-			f.note.printf("cannot find the place of group %q in topic %q partition %d among the destination's records, so it starts partition %d there from the beginning",
-				m.name, topic, p.index, index)
+			restarted := []int{index}
+			if max(m.commits[p], e.start) < e.end {
+				restarted = possibleTargets(p.index, len(targets))
+			}
+			for _, i := range restarted {
+				places[i] = targets[i].start
+			}
+			f.note.printf("cannot find the place of group %q in topic %q partition %d among the destination's records, so it starts partitions %v there from the beginning",
+				m.name, topic, p.index, restarted)
+			continue
 		}
 		places[index] = min(places[index], place)
 	}
@@ -128,9 +138,20 @@ func (f *forwarder) findPlaces(ctx context.Context, m move, topic string, extent
 	return places, nil
 }
 
-// findPlace returns the offset in copied of the first record of original at or after commit.
+// possibleTargets returns the partitions that may hold records of the source's partition
+// index. The destination has this many partitions now, and may once have had fewer.
+func possibleTargets(index int32, partitions int) []int {
+	var targets []int
+	for had := 1; had <= partitions; had++ {
+		targets = append(targets, int(index)%had)
+	}
+	slices.Sort(targets)
+	return slices.Compact(targets)
+}
+
+// findPlace returns the offset among copies of the first record of original at or after commit.
 // If there is no such record, it returns the offset that follows the copy of the last one.
-func findPlace(ctx context.Context, original, copied *backwards, commit int64) (place int64, found bool, err error) {
+func findPlace(ctx context.Context, original *backwards, copies *matcher, commit int64) (place int64, found bool, err error) {
 	for {
 		wanted, ok, err := original.previous(ctx)
 		if err != nil || !ok {
@@ -139,13 +160,14 @@ func findPlace(ctx context.Context, original, copied *backwards, commit int64) (
 		if wanted.offset < commit && found {
 			return place, true, nil
 		}
-		place, found, err = copied.find(ctx, wanted.hash)
+		place, found, err = copies.find(ctx, wanted.hash)
 		if err != nil || !found {
 			return 0, false, err
 		}
 		if wanted.offset < commit {
 			return place + 1, true, nil
 		}
+		copies.claim(place)
 	}
 }
 
@@ -196,12 +218,34 @@ func (b *backwards) stepBack(ctx context.Context) error {
 	})
 }
 
-// find goes back to the next record with this hash, and returns its offset.
-func (b *backwards) find(ctx context.Context, hash uint64) (offset int64, found bool, err error) {
+// A matcher finds the copies of one source partition's records.
+type matcher struct {
+	records *backwards
+	end     int64   // of the destination's partition
+	matched *bitSet // its records that stand for an unread record, by their distance from end
+}
+
+// find goes back to the next unclaimed record with this hash, and returns its offset.
+func (m *matcher) find(ctx context.Context, hash uint64) (offset int64, found bool, err error) {
 	for {
-		candidate, ok, err := b.previous(ctx)
-		if err != nil || !ok || candidate.hash == hash {
+		candidate, ok, err := m.records.previous(ctx)
+		if err != nil || !ok || candidate.hash == hash && !m.matched.has(m.end-candidate.offset) {
 			return candidate.offset, ok, err
 		}
 	}
+}
+
+// claim keeps a copy from standing for a record of another partition too.
+func (m *matcher) claim(offset int64) { m.matched.add(m.end - offset) }
+
+// A bitSet holds numbers that are not negative, and takes a bit for each up to the largest.
+type bitSet []uint64
+
+func (s *bitSet) has(n int64) bool { return n/64 < int64(len(*s)) && (*s)[n/64]&(1<<(n%64)) != 0 }
+
+func (s *bitSet) add(n int64) {
+	for int64(len(*s)) <= n/64 {
+		*s = append(*s, 0)
+	}
+	(*s)[n/64] |= 1 << (n % 64)
 }
