@@ -56,6 +56,24 @@ func TestASeekSendsRecordsAgain(t *testing.T) {
 	})
 }
 
+func TestDeletingATopicEndsTheWaitForItsEnd(t *testing.T) {
+	t.Parallel()
+	for _, remade := range []bool{false, true} {
+		from, to := newNode(t, viaWeir), newNode(t, viaWeir)
+		from.create(testTopic, 1)
+		from.fill(testTopic, 0, 10, 5)
+		to.link.goDown()
+		j := start(t, from, to, untilEnd)
+		await(t, "the group has a member", func() bool { return len(from.group(testGroup).Members) > 0 })
+		time.Sleep(300 * time.Millisecond) // for it to read to the end, since a fetch would notice the deletion
+		check(t, from.DeleteTopic(t.Context(), testTopic))
+		if remade {
+			from.create(testTopic, 1)
+		}
+		j.fails(`the source: topic "readings"`)
+	}
+}
+
 func moving(group string) func(*Config) {
 	return func(c *Config) {
 		c.UntilEnd = true

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,36 @@ import (
 
 // groupPoll is how often the group is asked how far its other members have come.
 const groupPoll = 250 * time.Millisecond
+
+// topicPoll is how often the source is asked whether its topics are still there.
+const topicPoll = 2 * time.Second
+
+// loadIdentities returns the identity of each topic that is to be forwarded.
+func (f *forwarder) loadIdentities(ctx context.Context) (map[string]string, error) {
+	identities := map[string]string{}
+	for _, topic := range f.Topics {
+		info, err := f.source.describe(ctx, topic)
+		if err != nil {
+			return nil, fmt.Errorf("the source: topic %q: %w", topic, err)
+		}
+		identities[topic] = info.identity
+	}
+	return identities, nil
+}
+
+// checkIdentities returns an error if a topic has been deleted, since its ends can then never be reached.
+func (f *forwarder) checkIdentities(ctx context.Context, first map[string]string) error {
+	now, err := f.loadIdentities(ctx)
+	if err != nil {
+		return err
+	}
+	for _, topic := range f.Topics {
+		if now[topic] != first[topic] {
+			return fmt.Errorf("the source: topic %q was deleted and made again before its end was forwarded", topic)
+		}
+	}
+	return nil
+}
 
 // loadExtents returns the extent of every partition that is to be forwarded.
 func (f *forwarder) loadExtents(ctx context.Context) (map[partition]extent, error) {
@@ -29,6 +60,10 @@ func (f *forwarder) loadExtents(ctx context.Context) (map[partition]extent, erro
 // every topic exists at the destination.
 func (f *forwarder) awaitEnds(ctx context.Context, extents map[partition]extent) error {
 	b := f.backlog
+	identities, err := f.loadIdentities(ctx)
+	if err != nil {
+		return err
+	}
 	if err := b.await(ctx, func() bool { return b.joined }); err != nil {
 		return err
 	}
@@ -38,8 +73,14 @@ func (f *forwarder) awaitEnds(ctx context.Context, extents map[partition]extent)
 		}
 	})
 	for {
-		if err := b.await(ctx, b.ownPartDone); err != nil {
+		waiting, cancel := context.WithTimeout(ctx, topicPoll)
+		done := b.await(waiting, b.ownPartDone) == nil
+		cancel()
+		if err := cmp.Or(ctx.Err(), f.checkIdentities(ctx, identities)); err != nil {
 			return err
+		}
+		if !done {
+			continue
 		}
 		group, err := f.source.group(ctx, f.Group)
 		if err != nil {
