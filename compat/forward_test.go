@@ -17,7 +17,8 @@ import (
 func TestForwardWithKafka(t *testing.T) {
 	t.Parallel()
 	need(t, "kafka")
-	kafka := startKafka(t)
+	kafka, withSCRAM := startKafka(t)
+	t.Run("SCRAM", func(t *testing.T) { logsInWithSCRAM(t, withSCRAM) })
 	for name, test := range map[string]func(*testing.T, string){
 		"transactions": forwardsOnlyCommittedRecords,
 		"refusals":     setsAsideWhatKafkaRefuses,
@@ -125,4 +126,16 @@ func refusesToForwardIntoItself(t *testing.T, kafka string) {
 	createInKafka(t, kafka, "loop", nil)
 	byName := strings.Replace(kafka, "127.0.0.1", "localhost", 1)
 	forwardFails(t, "into itself", weirCommand("forward", "loop", "-g", "loop", "--from", "kafka://"+kafka, "--to", "kafka://"+byName)...)
+}
+
+func logsInWithSCRAM(t *testing.T, kafka string) {
+	b := newBroker(t)
+	b.produce("secret", weir.Record{Value: []byte("there and back")})
+	out := weirCommand("forward", "secret", "-g", "out", "--from", b.native, "-e",
+		"--to", "kafka://"+kafka, "--to-sasl", "scram-sha-512", "--to-sasl-user", "edge")
+	forwardFails(t, "SASL_AUTHENTICATION_FAILED", append(out, "--to-token", "coffee")...)
+	run(t, "", append(out, "--to-token", "tea")...)
+	run(t, "", weirCommand("forward", "secret", "-g", "in", "--to", b.native, "--prefix", "back.", "-e",
+		"--from", "kafka://"+kafka, "--sasl", "scram-sha-256", "--sasl-user", "edge", "--token", "tea")...)
+	wantValues(t, fromWeir(b.all("back.secret")), "there and back")
 }

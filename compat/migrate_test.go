@@ -16,15 +16,22 @@ import (
 	"github.com/weirmq/weir/test/testport"
 )
 
-// startKafka runs one node of Apache Kafka, and returns its address.
-func startKafka(t *testing.T) string {
-	dir, address := t.TempDir(), testport.Next()
+// startKafka runs one node of Apache Kafka, and returns its two addresses. The second
+// needs SCRAM, with the user "edge" and the password "tea".
+func startKafka(t *testing.T) (address, withSCRAM string) {
+	dir := t.TempDir()
+	address = testport.Next()
+	withSCRAM = testport.Next()
 	properties := filepath.Join(dir, "server.properties")
 	check(t, os.WriteFile(properties, fmt.Appendf(nil, `process.roles=broker,controller
 node.id=1
-listeners=PLAINTEXT://%s,CONTROLLER://%s
+listeners=PLAINTEXT://%s,CONTROLLER://%s,SASL_PLAINTEXT://%[4]s
+sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
 controller.quorum.voters=1@%[2]s
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT
 log.dirs=%[3]s/data
 log.retention.ms=-1
 log.cleaner.dedupe.buffer.size=2000000
@@ -36,8 +43,9 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 broker.session.timeout.ms=120000
-`, address, testport.Next(), dir), 0o600))
-	run(t, "", java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jb21wYXQtdGVzdA", "--config", properties)...)
+`, address, testport.Next(), dir, withSCRAM), 0o600))
+	run(t, "", java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci1jb21wYXQtdGVzdA", "--config", properties,
+		"--add-scram", "SCRAM-SHA-256=[name=edge,password=tea]", "--add-scram", "SCRAM-SHA-512=[name=edge,password=tea]")...)
 	start(t, func(ctx context.Context, j job) error {
 		cmd := command(ctx, java("kafka.Kafka", properties)...)
 		cmd.Stdout, cmd.Stderr, cmd.Cancel = j.out, j.log, func() error { return cmd.Process.Kill() }
@@ -45,7 +53,7 @@ broker.session.timeout.ms=120000
 	}, job{})
 	client := franz(t, address)
 	eventually(t, "Kafka is ready", func() bool { return client.Ping(deadline(t)) == nil })
-	return address
+	return address, withSCRAM
 }
 
 // keepProducing calls produce with 0, 1, 2 and so on, until the function that it returns is called.
@@ -74,7 +82,8 @@ func keepProducing(t *testing.T, produce func(i int) error) (stop func()) {
 func TestMigration(t *testing.T) {
 	t.Parallel()
 	need(t, "kafka")
-	kafka, first, second := startKafka(t), newBroker(t), newBroker(t)
+	kafka, _ := startKafka(t)
+	first, second := newBroker(t), newBroker(t)
 	client := franz(t, kafka, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	admin := kadm.NewClient(client)
 	inKafka := func() (total int) {

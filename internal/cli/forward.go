@@ -16,7 +16,7 @@ import (
 )
 
 // forwardMemory is where the collector starts to work harder, so that the whole process stays under 50 MB.
-const forwardMemory = 28 << 20
+const forwardMemory = 24 << 20
 
 func init() { register(newForwardCommand) }
 

@@ -82,3 +82,24 @@ func TestForwardingIntoItselfIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestAStrangerIsWaitedOutAndARevokedTokenIsNot(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, p protocol) {
+		from, to, stranger := newNode(t, viaWeir), newNode(t, p, secured(access.Admin)), newNode(t, p, secured(access.Admin))
+		from.create(testTopic, 1)
+		from.fill(testTopic, 0, 10, 5)
+		j := start(t, from, to)
+		from.awaitCommitted(10)
+
+		home := to.link.pointAt(stranger.link.addr())
+		to.link.cut()
+		from.fill(testTopic, 0, 10, 5)
+		j.awaitNote("certificate")
+		to.link.pointAt(home)
+		from.awaitCommitted(20)
+		mirrored(t, from, to)
+
+		check(t, access.Revoke(to.tokensFile, "forwarder"))
+		j.fails("the destination: ")
+	})
+}

@@ -91,6 +91,7 @@ type node struct {
 	serverTLS    *tls.Config
 	clientTLS    *tls.Config
 	tokens       *access.Tokens
+	tokensFile   string
 	admin, token string // the test's secret, and the forwarder's
 }
 
@@ -111,6 +112,7 @@ func secured(rights access.Right) func(*node) {
 	return func(n *node) {
 		dir := n.t.TempDir()
 		cert, key, tokens := filepath.Join(dir, "cert"), filepath.Join(dir, "key"), filepath.Join(dir, "tokens")
+		n.tokensFile = tokens
 		n.clientTLS = accesstest.WriteCertificate(n.t, cert, key)
 		var err error
 		n.serverTLS, err = access.ServerTLS(cert, key, quiet)

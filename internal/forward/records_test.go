@@ -2,6 +2,7 @@ package forward
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -164,6 +165,29 @@ func TestExpiredRecordsAreReported(t *testing.T) {
 			t.Errorf("the group has missed %d", got)
 		}
 	})
+}
+
+func TestDamageStopsItAfterTheRecordsBefore(t *testing.T) {
+	t.Parallel()
+	from, to := newNode(t, viaWeir), newNode(t, viaWeir)
+	from.create(testTopic, 1)
+	from.fill(testTopic, 0, 100, 5)
+	from.fill(testTopic, 0, 1, 100_000)
+	from.fill(testTopic, 0, 100, 5)
+	from.stop()
+	for _, name := range from.disk.Files("/data") {
+		if size, _ := from.disk.Size(name); strings.Contains(name, testTopic) && size > 100_000 {
+			segment, err := from.disk.Edit(name)
+			check(t, err)
+			_, err = segment.WriteAt([]byte("spoilt"), 50_000)
+			check(t, errors.Join(err, segment.Close()))
+		}
+	}
+	from.start()
+	start(t, from, to).fails(`topic "readings" partition 0 offset 100`)
+	if to.count(testTopic) != 100 || from.committed() != 100 {
+		t.Errorf("%d records arrived, and %d are committed", to.count(testTopic), from.committed())
+	}
 }
 
 func TestUntilEndLeavesLaterRecords(t *testing.T) {

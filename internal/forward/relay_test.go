@@ -46,10 +46,13 @@ func newRelay(t *testing.T) *relay {
 
 func (r *relay) addr() string { return r.listener.Addr().String() }
 
-func (r *relay) pointAt(target string) {
+// pointAt sends new connections to target, and returns where they went before.
+func (r *relay) pointAt(target string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	before := r.target
 	r.target = target
+	return before
 }
 
 // cut ends every connection.
