@@ -52,7 +52,7 @@ code is 1.`,
 			}
 			bar.stop()
 			if err == nil {
-				notef(cmd, "backed up %s", formatSize(bar.done.Load()))
+				notef(cmd, "backed up %s%s", formatSize(bar.done.Load()), sizeOnDisk(args[0], bar.done.Load()))
 			}
 			return err
 		})

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -32,7 +33,7 @@ func newCompressor(name string, file io.Writer) (io.WriteCloser, error) {
 	switch strings.ToLower(filepath.Ext(name)) {
 	case ".gz", ".tgz":
 		return gzip.NewWriter(file), nil
-	case ".zst":
+	case ".zst", ".zstd":
 		// One core and a small window, since the broker may be on the same small box.
 		return zstd.NewWriter(file, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 	}
@@ -106,4 +107,13 @@ func nameDamage(codec string, err error) error {
 		return fmt.Errorf("the %s data is cut short: copy the file again, or take another backup", codec)
 	}
 	return fmt.Errorf("the %s data is damaged: %w", codec, err)
+}
+
+// sizeOnDisk says what a compressed backup of that many bytes takes, and is otherwise empty.
+func sizeOnDisk(name string, archived int64) string {
+	info, err := os.Stat(name)
+	if name == "-" || err != nil || !info.Mode().IsRegular() || info.Size() == archived {
+		return ""
+	}
+	return ", compressed to " + formatSize(info.Size())
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -81,6 +82,18 @@ func (c *forwardFlags) run(cmd *cobra.Command, topics []string) error {
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
 		return fmt.Errorf("%w\nGive the certificate's authority with --tls-ca for the source or --to-tls-ca for the destination, "+
 			"dial a name that the certificate has, and check this machine's clock", err)
+	}
+	return withDestinationFlags(err)
+}
+
+// withDestinationFlags corrects a broker's advice, which names the flags of an ordinary client.
+func withDestinationFlags(err error) error {
+	if err == nil || !strings.HasPrefix(err.Error(), "the destination: ") {
+		return err
+	}
+	advice := strings.NewReplacer("with --tls", "with --to-tls or --to-tls-ca", "with --token or --token-file", "with --to-token or --to-token-file")
+	if text := advice.Replace(err.Error()); text != err.Error() {
+		return errors.New(text)
 	}
 	return err
 }

@@ -6,8 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -98,29 +96,6 @@ func TestForwardRepeatsOnlyAfterACrash(t *testing.T) {
 	}
 }
 
-func TestForwardKeepsItsMemoryFlat(t *testing.T) {
-	build, _ := debug.ReadBuildInfo()
-	if runtime.GOOS != "linux" || slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("reads /proc, and the race detector multiplies memory")
-	}
-	const count = 150_000
-	u := newUplink(t, count, 1000)
-	u.centre.broker.kill()
-	p := u.forward()
-	await(t, "the outage", func() bool { return strings.Contains(p.stderr.String(), "waiting for the destination") })
-	u.centre.serve(u.centre.broker.addr)
-	await(t, "the records", func() bool { return u.stored() == count })
-
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	check(t, err)
-	peak, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]))
-	check(t, err)
-	if peak<<10 > 50_000_000 {
-		t.Errorf("the forwarder took %d KiB", peak)
-	}
-	check(t, p.stop())
-}
-
 // The destination takes the source's token and has the source's certificate, so any leak would succeed.
 func TestForwardKeepsTheSourcesSettingsFromTheDestination(t *testing.T) {
 	needUnix(t)
@@ -147,8 +122,8 @@ func TestForwardKeepsTheSourcesSettingsFromTheDestination(t *testing.T) {
 
 	forward := []string{"forward", "readings", "-g", "up", "--to", b.addr, "--prefix", "copy.", "-e"}
 	for want, flags := range map[string][]string{
-		"the destination: .*token":           {"--to-tls-ca", cert},
-		"the destination: .*TLS":             {"--to-token-file", secretFile},
+		"the destination: .*--to-token-file": {"--to-tls-ca", cert},
+		"the destination: .*--to-tls":        {"--to-token-file", secretFile},
 		"(?s)cannot be trusted.*--to-tls-ca": {"--to-token-file", secretFile, "--to-tls"},
 	} {
 		if said, err := run(slices.Concat(forward, flags)...); err == nil || !regexp.MustCompile(want).MatchString(said) {

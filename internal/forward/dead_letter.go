@@ -46,7 +46,7 @@ func (f *forwarder) handleRejections(ctx context.Context) error {
 		r, reason := l.rejection.run, l.rejection.reason
 		name := fmt.Sprintf("the record at topic %q partition %d offset %d", r.track.topic, r.track.index, r.offset)
 		if f.DeadLetter == "" {
-			return fmt.Errorf("the destination can never take %s: %w\nMake it take the record, or set such records aside with --dead-letter", name, reason)
+			return fmt.Errorf("the destination can never take %s: %w\nMake it take the record, set such records aside with --dead-letter, or pass this one with `weir group seek`", name, reason)
 		}
 		if err := f.storeDeadLetter(ctx, r, reason); err != nil {
 			return fmt.Errorf("the destination can never take %s (%w), and nor can the dead-letter topic %q: %w", name, reason, f.DeadLetter, err)

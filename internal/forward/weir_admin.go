@@ -67,7 +67,7 @@ func explainDefault(o *outage, info topicInfo, partitions int, denied, err error
 	case denied == nil:
 	case errors.Is(err, errNoTopic):
 		return fmt.Errorf("it does not exist, and the broker does not make topics by itself: %w", denied)
-	case err == nil:
+	case err == nil && info.partitions != partitions:
 		o.note.printf("warning: the token may not make topics at the %s, so topic %q has the default number of partitions there: %d, where %d was wanted",
 			o.role, info.name, info.partitions, partitions)
 	}

@@ -39,6 +39,9 @@ func (p *Principal) Allow(right access.Right, topic string) error {
 	if p.Pass.Allows(right, topic) {
 		return nil
 	}
+	if p.Pass.Has(right) {
+		return p.refusal("token %q lacks the right (%v) to topic %.200q, which has none of its prefixes", p.Pass.Name(), right, topic)
+	}
 	return p.refusal("token %q lacks the right (%v) to topic %.200q", p.Pass.Name(), right, topic)
 }
 
