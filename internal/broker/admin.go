@@ -22,6 +22,9 @@ func (b *Broker) EnsureTopic(name string) (*Topic, error) {
 	return b.findOrCreate(name)
 }
 
+// AutoCreates reports whether EnsureTopic makes a missing topic.
+func (b *Broker) AutoCreates() bool { return b.cfg.AutoCreate }
+
 // findOrCreate finds a topic, or makes it with the broker's defaults.
 func (b *Broker) findOrCreate(name string) (*Topic, error) {
 	t, err := b.Topic(name)
@@ -49,6 +52,14 @@ func (b *Broker) CreateTopic(name string, changes ...settings.Value) (*Topic, er
 	return b.TopicByID(c.id)
 }
 
+// CheckCreateTopic returns the error with which CreateTopic would refuse, and makes nothing.
+func (b *Broker) CheckCreateTopic(name string, changes ...settings.Value) error {
+	b.adminMu.Lock()
+	defer b.adminMu.Unlock()
+	_, err := b.decideCreate(name, changes)
+	return err
+}
+
 func (b *Broker) decideCreate(name string, changes []settings.Value) (topicCreated, error) {
 	switch _, err := b.anyTopic(name); {
 	case err == nil:
@@ -74,6 +85,33 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 	if err != nil {
 		return nil, err
 	}
+	return b.alter(t, changes)
+}
+
+// ReviseTopic is AlterTopic for changes that depend on the present settings. No other change
+// comes between revise and the storing of its result. A dry run only checks that result.
+func (b *Broker) ReviseTopic(name string, dryRun bool, revise func(settings.Topic) (settings.Topic, error)) error {
+	b.adminMu.Lock()
+	defer b.adminMu.Unlock()
+	t, err := b.Topic(name)
+	if err != nil {
+		return err
+	}
+	revised, err := revise(t.Settings())
+	if err != nil {
+		return err
+	}
+	changes := revised.ChangesFrom(t.Settings())
+	if dryRun || len(changes) == 0 {
+		_, err = b.decideAlter(t, changes)
+		return err
+	}
+	_, err = b.alter(t, changes)
+	return err
+}
+
+// alter needs adminMu.
+func (b *Broker) alter(t *Topic, changes []settings.Value) (*Topic, error) {
 	c, err := b.decideAlter(t, changes)
 	if err != nil {
 		return nil, err
@@ -88,7 +126,7 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 		b.warnRetention(t, p.Prune())
 	}
 	b.retain(t)
-	b.cfg.Logger.Info("altered a topic", "topic", name, "changes", changes)
+	b.cfg.Logger.Info("altered a topic", "topic", t.Name, "changes", changes)
 	return t, nil
 }
 

@@ -68,6 +68,8 @@ var needs = map[kmsg.Key]struct {
 	kmsg.FindCoordinator: {access.Consume, false}, kmsg.ListGroups: {access.Consume, false},
 	kmsg.Heartbeat: {access.Consume, false}, kmsg.SyncGroup: {access.Consume, false}, kmsg.LeaveGroup: {access.Consume, false},
 	kmsg.CreateTopics: {access.Admin, true}, kmsg.DeleteTopics: {access.Admin, true}, kmsg.DeleteGroups: {access.Admin, true},
+	kmsg.DescribeConfigs: {listener.AnyRight, true}, kmsg.AlterConfigs: {access.Admin, true}, kmsg.IncrementalAlterConfigs: {access.Admin, true},
+	kmsg.CreatePartitions: {access.Admin, true}, kmsg.DeleteRecords: {access.Admin, true},
 }
 
 func TestEveryRequestNeedsItsRight(t *testing.T) {

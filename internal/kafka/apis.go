@@ -60,6 +60,12 @@ func init() {
 		kmsg.InitProducerID:   {"init_producer_id", 0, 1, tiny, answering((*conn).initProducerID)},
 		kmsg.SASLAuthenticate: {"sasl_authenticate", 0, 1, tiny, decoding((*conn).saslAuthenticate)},
 		kmsg.DeleteGroups:     {"delete_groups", 0, 1, listing, answering((*conn).deleteGroups)},
+
+		kmsg.DescribeConfigs:         {"describe_configs", 0, 3, listing, answering((*conn).describeConfigs)},
+		kmsg.AlterConfigs:            {"alter_configs", 0, 1, listing, answering((*conn).alterConfigs)},
+		kmsg.IncrementalAlterConfigs: {"incremental_alter_configs", 0, 0, listing, answering((*conn).incrementalAlterConfigs)},
+		kmsg.CreatePartitions:        {"create_partitions", 0, 1, listing, answering((*conn).createPartitions)},
+		kmsg.DeleteRecords:           {"delete_records", 0, 1, listing, answering((*conn).deleteRecords)},
 	}
 }
 

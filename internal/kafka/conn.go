@@ -183,6 +183,22 @@ func (c *conn) client() string {
 // need returns Forbidden unless the client has the right that the present request needs.
 func (c *conn) need(right access.Right) error { return c.Require(right, c.name) }
 
+// needForCluster is need for a request about the broker itself, whose refusal has a code of its own.
+func (c *conn) needForCluster(right access.Right) error {
+	if err := c.need(right); err != nil {
+		return refuse(clusterAuthorizationFailed, "%v", err)
+	}
+	return nil
+}
+
+// administer checks that the client may change a topic, and that the name is one that a topic could have.
+func (c *conn) administer(topic string) error {
+	if err := c.Allow(access.Admin, topic); err != nil {
+		return err
+	}
+	return checkCouldExist(topic)
+}
+
 // partition finds a partition that the client has a right to.
 func (c *conn) partition(right access.Right, topic string, index int32) (*broker.Partition, error) {
 	if err := c.Allow(right, topic); err != nil {

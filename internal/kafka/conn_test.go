@@ -31,7 +31,7 @@ func TestBadRequestsEndTheConnection(t *testing.T) {
 		{rawFrame(0xffffffff, kmsg.Produce, 7, ""), "a produce of 4294967295 bytes is over the limit"},
 		{rawFrame(1<<20, kmsg.Metadata, 7, ""), "a Metadata request of 1048576 bytes is over the limit"},
 		{rawFrame(10, kmsg.Produce, 2, header), "Produce request, version 2, is not supported"},
-		{rawFrame(10, kmsg.DescribeConfigs, 1, header), "DescribeConfigs request, version 1, is not supported"},
+		{rawFrame(10, kmsg.DescribeACLs, 1, header), "DescribeACLs request, version 1, is not supported"},
 		{rawFrame(0, kmsg.Heartbeat, 0, ""), "malformed heartbeat"},
 		{rawFrame(14, kmsg.Metadata, 1, header+"\x7f\xff\xff\xff"), "malformed metadata"},
 		{rawFrame(22, kmsg.Produce, 7, header+"\xff\xff\x00\x01\x00\x00\x00\x00\x7f\xff\xff\xff"), "malformed produce"},
@@ -60,7 +60,7 @@ func TestANewerApiVersionsGetsTheList(t *testing.T) {
 	c.sent++
 	resp := receive[*kmsg.ApiVersionsResponse](c, &kmsg.ApiVersionsRequest{})
 	equal(t, "code", resp.ErrorCode, unsupportedVersion)
-	equal(t, "requests", len(resp.ApiKeys), 20)
+	equal(t, "requests", len(resp.ApiKeys), 25)
 	equal(t, "oldest produce", ask[*kmsg.ApiVersionsResponse](c, &kmsg.ApiVersionsRequest{}).ApiKeys[0].MinVersion, 0)
 }
 
@@ -91,6 +91,9 @@ func samples(topic string) []kmsg.Request {
 		&kmsg.InitProducerIDRequest{}, &kmsg.DescribeGroupsRequest{Groups: []string{"billing"}}, &kmsg.ListGroupsRequest{},
 		&kmsg.DeleteGroupsRequest{Groups: []string{"billing"}}, joinRequest("", topic), &kmsg.HeartbeatRequest{Group: "billing"},
 		&kmsg.SyncGroupRequest{Group: "billing"}, &kmsg.LeaveGroupRequest{Group: "billing"},
+		describeRequest(topicNamed(topic)), alterRequest(topicNamed(topic), "retention.ms=1000000"),
+		incrementalRequest(topicNamed(topic), kmsg.IncrementalAlterConfigOpSet, "retention.ms=2000000"),
+		growRequest(topic, 2), deleteRecordsRequest(topic, latest),
 		createRequest(topic+"2", 1, 1), &kmsg.DeleteTopicsRequest{TopicNames: []string{topic}},
 		&kmsg.ApiVersionsRequest{}, &kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00\x00token")},
 	}

@@ -13,7 +13,7 @@ import (
 
 func (c *conn) deleteGroups(req *kmsg.DeleteGroupsRequest) kmsg.Response {
 	resp := &kmsg.DeleteGroupsResponse{}
-	for _, name := range req.Groups {
+	for name := range distinct(req.Groups, itself) {
 		resp.Groups = append(resp.Groups, kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: c.groupCode(c.deleteIdleGroup(name))})
 	}
 	return resp

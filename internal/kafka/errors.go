@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/settings"
 )
 
 // Kafka's error codes, under its own names.
@@ -37,6 +38,7 @@ const (
 	invalidReplicationFactor           = 38
 	invalidReplicaAssignment           = 39
 	invalidConfig                      = 40
+	invalidRequest                     = 42
 	unsupportedForMessageFormat        = 43
 	policyViolation                    = 44
 	outOfOrderSequenceNumber           = 45
@@ -97,6 +99,10 @@ func (r *refusal) kind() errcode.Code {
 	switch r.code {
 	case corruptMessage, invalidRecord:
 		return errcode.Malformed
+	case unknownTopicOrPartition:
+		return errcode.UnknownTopic
+	case offsetOutOfRange:
+		return errcode.OutOfRange
 	case messageTooLarge:
 		return errcode.Limit
 	case clusterAuthorizationFailed:
@@ -110,6 +116,14 @@ func (r *refusal) kind() errcode.Code {
 }
 
 var errNoTransactions = refuse(transactionalIDAuthorizationFailed, "transactions are not supported by Weir: remove transactional.id")
+
+// checkCouldExist is for the requests to which Kafka answers that a topic with an illegal name is unknown.
+func checkCouldExist(topic string) error {
+	if err := settings.CheckTopicName(topic); err != nil {
+		return refuse(unknownTopicOrPartition, "%v", err)
+	}
+	return nil
+}
 
 func (c *conn) topicCode(err error) int16 { return c.report(c.name, err, false) }
 func (c *conn) groupCode(err error) int16 { return c.report(c.name, err, true) }

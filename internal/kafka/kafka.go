@@ -1,11 +1,12 @@
 // Package kafka lets stock Kafka clients use a Weir broker. It is a translator
-// at the edge: each of twenty requests becomes calls on the same broker that
-// Weir's own protocol uses, and nothing of Kafka's reaches the disk. Nothing in
-// the core imports it.
+// at the edge: each of twenty-five requests becomes calls on the same broker
+// that Weir's own protocol uses, and nothing of Kafka's reaches the disk. Nothing
+// in the core imports it.
 //
 // apis.go lists the requests, and each has a file that opens with how it differs
 // from Kafka. batch.go and encoder.go translate records in and out, and
 // members.go puts Kafka's group protocol on Weir's coordinator.
+// topic_configs.go gives a topic's settings Kafka's names.
 package kafka
 
 import (

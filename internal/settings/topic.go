@@ -118,6 +118,18 @@ func (t Topic) Values() []Value {
 	return values
 }
 
+// ChangesFrom lists the settings in which t differs from old.
+func (t Topic) ChangesFrom(old Topic) []Value {
+	var changes []Value
+	before := old.fields()
+	for i, f := range t.fields() {
+		if *f.value != *before[i].value {
+			changes = append(changes, Value{f.name, *f.value})
+		}
+	}
+	return changes
+}
+
 // With returns t with the changes made, or an error that names the rule they break.
 func (t Topic) With(changes ...Value) (Topic, error) {
 next:

@@ -87,6 +87,22 @@ func largest(s *site) []request {
 		kafka(&kmsg.InitProducerIDRequest{Version: 1, TransactionalID: new(long[:tinyBytes])}),
 		kafka(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: []byte(long[:tinyBytes])}),
 		kafka(&kmsg.DeleteGroupsRequest{Version: 1, Groups: fill("", 2)}),
+		kafka(&kmsg.CreateTopicsRequest{Version: 4, Topics: each(names(listingBytes/20), func(name string) kmsg.CreateTopicsRequestTopic { return kmsg.CreateTopicsRequestTopic{Topic: name} })}).as("different"),
+		kafka(&kmsg.DeleteTopicsRequest{Version: 3, TopicNames: names(listingBytes / 6)}).as("different"),
+		kafka(&kmsg.DescribeConfigsRequest{Version: 3, Resources: each(names(listingBytes/11), kafkaDescribed)}),
+		kafka(&kmsg.DescribeConfigsRequest{Version: 3, IncludeSynonyms: true, Resources: fill(kafkaDescribed(wideTopic), 7+len(wideTopic))}).as("one topic"),
+		kafka(&kmsg.DescribeConfigsRequest{Version: 3, IncludeSynonyms: true, Resources: each(s.topicNames(), kafkaDescribed)}).as("all"),
+		kafka(&kmsg.AlterConfigsRequest{Version: 1, Resources: each(names(listingBytes/11), func(name string) kmsg.AlterConfigsRequestResource {
+			return kmsg.AlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
+		})}),
+		kafka(&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: wideTopic, Configs: fill(kmsg.IncrementalAlterConfigsRequestResourceConfig{}, 5),
+		}}}),
+		kafka(&kmsg.CreatePartitionsRequest{Version: 1, Topics: each(names(listingBytes/14), func(name string) kmsg.CreatePartitionsRequestTopic {
+			return kmsg.CreatePartitionsRequestTopic{Topic: name}
+		})}),
+		kafka(&kmsg.DeleteRecordsRequest{Version: 1, Topics: each(names(listingBytes/10), func(name string) kmsg.DeleteRecordsRequestTopic { return kmsg.DeleteRecordsRequestTopic{Topic: name} })}),
+		kafka(&kmsg.DeleteRecordsRequest{Version: 1, Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: wideTopic, Partitions: fill(kmsg.DeleteRecordsRequestTopicPartition{}, 12)}}}).as("one topic"),
 
 		scrape("/metrics"),
 		scrape("/healthz"),
@@ -143,4 +159,23 @@ func kafkaJoin(group string, topics ...string) *kmsg.JoinGroupRequest {
 		Version: 3, Group: group, SessionTimeoutMillis: 3_600_000, ProtocolType: "consumer",
 		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: offer.AppendTo(nil)}},
 	}
+}
+
+func kafkaDescribed(topic string) kmsg.DescribeConfigsRequestResource {
+	return kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+}
+
+// topicNames lists as many of the site's topics as a Kafka request has room for.
+func (s *site) topicNames() (listed []string) {
+	topics, err := s.client.ListTopics(s.Context())
+	s.must(err)
+	room := listingBytes
+	for _, t := range topics {
+		room -= 7 + len(t.Name)
+		if room < 0 {
+			break
+		}
+		listed = append(listed, t.Name)
+	}
+	return listed
 }

@@ -86,6 +86,20 @@ func operations(s *site, times int) []operation {
 		s.one(kafka(&kmsg.ApiVersionsRequest{})),
 		s.one(kafka(&kmsg.CreateTopicsRequest{Version: 4, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "new", NumPartitions: 1, ReplicationFactor: 1}}}), kafka(&kmsg.DeleteTopicsRequest{Version: 3, TopicNames: []string{"new"}})),
 		s.one(kafka(&kmsg.InitProducerIDRequest{Version: 1})),
+		s.one(kafka(&kmsg.DescribeConfigsRequest{Version: 3, Resources: []kmsg.DescribeConfigsRequestResource{kafkaDescribed(topic)}})),
+		s.one(
+			kafka(&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "name-1",
+				Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "retention.ms", Value: new("1000000000")}},
+			}}}),
+			kafka(&kmsg.AlterConfigsRequest{Version: 1, Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "name-1"}}}),
+		),
+		s.one(
+			kafka(&kmsg.CreateTopicsRequest{Version: 4, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "grown", NumPartitions: 1, ReplicationFactor: 1}}}),
+			kafka(&kmsg.CreatePartitionsRequest{Version: 1, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "grown", Count: 2}}}),
+			kafka(&kmsg.DeleteTopicsRequest{Version: 3, TopicNames: []string{"grown"}}),
+		),
+		s.one(kafka(&kmsg.DeleteRecordsRequest{Version: 1, Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: topic, Partitions: make([]kmsg.DeleteRecordsRequestTopicPartition, 1)}}})),
 
 		s.one(web("POST /v1/topics/{topic}/records", otherTopic, "", "record")),
 		s.one(web("GET /v1/topics/{topic}/records", topic, "limit=1", "")),
