@@ -27,6 +27,8 @@ type kafkaSide struct {
 	outage   *outage
 	client   *kgo.Client
 
+	buffering bufferingLock
+
 	// What franz-go is told of each topic that is produced to, and what it has seen.
 	mu         sync.Mutex
 	batchBytes map[string]int

@@ -6,8 +6,13 @@ package forward
 // Kafka refuses a batch, franz-go fails the records behind it too, but not those that it
 // is given later, which would overtake them. So records go in rounds: all of a round is
 // buffered, then sent, then answered, before the next round begins.
+//
+// franz-go may begin to send a round that is only half buffered, even with manual flushing.
+// So no answer is read while a round is being buffered, and a topic is looked up first,
+// since franz-go would otherwise buffer its records later, on another goroutine.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,11 +42,21 @@ func (k *kafkaSide) producerOptions() []kgo.Opt {
 	return []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ManualFlushing(),
+		kgo.WithHooks(&k.buffering),
 		kgo.MaxBufferedRecords(math.MaxInt32),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytesFn(k.maxBatchBytes),
 		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(k.partitioner)),
 	}
+}
+
+// A bufferingLock is held while a round is given to franz-go.
+type bufferingLock struct{ sync.Mutex }
+
+// OnBrokerRead is called by franz-go when it has read an answer, before it acts on that.
+func (l *bufferingLock) OnBrokerRead(kgo.BrokerMetadata, int16, int, time.Duration, time.Duration, error) {
+	l.Lock()
+	defer l.Unlock()
 }
 
 // prepareProducer sets a topic's bounds from its max.message.bytes, which is 0 if unknown.
@@ -101,11 +116,46 @@ type kafkaBatch struct {
 	err    error
 }
 
+// lookUpTopic returns once franz-go knows a topic's partitions, or has given up on the topic. Only
+// a record makes it look, so it is given one for a partition that no topic has.
+func (k *kafkaSide) lookUpTopic(ctx context.Context, topic string) error {
+	k.mu.Lock()
+	known := k.partitions[topic] > 0
+	k.mu.Unlock()
+	if known {
+		return nil
+	}
+	refused := make(chan error, 1)
+	k.client.Produce(context.Background(), &kgo.Record{Topic: topic, Partition: -1}, func(_ *kgo.Record, err error) { refused <- err })
+	if err := k.flush(ctx); err != nil {
+		return err
+	}
+	err := <-refused
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.partitions[topic] > 0 {
+		return nil
+	}
+	return err
+}
+
 func (k *kafkaSide) send(ctx context.Context, batches []*batch, done func([]result)) {
 	var unanswered sync.WaitGroup
 	outcomes := make([]kafkaBatch, len(batches))
+	missing := map[string]error{}
+	for i, bt := range batches {
+		topic := bt.lane.topic.name
+		if missing[topic] == nil {
+			missing[topic] = k.lookUpTopic(ctx, topic)
+		}
+		outcomes[i].err = missing[topic]
+	}
+	k.buffering.Lock()
 	for i, bt := range batches {
 		outcome := &outcomes[i]
+		if outcome.err != nil {
+			continue
+		}
 		promise := func(_ *kgo.Record, err error) {
 			switch {
 			case outcome.err != nil:
@@ -124,8 +174,10 @@ func (k *kafkaSide) send(ctx context.Context, batches []*batch, done func([]resu
 		}
 	}
 
+	k.buffering.Unlock()
+
 	results := make([]result, len(batches))
-	if err := k.flush(ctx); err != nil {
+	if err := cmp.Or(ctx.Err(), k.flush(ctx)); err != nil {
 		for i := range results {
 			results[i] = result{outcome: fatal, err: err}
 		}
@@ -168,6 +220,13 @@ func toKafka(rec *record.Record, l *lane) *kgo.Record {
 	return r
 }
 
+func (k *kafkaSide) forgetTopic(topic string) {
+	k.client.PurgeTopicsFromProducing(topic)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.partitions, topic)
+}
+
 func (k *kafkaSide) judge(topic string, b kafkaBatch) result {
 	k.mu.Lock()
 	res := result{err: b.err, prefix: b.stored, partitions: k.partitions[topic]}
@@ -178,7 +237,7 @@ func (k *kafkaSide) judge(topic string, b kafkaBatch) result {
 	case isAny(b.err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage, kerr.PolicyViolation):
 		res.outcome = refused
 	case isAny(b.err, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID):
-		k.client.PurgeTopicsFromProducing(topic)
+		k.forgetTopic(topic)
 		res.outcome = topicGone
 	case kafkaTemporary(b.err):
 		k.client.ForceMetadataRefresh()
