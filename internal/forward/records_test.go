@@ -15,10 +15,18 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
+// withRoomForFraming lets a node take the largest default record. Kafka's max.message.bytes counts a batch's framing too.
+func withRoomForFraming(p protocol) func(*node) {
+	if p == viaKafka {
+		return withLimits(limits.Limits{RecordBytes: 1<<20 + kafkaFraming})
+	}
+	return withLimits(limits.Limits{})
+}
+
 func TestRecordsArriveUnchanged(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, source protocol) {
 		for _, destination := range []protocol{viaWeir, viaKafka} {
-			from, to := newNode(t, source), newNode(t, destination)
+			from, to := newNode(t, source), newNode(t, destination, withRoomForFraming(destination))
 			from.create(testTopic, 3)
 			from.produce(testTopic,
 				weir.Record{},
