@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -22,6 +23,8 @@ const (
 	maxWriteBytes = 256 << 10
 	// maxReusedBytes is the size of the largest buffer that is kept for reuse.
 	maxReusedBytes = 2 << 20
+	// maxLentBytes is the same for a part. It has room for a fetch of 2 MiB.
+	maxLentBytes = 3 << 20
 )
 
 // A conn is one connection to the broker. Requests are written by the goroutines
@@ -33,8 +36,10 @@ type conn struct {
 	stream net.Conn // socket, or TLS over it
 	limits wire.Welcome
 
-	readMu          sync.Mutex // held by the reader; guards in
+	readMu          sync.Mutex // held by the reader; guards in and lent
 	in              *bufio.Reader
+	lent            []byte        // the memory of the last part, if lendsParts
+	lendsParts      atomic.Bool   // no onPart keeps its body, so one buffer serves them all
 	callerWouldRead atomic.Bool   // readAnswer was called since readLoop last looked
 	wakeReadLoop    chan struct{} // gets a token when an answer is owed that no caller will read
 
@@ -57,7 +62,7 @@ type conn struct {
 // reader, so they must not wait for the connection.
 type exchange struct {
 	reply  wire.Message
-	onPart func(body []byte) error // may keep body; an error ends the connection
+	onPart func(body []byte) error // may keep body, unless conn.lendsParts; an error ends the connection
 	onDone func(error)
 }
 
@@ -165,8 +170,8 @@ func (cn *conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// readFrame returns the next frame. The caller may keep the body of a part. Any
-// other body is valid until the next read.
+// readFrame returns the next frame. The caller may keep the body of a part, unless
+// cn.lendsParts. Any other body is valid until the next read.
 func (cn *conn) readFrame(limit uint32) (wire.Header, []byte, error) {
 	head, err := cn.readBuffered(wire.HeaderSize)
 	if err != nil {
@@ -180,9 +185,19 @@ func (cn *conn) readFrame(limit uint32) (wire.Header, []byte, error) {
 		body, err := cn.readBuffered(int(header.Length))
 		return header, body, err
 	}
-	body := make([]byte, header.Length)
+	body := cn.newBody(header)
 	_, err = io.ReadFull(cn.in, body)
 	return header, body, err
+}
+
+// newBody returns memory for a frame's body.
+func (cn *conn) newBody(header wire.Header) []byte {
+	size := int(header.Length)
+	if header.Type != wire.TypePart || !cn.lendsParts.Load() || size > maxLentBytes {
+		return make([]byte, size)
+	}
+	cn.lent = slices.Grow(cn.lent[:0], size)
+	return cn.lent[:size]
 }
 
 // readBuffered returns the next n bytes, in the memory of cn.in.

@@ -21,6 +21,7 @@ func DialLink(ctx context.Context, config Config, silence time.Duration) (*Link,
 	if err != nil {
 		return nil, err
 	}
+	cn.lendsParts.Store(true)
 	return &Link{cn}, nil
 }
 
@@ -33,8 +34,8 @@ func (l *Link) Call(ctx context.Context, t wire.Type, request, reply wire.Messag
 }
 
 // Send writes a request, whose memory is the caller's again when Send returns. onPart,
-// which may be nil, gets each part of the answer, and onDone is called exactly once.
-// Neither may wait for the link.
+// which may be nil, gets each part of the answer and must not keep its memory. onDone is
+// called exactly once. Neither may wait for the link.
 func (l *Link) Send(t wire.Type, request, reply wire.Message, onPart func(body []byte) error, onDone func(error)) {
 	if err := l.cn.send(t, request, &exchange{reply: reply, onPart: onPart, onDone: onDone}); err != nil {
 		onDone(err)

@@ -261,7 +261,7 @@ func (w *weirSide) fetchOne(ctx context.Context, from wire.FetchFrom, part *wire
 	}
 	request := wire.Fetch{MaxBytes: scanBytes, PartitionBytes: scanBytes, From: []wire.FetchFrom{from}}
 	answer := make(chan error, 1)
-	onPart := func(body []byte) error { return wire.Decode(body, part) }
+	onPart := func(body []byte) error { return wire.Decode(slices.Clone(body), part) }
 	link.Send(wire.TypeFetch, &request, &wire.Fetched{}, onPart, func(err error) { answer <- err })
 	select {
 	case err := <-answer:
