@@ -74,9 +74,12 @@ func (k *kafkaSide) ensure(ctx context.Context, name string, partitions int) (to
 	if err := explainDefault(k.outage, info, partitions, denied, err); err != nil {
 		return topicInfo{}, err
 	}
-	limit, err := k.maxMessageBytes(ctx, name)
-	if err != nil {
-		return topicInfo{}, err
+	limit := 0
+	if info.identity != "" { // it is not Weir, whose max.message.bytes leaves out Kafka's framing
+		limit, err = k.maxMessageBytes(ctx, name)
+		if err != nil {
+			return topicInfo{}, err
+		}
 	}
 	k.prepareProducer(&info, limit)
 	return info, nil
