@@ -24,7 +24,7 @@ func (t *Topic) ChoosePartition(key []byte) *Partition {
 // after it has refused one. They are tried again at least once a second.
 const keepRoomFor = 1500 * time.Millisecond
 
-// fits reports whether the partition would take count of the broker's own records.
+// fits reports whether the partition would take count of the broker's own records, within its capacity.
 func (p *Partition) fits(count int64) bool {
 	s := p.Topic.Settings()
 	return !s.Rejects() || count <= s.Capacity && p.HasOwnRoom(count)

@@ -3,7 +3,6 @@ package commitlog
 import (
 	"cmp"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 )
@@ -84,14 +83,11 @@ func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
 	if l.unwritable != nil {
 		return decision{}, l.unwritable
 	}
-	if l.settings.Rejects() && b.Count() > l.settings.Capacity {
-		return decision{}, errcode.New(errcode.Limit, "a batch of %d records can never fit the topic's capacity of %d", b.Count(), l.settings.Capacity)
+	kept := l.keptRoom()
+	if own {
+		kept = 0
 	}
-	needed := b.Count()
-	if !own {
-		needed += l.keptRoom()
-	}
-	if !l.hasRoom(needed) {
+	if !l.hasRoom(b.Count(), kept) {
 		return decision{}, ErrFull
 	}
 	now := moment{wall: max(l.next.Time, l.env.Clock.Wall()), mono: l.env.Clock.Mono(), ours: true}

@@ -34,18 +34,27 @@ func (l *Log) SetFloor(floor Floor) {
 func (l *Log) HasRoom(count int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.hasRoom(count+l.keptRoom()) || l.refusal != nil
+	return l.hasRoom(count, l.keptRoom()) || l.refusal != nil
 }
 
 // HasOwnRoom is HasRoom for AppendOwn.
 func (l *Log) HasOwnRoom(count int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.hasRoom(count) || l.refusal != nil
+	return l.hasRoom(count, 0) || l.refusal != nil
 }
 
-func (l *Log) hasRoom(count int64) bool {
-	return !l.settings.Rejects() || l.next.Offset+count <= max(l.floor.Finished, l.start)+l.settings.Capacity
+// hasRoom reports whether a batch of count records may be added, with kept places left free.
+func (l *Log) hasRoom(count, kept int64) bool {
+	if !l.settings.Rejects() {
+		return true
+	}
+	unread := l.next.Offset - max(l.floor.Finished, l.start)
+	if count > l.settings.Capacity {
+		// Such a batch never fits, and some clients cannot split it. It gets the log to itself.
+		return unread <= 0 && kept == 0
+	}
+	return unread+count+kept <= l.settings.Capacity
 }
 
 // Producers that wait for room take it the moment that it is freed. The broker's own

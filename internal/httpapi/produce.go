@@ -111,7 +111,9 @@ func (c *call) awaitRoom(t *broker.Topic, batches []*outgoing) error {
 	counts := map[*broker.Partition]int64{}
 	for _, o := range batches {
 		counts[o.partition] += o.count
-		if counts[o.partition] > s.Capacity {
+		// One batch may pass the capacity, but then no other could follow it.
+		severalBatches := counts[o.partition] > o.count
+		if severalBatches && counts[o.partition] > s.Capacity {
 			return errcode.New(errcode.Limit, "the records for partition %d can never fit the topic's capacity of %d: send fewer at a time", o.partition.Index, s.Capacity)
 		}
 	}

@@ -160,10 +160,21 @@ func TestBadInputStoresNothing(t *testing.T) {
 	start(t, setup{noAutoCreate: true}).do(publish, "a").refuses(404, errcode.UnknownTopic, `"t"`)
 }
 
+func TestABodyAboveTheCapacityIsStoredIfItIsOneBatch(t *testing.T) {
+	s := start(t, setup{})
+	s.topic("t", setting(settings.Partitions, 1), setting(settings.Capacity, 10), setting(settings.WhenFull, settings.Reject))
+	longLine := strings.Repeat("a", 200_000) + "\n"
+	s.do(publish+"?format=lines", strings.Repeat(longLine, 11)).refuses(413, errcode.Limit, "can never fit")
+	s.do(publish+"?format=lines", strings.Repeat("a\n", 11)).is(200)
+	s.do(publish+"?format=lines", strings.Repeat("a\n", 11)).refuses(429, errcode.TopicFull, "partition 0")
+	if n := s.stored("t"); n != 11 {
+		t.Errorf("%d records are stored", n)
+	}
+}
+
 func TestOneFullPartitionRefusesTheWholeBody(t *testing.T) {
 	s := start(t, setup{})
 	s.topic("t", setting(settings.Partitions, 2), setting(settings.Capacity, 10), setting(settings.WhenFull, settings.Reject))
-	s.do(publish+"?format=lines", strings.Repeat("a\n", 11)).refuses(413, errcode.Limit, "can never fit")
 	s.do(publish+"?format=lines&partition=1", strings.Repeat("a\n", 10)).is(200)
 	s.do(publish+"?format=json", keyedLines(8, "v")).has("Retry-After", "1").refuses(429, errcode.TopicFull, "partition 1")
 	if n := s.stored("t"); n != 10 {

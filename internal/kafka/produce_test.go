@@ -97,5 +97,7 @@ func TestAFullTopicKeepsAProducersOrder(t *testing.T) {
 	check(t, r.Seek(t.Context(), "billing", []broker.Move{{Partition: p, From: -1, To: 3}}))
 	equal(t, "the first again", c.produce("orders", numbered(7, 0, 2)).BaseOffset, 3)
 	equal(t, "the second again", c.produce("orders", numbered(7, 2, 1)).BaseOffset, 5)
-	equal(t, "more than can ever fit", c.produce("orders", numbered(-1, 0, 5)).ErrorCode, messageTooLarge)
+	equal(t, "more than the capacity", c.produce("orders", numbered(7, 3, 5)).ErrorCode, notEnoughReplicas)
+	check(t, r.Seek(t.Context(), "billing", []broker.Move{{Partition: p, From: -1, To: 6}}))
+	equal(t, "the same, with nothing unread", c.produce("orders", numbered(7, 3, 5)).BaseOffset, 6)
 }

@@ -95,6 +95,12 @@ func (req *produce) awaitRoom() {
 	ctx, cancel := context.WithTimeout(req.c.ctx, roomWait)
 	defer cancel()
 	for _, b := range req.refused {
+		capacity := b.partition.Topic.Settings().Capacity
+		if capacity > 0 && b.count > capacity {
+			// Weir's clients learn from this error that the capacity was lowered, and split the batch.
+			req.finish(b.result, errcode.New(errcode.Limit, "a batch of %d records is over the topic's capacity of %d", b.count, capacity))
+			continue
+		}
 		req.finish(b.result, req.c.b.AwaitRoom(ctx, b.partition, b.count))
 	}
 }

@@ -308,6 +308,22 @@ func TestBatchesShrinkWithTheCapacity(t *testing.T) {
 	equal(t, "consumed", got.list(), span(0, 100))
 }
 
+func TestABatchAboveALoweredCapacityDoesNotWaitForAnEmptyTopic(t *testing.T) {
+	r := newRig(t)
+	r.put("t", numbered(0, 1))
+	_, err := r.AlterTopic(r.ctx, "t", weir.Capacity(80), weir.WhenFull("reject"))
+	r.ok(err)
+	produced := make(chan error, 1)
+	go func() {
+		_, err := r.Produce(r.ctx, "t", numbered(1, 100)...)
+		produced <- err
+	}()
+	r.until("the records that fit are stored", func() bool { return len(r.numbers("t")) > 1 })
+	var got seen
+	r.member(r.Client, got.handle)
+	r.ok(<-produced)
+}
+
 func TestAProducerFollowsItsTopic(t *testing.T) {
 	r := newRig(t)
 	r.put("t", numbered(0, 1))
