@@ -15,6 +15,9 @@ import (
 // idBlock is how many ids one fsync reserves.
 const idBlock = 1000
 
+// coordinatorLoadInProgress is Kafka's code for "ask this broker again".
+const coordinatorLoadInProgress = 14
+
 // producerIDs are those reserved and not yet issued.
 type producerIDs struct {
 	mu        sync.Mutex
@@ -47,5 +50,9 @@ func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 		resp.ProducerID, err = c.producerIDs.issue(c.broker)
 	}
 	resp.ErrorCode = c.groupCode(err) // clients expect a coordinator's errors here
+	if resp.ErrorCode == coordinatorNotAvailable {
+		// That code sends a client to look for its coordinator, and an idempotent producer has none.
+		resp.ErrorCode = coordinatorLoadInProgress
+	}
 	return resp
 }

@@ -1,0 +1,30 @@
+package kafka
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+func TestAProducerIDThatCannotBeStoredIsAskedForAgain(t *testing.T) {
+	disk := simfs.New()
+	c := newRig(t, broker.Config{Dir: "/data", FS: disk}, nil).dial()
+	disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Write {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	refused := ask[*kmsg.InitProducerIDResponse](c, &kmsg.InitProducerIDRequest{})
+	disk.Intercept(nil)
+	equal(t, "code while writes fail", refused.ErrorCode, coordinatorLoadInProgress)
+	equal(t, "id while writes fail", refused.ProducerID, -1)
+
+	eventually(t, "an id is issued", func() bool {
+		return ask[*kmsg.InitProducerIDResponse](c, &kmsg.InitProducerIDRequest{}).ErrorCode == 0
+	})
+}
