@@ -35,7 +35,7 @@ type inflater struct {
 }
 
 // inflate returns at most limit bytes, which are valid until the next call.
-// The limit must be the same at every call.
+// The limit must be the same at every call. The headers of zstd frames in data may be changed.
 func (f *inflater) inflate(codec int, data []byte, limit int) ([]byte, error) {
 	f.buf = f.buf[:0]
 	f.source.Reset(data)
@@ -82,15 +82,17 @@ func (f *inflater) drain(r io.Reader, limit int) error {
 }
 
 func (f *inflater) unzstd(data []byte, limit int) (err error) {
+	window := zstdWindowFor(limit)
 	if f.zstd == nil {
 		// Used only for DecodeAll, a decoder has no goroutine and needs no Close.
-		f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(limit)))
+		f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(window.size()))
 		if err != nil {
 			return err
 		}
 	}
+	narrowZstdWindows(data, window)
 	f.buf, err = f.zstd.DecodeAll(data, f.buf)
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || len(f.buf) > limit {
 		return errInflated
 	}
 	return err
