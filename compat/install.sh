@@ -2,7 +2,7 @@
 # Installs the stock Kafka clients, Apache Kafka and the drivers' linters, pinned,
 # outside the repository. A part whose pins have not changed is left alone.
 #
-#   install.sh [PART...]    of: kcat python js kafka checkstyle (default: all)
+#   install.sh [PART...]    of: kcat python quix js kafka checkstyle (default: all)
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
@@ -21,10 +21,12 @@ pinned() {
 	echo "$pins" >"$dir/.pins"
 }
 
-python_into() {
-	python3 -m venv "$1"
-	"$1/bin/pip" install --quiet --requirement "$here/python/requirements.txt"
+venv_into() {
+	python3 -m venv "$2"
+	"$2/bin/pip" install --quiet --requirement "$here/$1/requirements.txt"
 }
+python_into() { venv_into python "$1"; }
+quix_into() { venv_into quix "$1"; }
 
 js_into() {
 	cp "$here"/js/package{,-lock}.json "$1"
@@ -49,15 +51,15 @@ install_kcat() {
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends kcat
 }
 
-(($#)) || set -- kcat python js kafka checkstyle
+(($#)) || set -- kcat python quix js kafka checkstyle
 for part; do
 	case $part in
 	kcat) install_kcat ;;
-	python) pinned python "$here/python/requirements.txt" ;;
+	python | quix) pinned "$part" "$here/$part/requirements.txt" ;;
 	js) pinned js "$here/js/package-lock.json" ;;
 	kafka | checkstyle) pinned "$part" "$here/java/pom.xml" ;;
 	*)
-		echo "unknown part $part: choose from kcat python js kafka checkstyle" >&2
+		echo "unknown part $part: choose from kcat python quix js kafka checkstyle" >&2
 		exit 2
 		;;
 	esac

@@ -12,6 +12,11 @@ trap 'rm -rf "$scratch"' EXIT
 	"$cache/python/bin/ruff" check --no-cache
 	"$cache/python/bin/ruff" format --no-cache --diff
 	"$cache/python/bin/mypy" --cache-dir "$scratch/mypy" .
+
+	# The Quix application has the same rules, and packages of its own.
+	"$cache/python/bin/ruff" check --no-cache --config pyproject.toml ../quix
+	"$cache/python/bin/ruff" format --no-cache --config pyproject.toml --diff ../quix
+	"$cache/python/bin/mypy" --cache-dir "$scratch/mypy-quix" --python-executable "$cache/quix/bin/python" ../quix
 )
 
 # Node's tools look for node_modules beside the source.
