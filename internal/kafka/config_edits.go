@@ -34,7 +34,7 @@ func (c *conn) alter(a alteration) error {
 	}
 	switch a.kind {
 	case kmsg.ConfigResourceTypeTopic:
-		if err := c.administer(a.name); err != nil {
+		if err := c.Allow(access.Admin, a.name); err != nil {
 			return err
 		}
 		return c.broker.ReviseTopic(a.name, a.dryRun, func(t settings.Topic) (settings.Topic, error) { return c.edited(t, a) })
