@@ -136,6 +136,26 @@ func TestAReadFromTheMiddleTouchesOneBlock(t *testing.T) {
 	}
 }
 
+func TestDamageInALargeBatchCostsThatBatch(t *testing.T) {
+	r := compressing(t, 1<<20)
+	r.fill(4, 3000)
+	r.compressAll()
+	_, err := r.read(0, 1)
+	check(t, err)
+	s := r.segments[0]
+	insideSecond := s.table.holding(position(1, 3000)) + 2
+	overwrite(t, r.disk, s.path, s.table.Blocks[insideSecond].FilePos+20, []byte("harm"))
+	if next, err := r.read(0, 1<<20); next != 3000 || err != nil {
+		t.Fatalf("a read from the start ends at %d: %v", next, err)
+	}
+	_, err = r.read(4000, 1<<20)
+	if d, _ := errors.AsType[Damage](err); d.From != 3000 || d.To != 6000 {
+		t.Fatalf("a read of the damaged batch: %v", err)
+	}
+	_, err = r.read(6000, 1<<20)
+	check(t, err)
+}
+
 func TestSegmentsThatAreLeftPlain(t *testing.T) {
 	t.Run("damaged", func(t *testing.T) {
 		r := compressing(t, 4<<10)

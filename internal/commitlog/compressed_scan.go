@@ -26,12 +26,15 @@ var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 type blockReader struct {
 	*BlockTable
 	file vfs.Salvager
+	// trusted lets the checksums of its blocks stand for that of a batch which lies in several.
+	// A fetch would otherwise inflate such a batch twice: to check it, and to send it.
+	trusted bool
 }
 
 // NewScanner scans the table's file, whose log should go on at successor. That may be NoLimit.
 func (t *BlockTable) NewScanner(file io.ReaderAt, successor int64) *Scanner {
 	s := NewScanner(nil, t.Begin(), Mark{Offset: successor, Pos: t.End().Pos})
-	s.blocks = &blockReader{t, vfs.Salvager{File: file}}
+	s.blocks = &blockReader{BlockTable: t, file: vfs.Salvager{File: file}}
 	return s
 }
 
@@ -53,6 +56,16 @@ func (s *Scanner) withBlock(i int, use func(stored []byte)) bool {
 }
 
 func (s *Scanner) blockIsIntact(i int) bool { return s.withBlock(i, func([]byte) {}) }
+
+// blocksAreIntact checks the blocks that hold the plain segment from pos to end.
+func (s *Scanner) blocksAreIntact(pos, end int64) bool {
+	for i := s.blocks.holding(pos); s.blocks.Blocks[i].Begin.Pos < end; i++ {
+		if !s.blockIsIntact(i) {
+			return false
+		}
+	}
+	return true
+}
 
 // inflated returns the plain segment from pos to the end of its block, or nothing if that block is bad.
 func (s *Scanner) inflated(pos int64) []byte {

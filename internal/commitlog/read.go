@@ -167,7 +167,7 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 			return err
 		}
 		s.scanner = table.NewScanner(seg.file, limit.Offset)
-		s.scanner.At = pick(table.index)
+		s.scanner.At, s.scanner.blocks.trusted = pick(table.index), true
 		return nil
 	}
 	s.scanner = NewScanner(contents{l, seg}, Mark{}, limit)

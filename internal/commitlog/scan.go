@@ -78,6 +78,9 @@ func (s *Scanner) headerAt(pos int64) record.Batch {
 
 // intact reports whether the batch at pos has the checksum that its header claims.
 func (s *Scanner) intact(pos int64, header record.Batch) bool {
+	if s.blocks != nil && s.blocks.trusted && header.Size() > blockBytes {
+		return s.blocksAreIntact(pos, pos+header.Size())
+	}
 	var crc uint32
 	for at, end := pos+4, pos+header.Size(); at < end; {
 		piece := s.bytes(at, 1)
