@@ -52,6 +52,7 @@ func (h *harness) crashes(ctx context.Context, fault, durability string, runs in
 	var recoveries []float64
 	for _, o := range outcomes {
 		sum.Crashes += o.crashes
+		sum.PowerCuts += o.cuts
 		sum.StartupCrashes += o.startupCrashes
 		if o.turnedOver {
 			sum.JournalTurnovers++

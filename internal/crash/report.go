@@ -45,6 +45,7 @@ type Crashes struct {
 	Durability       string             `json:"durability"`
 	Runs             int                `json:"runs"`
 	Crashes          int                `json:"crashes"`
+	PowerCuts        int                `json:"power_cuts"`        // of the crashes; a run under power cuts has some kills too
 	JournalTurnovers int                `json:"journal_turnovers"` // runs in which the journal was seen to fill a file and drop it
 	StartupCrashes   int                `json:"startup_crashes"`   // those that came before the broker was ready
 	ConsumerKills    int                `json:"consumer_kills"`

@@ -43,6 +43,7 @@ type outcome struct {
 	check.Verdict
 	seed                                 uint64
 	crashes, startupCrashes, memberKills int
+	cuts                                 int  // of the crashes
 	turnedOver                           bool // the journal was seen to drop a file under load
 	recoveries                           []time.Duration
 	kept                                 string // where a broken run's files are
@@ -80,7 +81,7 @@ func execute(ctx context.Context, weirPath string, p plan) (result outcome, err 
 		r.ledger.Violate(check.Broker, err.Error())
 	}
 	result = r.result
-	result.seed, result.Verdict = p.seed, r.ledger.Verdict()
+	result.seed, result.cuts, result.Verdict = p.seed, r.cuts, r.ledger.Verdict()
 	if len(result.Problems) == 0 {
 		return result, r.remove()
 	}

@@ -23,6 +23,7 @@ type site struct {
 	dir, data string
 	log       *os.File
 	disk      *powercut.Disk // holds data if the fault is a power cut, and is otherwise nil
+	cuts      int            // of its power
 
 	broker  *proc.Broker
 	addr    string
@@ -64,6 +65,7 @@ func (s *site) strike(cut bool) error {
 		if err := s.disk.Cut(); err != nil {
 			return fmt.Errorf("%w: %w", errDisk, err)
 		}
+		s.cuts++
 	}
 	return nil
 }

@@ -20,6 +20,7 @@ import (
 var blocks = map[string]func(*block){
 	"modes":       modes,
 	"crashes":     crashes,
+	"power-cuts":  powerCuts,
 	"simulation":  simulation,
 	"job-crashes": jobCrashes,
 	"kafka-cuts":  kafkaCuts,

@@ -60,7 +60,7 @@ func inventResults(t *testing.T) string {
 	}
 	crashed := result.Recorded[crash.Report]{Provenance: madeUp, Result: crash.Report{
 		Failures:   []crash.Failure{{Fault: "power", Seed: 77, Problems: []string{"a record is gone"}}},
-		Crashes:    []crash.Crashes{{Fault: "power", Durability: "fast", Runs: 500, Crashes: 900, Acknowledged: 1234567, Lost: 89}},
+		Crashes:    []crash.Crashes{{Fault: "power", Durability: "fast", Runs: 500, Crashes: 900, PowerCuts: 800, Acknowledged: 1234567, Lost: 89}},
 		Loss:       []crash.Loss{{SyncIntervalMs: 10, Ms: crash.Spread{P50: 0, Worst: 12}}},
 		Sim:        &sim.Result{States: 100000},
 		Jobs:       []crash.JobCrashes{{Fault: "kill", Durability: "sync", Runs: 34, Crashes: 1700, BrokenRuns: 3}},
@@ -115,6 +115,7 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 	for _, want := range []string{
 		"| power | fast | 1,000 | 1,800 | 2,469,134 | 178 |", // two files, added up
 		"| kill | sync | 34 | 1,700 | 0 | 0 | 0 | 0 | 3 |",
+		"| **all** |  | 1,000 | 1,600 | 0 |",
 		"| 4,321 | 0 | 0 | 0 | 0 |",
 		"| nats-default | 2 | 20 | 8 | 2 | 0 |",
 		"**A PROMISE WAS BROKEN** (power , seed 77): a record is gone",
@@ -135,7 +136,7 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 	if _, table, _ := strings.Cut(text, "| Weir / bar |"); strings.Index(table, "**MISSED") > strings.Index(table, "| met") {
 		t.Error("the misses do not come first")
 	}
-	for _, name := range []string{"modes", "crashes", "duplicates", "rebalance", "peers"} {
+	for _, name := range []string{"modes", "crashes", "duplicates", "rebalance", "peers", "partitions", "jobs"} {
 		data := must(os.ReadFile(filepath.Join(filepath.Dir(page), "img", name+".png")))
 		if _, err := png.DecodeConfig(strings.NewReader(string(data))); err != nil || !strings.Contains(text, "(img/"+name+".png)") {
 			t.Errorf("the graph %s is unreadable (%v) or not on the page", name, err)

@@ -11,6 +11,9 @@ const steadyFiles = "steady*.json"
 // steady gives the verdicts on the steady state, and then the figures behind them.
 func steady(b *block) {
 	runs := b.runs(steadyFiles, "", "")
+	for _, run := range runs {
+		b.partitionsGraph(run)
+	}
 	b.verdicts(runs)
 	spread := []string{"keyed-8", "keyed-64", "keyed-512", "keyed-16x1", "keyed-1x100", "topics-64", "keyed-together"}
 	single := slices.Concat(result.Grid, []string{"64KiB", "together"})
