@@ -134,13 +134,19 @@ type complaint struct {
 	code    int16
 }
 
-// report returns Kafka's code for err, and counts and logs it. Most replies have
-// no room for a message, so the log is where a person finds the cause.
-func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
+// report returns Kafka's code for err, and counts and logs it.
+func (c *conn) report(request string, err error, aboutGroup bool) int16 {
 	if err == nil {
 		return 0
 	}
-	kind := errcode.From(err).Code
+	code, kind := classify(err, aboutGroup)
+	c.noteRefusal(request, err, code, kind)
+	return code
+}
+
+// classify returns Kafka's code and Weir's for an error that is not nil.
+func classify(err error, aboutGroup bool) (code int16, kind errcode.Code) {
+	kind = errcode.From(err).Code
 	if errors.Is(err, context.Canceled) {
 		kind = errcode.Unavailable
 	}
@@ -153,6 +159,12 @@ func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
 	} else if code == 0 {
 		code = unknownServerError
 	}
+	return code, kind
+}
+
+// noteRefusal counts and logs an error. Most replies have no room for a message,
+// so the log is where a person finds the cause.
+func (c *conn) noteRefusal(request string, err error, code int16, kind errcode.Code) {
 	c.Listeners.OnError("kafka_"+request, kind)
 
 	level := slog.LevelWarn
@@ -168,7 +180,6 @@ func (c *conn) report(request string, err error, aboutGroup bool) (code int16) {
 		c.logged[what] = true
 		c.Listeners.Logger.Log(c.Context(), level, "refused a Kafka request", "client", c.RemoteAddr(), "request", request, "code", code, "error", err)
 	}
-	return code
 }
 
 // message is err for the replies that have room for one.

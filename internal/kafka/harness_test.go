@@ -70,13 +70,15 @@ func (r *rig) Write(p []byte) (int, error) {
 	return r.log.Write(p)
 }
 
+func (r *rig) countInLog(text string) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strings.Count(r.log.String(), text)
+}
+
 func (r *rig) awaitLog(text string) {
 	r.t.Helper()
-	eventually(r.t, "the log says "+text, func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return strings.Contains(r.log.String(), text)
-	})
+	eventually(r.t, "the log says "+text, func() bool { return r.countInLog(text) > 0 })
 }
 
 func newRig(t testing.TB, cfg broker.Config, tokens *access.Tokens) *rig {

@@ -49,10 +49,15 @@ func (c *conn) initProducerID(req *kmsg.InitProducerIDRequest) kmsg.Response {
 	default:
 		resp.ProducerID, err = c.producerIDs.issue(c.broker)
 	}
-	resp.ErrorCode = c.groupCode(err) // clients expect a coordinator's errors here
-	if resp.ErrorCode == coordinatorNotAvailable {
-		// That code sends a client to look for its coordinator, and an idempotent producer has none.
-		resp.ErrorCode = coordinatorLoadInProgress
+	if err == nil {
+		return resp
 	}
+	code, kind := classify(err, true) // clients expect a coordinator's errors here
+	if code == coordinatorNotAvailable {
+		// That code sends a client to look for its coordinator, and an idempotent producer has none.
+		code = coordinatorLoadInProgress
+	}
+	c.noteRefusal(c.name, err, code, kind)
+	resp.ErrorCode = code
 	return resp
 }
