@@ -18,6 +18,7 @@ import (
 
 const (
 	consumerProtocol = "consumer"
+	faustAssignor    = "faust"
 	maxInstanceID    = 249 // as in Kafka
 )
 
@@ -30,8 +31,18 @@ func (c *conn) joinGroup(req *kmsg.JoinGroupRequest) kmsg.Response {
 	resp.ErrorCode = c.groupCode(err)
 	if err == nil {
 		resp.MemberID, resp.LeaderID, resp.Protocol = m.id, "weir", &req.Protocols[0].Name
+		c.warnOfFaust(req)
 	}
 	return resp
+}
+
+// warnOfFaust logs the first join of a Faust worker. Such a worker fails on an
+// assignment without its own assignor's data, but keeps running.
+func (c *conn) warnOfFaust(req *kmsg.JoinGroupRequest) {
+	if req.MemberID == "" && req.Protocols[0].Name == faustAssignor {
+		c.Listeners.Logger.Warn("a Faust worker has joined and will consume nothing: it needs its own assignor, and in Weir the broker assigns",
+			"client", c.RemoteAddr(), "group", req.Group)
+	}
 }
 
 // subscribe makes or finds the member, and returns what it says that it still owns.

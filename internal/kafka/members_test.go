@@ -214,3 +214,20 @@ func TestJoinsThatAreRefused(t *testing.T) {
 		equal(t, name, ask[*kmsg.JoinGroupResponse](c, req).ErrorCode, bad.code)
 	}
 }
+
+func TestAFaustWorkerIsWarnedOfOnJoining(t *testing.T) {
+	const warning = "a Faust worker"
+	r := newRig(t, broker.Config{}, nil)
+	c := r.dial()
+	join := joinRequest("", "orders")
+	equal(t, "a plain consumer joins", ask[*kmsg.JoinGroupResponse](c, join).ErrorCode, 0)
+	equal(t, "warnings of a plain consumer", r.countInLog(warning), 0)
+
+	join.Protocols[0].Name = "faust"
+	for range 2 {
+		joined := ask[*kmsg.JoinGroupResponse](c, join)
+		equal(t, "the worker joins", joined.ErrorCode, 0)
+		equal(t, "warnings", r.countInLog(warning), 1)
+		join.MemberID = joined.MemberID
+	}
+}
