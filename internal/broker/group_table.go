@@ -63,7 +63,7 @@ func (g *liveGroup) unlock() {
 	if g.hasMembers() || g.shared != nil || g.changingKind || g.forgotten {
 		return
 	}
-	g.forgotten = g.disbanded || g.rebalances == 0 && len(g.readings.byPartition) == 0 || !g.exists()
+	g.forgotten = g.disbanded || g.rebalances == 0 && len(g.readings.byPartition) == 0 || !g.existsOrSoonWill()
 	table := &g.b.groups
 	table.mu.Lock()
 	defer table.mu.Unlock()

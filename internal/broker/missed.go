@@ -28,6 +28,7 @@ type readings struct {
 	submitted   uint64                  // how many times the group has given commits to the ledger
 	stored      atomic.Uint64           // how many of those have ended, which they do in order
 	tidyAt      uint64                  // when stored reaches this, some readings are over; 0 if none will be
+	consumerAt  uint64                  // when stored reaches this, the last commit of a consumer that has not joined has ended
 }
 
 // A partitionID outlasts a Partition, which a failed deletion of its topic replaces.
@@ -147,7 +148,16 @@ func (g *liveGroup) readOnce(p *Partition, consumer string) {
 	g.note(p, r)
 	if r.consumer == "" {
 		g.readings.tidyAt = r.until
+	} else {
+		g.readings.consumerAt = r.until
 	}
+}
+
+// existsOrSoonWill also counts a first commit on its way to the disk from a consumer that has
+// not joined, whose reading must be kept. Should that commit fail, the seek's last unlock forgets the group.
+func (g *liveGroup) existsOrSoonWill() bool {
+	storing := g.readings.stored.Load() < g.readings.consumerAt // first, or the commit could end between the two looks
+	return storing || g.exists()
 }
 
 func (g *liveGroup) forgetReadings(partitions []*Partition) {

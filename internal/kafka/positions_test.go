@@ -189,3 +189,16 @@ func TestWhatExpiredBeforeAMemberCameIsCountedOnce(t *testing.T) {
 	equal(t, "fetch", c.fetch("orders", 0, 1000).ErrorCode, offsetOutOfRange)
 	equal(t, "missed", r.progress("billing", 0).Missed, 7)
 }
+
+func TestWhatIsReadAfterAGroupsFirstCommitIsNotMissed(t *testing.T) {
+	r := newRig(t, broker.Config{}, nil)
+	r.topic("orders", set(settings.Capacity, 10))
+	c := &consumer{client: r.dial()} // it commits without joining
+	c.produceTo(0, 10)
+	equal(t, "the group's first commit", c.commit(-1, 0, 0), 0)
+	equal(t, "fetch", c.fetch("orders", 0, 1000).ErrorCode, 0)
+	c.produceTo(0, 10)
+	equal(t, "missed once what it has read expires", r.progress("billing", 0).Missed, 0)
+	equal(t, "its next commit", c.commit(-1, 0, 10), 0)
+	equal(t, "missed after that commit", r.progress("billing", 0).Missed, 0)
+}
