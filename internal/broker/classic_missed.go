@@ -59,3 +59,16 @@ func (g *liveGroup) noteGap(p *Partition, from, to int64) {
 	r.start, r.total, r.deletion = to, c.Missed+to-from, g.pendingDeletion()
 	g.note(p, r)
 }
+
+// EndConsumer says that a consumer which has committed for a group without joining it has gone.
+func (b *Broker) EndConsumer(group, reader string) {
+	g := b.lockGroup(group)
+	defer g.unlock()
+	for id, r := range g.readings.byPartition {
+		if r.consumer == reader {
+			r.consumer = ""
+			g.readings.byPartition[id] = r
+			g.readings.tidyAt = max(g.readings.tidyAt, r.until)
+		}
+	}
+}

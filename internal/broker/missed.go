@@ -44,7 +44,7 @@ type reading struct {
 	start    int64     // the partition's, when the first of them arrived, or when NoteGap was last called
 	total    int64     // the group's count then
 	deletion *deletion // of the group's commits, if one was under way then; the count goes with them
-	consumer string    // the ReaderName of one that commits without joining, so nobody knows when it leaves; or ""
+	consumer string    // the ReaderName of one that commits without joining, until EndConsumer; or ""
 	until    uint64    // it lasts at least until readings.stored reaches this
 }
 

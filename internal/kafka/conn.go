@@ -58,6 +58,7 @@ func (s *service) serve(p *listener.Peer) {
 	for err == nil {
 		err = c.serveRequest()
 	}
+	c.endLoneCommits()
 	c.unanswered.Wait()
 	if c.produces != nil {
 		close(c.produces)

@@ -93,12 +93,16 @@ func (m *member) commit(generation int32, progress []broker.Progress) []error {
 func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 	moves := make([]broker.Move, len(progress))
 	for i, p := range progress {
-		if _, _, err := p.Partition.SyncedRange(c.Context()); err != nil {
+		start, _, err := p.Partition.SyncedRange(c.Context())
+		if err != nil {
 			return err
 		}
 		moves[i] = broker.Move{Partition: p.Partition, From: -1, To: p.Offset}
 		if commit, ok := c.broker.Committed(group, p.Partition); ok {
 			moves[i].From = commit.Offset
+			if p.Offset >= 0 { // a move back stops at the start, or records that were read would count as missed
+				moves[i].To = max(p.Offset, min(commit.Offset, start))
+			}
 		}
 	}
 	err := c.broker.SeekIdle(context.WithoutCancel(c.Context()), group, moves, c.readerName())
@@ -107,6 +111,7 @@ func (c *conn) commitAlone(group string, progress []broker.Progress) error {
 	}
 	if err == nil {
 		c.logSeek(group, moves)
+		c.noteLoneCommit(group)
 	}
 	return err
 }

@@ -8,13 +8,14 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 )
 
-// rememberedTopics bounds how many topics, and how many overtaken partitions, a connection remembers.
+// rememberedTopics bounds how many topics, overtaken partitions and groups a connection remembers.
 const rememberedTopics = 1000
 
-// positions is what a connection remembers of its fetches.
+// positions is what a connection remembers of its fetches and commits.
 type positions struct {
 	topics    map[string]uint64           // the identity that each name had
 	overtaken map[*broker.Partition]int64 // the start, when a fetch was last refused for lying before it
+	lone      map[string]string           // the groups that it has committed for without joining, and under which ReaderName
 }
 
 func (c *conn) readerName() string { return broker.ReaderName(c.client(), c.RemoteAddr()) }
@@ -84,5 +85,21 @@ func (f *fetch) noteResumed(p *broker.Partition, offset int64) {
 	start, _ := p.Range()
 	if end := min(offset, start); end > refusedAt {
 		f.broker.NoteGap(f.reader, p, refusedAt, end)
+	}
+}
+
+func (c *conn) noteLoneCommit(group string) {
+	if c.positions.lone == nil {
+		c.positions.lone = map[string]string{}
+	}
+	if len(c.positions.lone) < rememberedTopics {
+		c.positions.lone[group] = c.readerName()
+	}
+}
+
+// endLoneCommits follows the end of the connection. What expires from then on has no reader.
+func (c *conn) endLoneCommits() {
+	for group, reader := range c.positions.lone {
+		c.broker.EndConsumer(group, reader)
 	}
 }

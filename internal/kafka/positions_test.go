@@ -202,3 +202,23 @@ func TestWhatIsReadAfterAGroupsFirstCommitIsNotMissed(t *testing.T) {
 	equal(t, "its next commit", c.commit(-1, 0, 10), 0)
 	equal(t, "missed after that commit", r.progress("billing", 0).Missed, 0)
 }
+
+func TestWhatExpiresAfterAToolHasGoneIsMissed(t *testing.T) {
+	r := newRig(t, broker.Config{}, nil)
+	r.topic("orders", set(settings.Capacity, 10))
+	tool := &consumer{client: r.dial()}
+	equal(t, "commit", tool.commit(-1, 0, 0), 0)
+	check(t, tool.Close())
+	r.dial().produceTo(0, 15)
+	eventually(t, "five are missed", func() bool { return r.progress("billing", 0).Missed == 5 })
+}
+
+func TestAResetToBeforeTheStartMissesNothing(t *testing.T) {
+	r := newRig(t, broker.Config{}, nil)
+	r.topic("orders", set(settings.Capacity, 10))
+	tool := &consumer{client: r.dial()}
+	tool.produceTo(0, 15)
+	equal(t, "commit", tool.commit(-1, 0, 15), 0)
+	equal(t, "reset", tool.commit(-1, 0, 0), 0)
+	equal(t, "position", tool.committed(), 5)
+}
