@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -34,6 +35,44 @@ func TestCommitIsDurableAndFenced(t *testing.T) {
 	if got := b.afterPowerCut().committed("g", "t"); got != 4 {
 		t.Fatalf("committed %d after a power cut", got)
 	}
+}
+
+func TestEachEntryOfACommitHasItsOwnAnswer(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	m := b.join("g", "t")
+	g := b.grants(m)[0]
+	result := make(chan []error, 1)
+	m.Commit([]Progress{
+		{g.Partition, g.ID + 1, ledger.Commit{Offset: 1}},
+		{g.Partition, g.ID, ledger.Commit{Offset: 10}}, // the very end
+		{g.Partition, g.ID, ledger.Commit{Offset: -1}},
+		{g.Partition, g.ID, ledger.Commit{Offset: 2, Missed: 3}},
+	}, func(errs []error) { result <- errs })
+	errs := <-result
+	failsWith(t, errcode.Fenced, errs[0])
+	succeeds(t, errs[1])
+	failsWith(t, errcode.OutOfRange, errs[2])
+	failsWith(t, errcode.Invalid, errs[3])
+	if got := b.committed("g", "t"); got != 10 {
+		t.Fatalf("the commit is %d, want 10, from the one good entry", got)
+	}
+}
+
+func TestCommitIsAnsweredOnlyAfterItsSync(t *testing.T) {
+	b := newBench(t, simfs.New())
+	b.topic("t", 1)
+	m := b.join("g", "t")
+	g := b.grants(m)[0]
+	stalled, release := b.disk.StallSyncs()
+	commit := startCommit(m, g, 7)
+	<-stalled
+	early := len(commit) > 0
+	release()
+	if early {
+		t.Fatal("the commit was answered before its fsync had ended")
+	}
+	succeeds(t, <-commit)
 }
 
 func TestGrantWaitsForTheLastOwnersCommit(t *testing.T) {

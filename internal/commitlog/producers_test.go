@@ -43,6 +43,30 @@ func TestProducerRules(t *testing.T) {
 	r.holds(0, 12)
 }
 
+func TestRepeatHasTheSameSequenceAndCount(t *testing.T) {
+	table := producers{}
+	table.add(batch(1, 0, 0, 2), false)
+	if _, repeat, err := table.check(batch(1, 0, 0, 3), 0); repeat || !errcode.Is(err, errcode.StaleSequence) {
+		t.Fatalf("3 records under the sequence of an earlier 2: repeat is %v, with %v; want StaleSequence", repeat, err)
+	}
+}
+
+func TestSequencesCompareAcrossTheWrap(t *testing.T) {
+	for _, c := range []struct {
+		last, sent uint32
+		want       errcode.Code
+	}{
+		{last: record.MaxSequence - 5, sent: 5, want: errcode.OutOfOrder},
+		{last: 5, sent: record.MaxSequence - 5, want: errcode.StaleSequence},
+	} {
+		table := producers{}
+		table.add(batch(1, c.last, 0, 1), false)
+		if _, _, err := table.check(batch(1, c.sent, 0, 1), NoOldest); !errcode.Is(err, c.want) {
+			t.Errorf("sequence %d after %d: got %v, want %v", c.sent, c.last, err, c.want)
+		}
+	}
+}
+
 func TestRepeatWaitsForItsOriginal(t *testing.T) {
 	r := newRig(t)
 	stalled, release := r.disk.StallSyncs()

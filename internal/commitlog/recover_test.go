@@ -35,6 +35,31 @@ func stamped(offset int64) []byte {
 	return b
 }
 
+func TestScannerAcceptsOnlyTheNextIntactBatch(t *testing.T) {
+	flipped := stamped(1)
+	flipped[len(flipped)-1] ^= 1
+	for name, second := range map[string][]byte{
+		"a flipped bit":     flipped,
+		"an earlier offset": stamped(0),
+		"a later offset":    stamped(2),
+		"half a batch":      stamped(1)[:70],
+		"zeros":             make([]byte, 200),
+	} {
+		data := slices.Concat(stamped(0), second)
+		sc := NewScanner(bytes.NewReader(data), Mark{}, Mark{Offset: NoLimit, Pos: int64(len(data))})
+		if sc.Next() == nil {
+			t.Error("a good batch was refused")
+		}
+		if sc.Next() != nil {
+			t.Errorf("%s: accepted as the next batch", name)
+		}
+		if want := (Mark{Offset: 1, Pos: int64(len(stamped(0))), Time: today}); sc.At != want {
+			t.Errorf("%s: the scanner is at %+v, want %+v, after the last good batch", name, sc.At, want)
+		}
+		sc.Close()
+	}
+}
+
 func TestRecoveryKeepsWhatIsWholeAndCutsTheRest(t *testing.T) {
 	size := len(stamped(0))
 	tails := map[string][]byte{"zeros": make([]byte, 500), "garbage": bytes.Repeat([]byte{0xa5}, 500), "a wrong offset": stamped(9),

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,60 @@ func (r *rig) files(suffix string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+func TestSegmentTakesWholeBatchesUpToItsSize(t *testing.T) {
+	data := slices.Concat(stamped(0), stamped(1), stamped(2))
+	size := int64(len(stamped(0)))
+	for _, c := range []struct{ holds, limit, takes int64 }{
+		{holds: 0, limit: position(9, 1), takes: 3},
+		{holds: 0, limit: position(2, 1), takes: 2},
+		{holds: 0, limit: position(2, 1) - 1, takes: 1},
+		{holds: 0, limit: position(1, 1) - 1, takes: 1},
+		{holds: 1, limit: position(2, 1), takes: 1},
+		{holds: 2, limit: position(2, 1), takes: 0},
+	} {
+		a := &activeSegment{segment: &segment{}, end: Mark{Pos: position(c.holds, 1)}}
+		topic := settings.Default()
+		topic.SegmentBytes = c.limit
+		if got := a.fit(data, topic); got != c.takes*size {
+			t.Errorf("a segment that has %d bytes of %d takes %d bytes of three batches, want %d", a.end.Pos, c.limit, got, c.takes*size)
+		}
+	}
+}
+
+func TestIndexIsSparse(t *testing.T) {
+	index := []Mark{{Pos: 0}}
+	for _, pos := range []int64{1, indexEvery - 1, indexEvery, indexEvery + 1, 2*indexEvery - 1, 5 * indexEvery, 5*indexEvery + 1} {
+		index = extend(index, Mark{Pos: pos})
+	}
+	if want := []Mark{{Pos: 0}, {Pos: indexEvery}, {Pos: 5 * indexEvery}}; !slices.Equal(index, want) {
+		t.Fatalf("the index is %v, want %v", index, want)
+	}
+}
+
+func TestReadStopsAtTheSyncedEnd(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, 60_000))
+	r.fill(2, 1)
+	check(t, r.sync(false))
+	r.fill(2, 1)
+	for offset := range int64(3) {
+		if next, err := r.read(offset, 1<<20); next != 2 || err != nil {
+			t.Errorf("2 records of 4 are synced, and a read from %d ends at %d, %v", offset, next, err)
+		}
+	}
+	if _, err := r.read(3, 1<<20); !errcode.Is(err, errcode.OutOfRange) {
+		t.Errorf("a read past the synced end returned %v, want OutOfRange", err)
+	}
+}
+
+func TestReadBeforeTheStartIsOutOfRange(t *testing.T) {
+	r := newRig(t)
+	r.fill(4, 1)
+	check(t, r.TrimTo(2))
+	if _, err := r.read(1, 1<<20); !errcode.Is(err, errcode.OutOfRange) {
+		t.Fatalf("the log starts at 2, and a read of 1 returned %v, want OutOfRange", err)
+	}
 }
 
 func TestSegmentsRollAtTheirSize(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
@@ -117,6 +118,64 @@ func TestSyncThatFailsIsNeverTriedAgain(t *testing.T) {
 	r.awaitTurn()
 	if failure := r.failure.Load(); failure == nil || !errors.Is(*failure, syscall.EIO) {
 		t.Fatalf("the broker was told %v", failure)
+	}
+}
+
+func TestOnlyFastModeIsAcknowledgedOnAWrite(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, 60_000))
+	acked := r.start(batch(0, 0, 0, 1), NoOldest)
+	r.write()
+	r.acknowledge()
+	if len(acked) > 0 {
+		t.Fatal("a batch in interval mode was acknowledged when it was written, and not yet synced")
+	}
+	check(t, r.sync(false))
+	r.acknowledge()
+	if len(acked) != 1 {
+		t.Fatal("the batch is synced, and was not acknowledged")
+	}
+}
+
+func TestWaitersAreToldWithoutTheLock(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, 60_000))
+	var unlocked bool
+	r.Append(batch(0, 0, 0, 1), NoOldest, func(int64, error) {
+		unlocked = r.mu.TryLock()
+		if unlocked {
+			r.mu.Unlock()
+		}
+	})
+	r.write()
+	check(t, r.sync(false))
+	if !unlocked {
+		t.Fatal("the producer was told while the log's mu was held, or was not told")
+	}
+}
+
+func TestSyncWithNothingNewIsSkipped(t *testing.T) {
+	r := newRig(t)
+	r.fill(1, 1)
+	check(t, r.sync(false))
+	if n := r.syncs.Load(); n != 1 {
+		t.Fatalf("%d fsyncs for one batch, want 1", n)
+	}
+}
+
+func TestFailedLogNeverSyncsAgain(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, 60_000))
+	acked := r.start(batch(0, 0, 0, 1), NoOldest)
+	r.write()
+	failEvery(r.disk, simfs.Sync)
+	err := r.sync(false)
+	r.disk.Intercept(nil)
+	if err == nil || len(acked) == 0 || (<-acked).err == nil {
+		t.Fatalf("an fsync failed: sync returned %v, and both it and the producer must get an error", err)
+	}
+	if err := r.sync(false); !errors.Is(err, vfs.ErrUnsure) {
+		t.Errorf("the next sync returned %v, want vfs.ErrUnsure", err)
+	}
+	if _, end := r.Range(); end != 0 {
+		t.Error("consumers can see a record whose fsync failed")
 	}
 }
 

@@ -33,10 +33,30 @@ func TestTranscripts(t *testing.T) {
 					t.Fatal(err)
 				}
 			} else if got != want {
-				t.Errorf("the results differ (-update rewrites them). Got:\n%s", got)
+				t.Error(firstDifference(want, got))
 			}
 		})
 	}
+}
+
+// firstDifference describes the first command whose result is wrong, with the
+// prose before it, which says what should have happened.
+func firstDifference(want, got string) string {
+	wantSteps, gotSteps := strings.Split(want, "\n> "), strings.Split(got, "\n> ")
+	var prose string
+	line := 1
+	for i, step := range wantSteps {
+		wanted, after, hasProse := strings.Cut(step, "\n\n")
+		if step != gotSteps[i] {
+			result, _, _ := strings.Cut(gotSteps[i], "\n\n")
+			return fmt.Sprintf("line %d differs. The transcript says:\n%s\nwant:\n> %s\ngot:\n> %s", line, prose, wanted, result)
+		}
+		if hasProse {
+			prose = strings.TrimSpace(after)
+		}
+		line += strings.Count(step, "\n") + 1
+	}
+	return "the results differ after the last command"
 }
 
 // A player writes a member as a letter, a partition as orders/2, and a grant as

@@ -98,6 +98,41 @@ func TestEveryFlippedBitAndCutIsCaught(t *testing.T) {
 	}
 }
 
+func TestSealFillsInTheWholeHeader(t *testing.T) {
+	b := Begin(nil).Append(&Record{Value: []byte("a")})
+	copy(b, bytes.Repeat([]byte{0xff}, 40)) // as in a batch that has been sealed and stamped before
+	b.Seal(7, 3, 1)
+	if b.Size() != int64(len(b)) || b.Offset() != 0 || b.Time() != 0 || b.Producer() != 7 || b.Sequence() != 3 || b.Count() != 1 {
+		t.Errorf("the header is %x; want length %d, offset 0, time 0, producer 7, sequence 3 and count 1", b[:HeaderSize], len(b))
+	}
+	if b.CRC() != Checksum(0, b[4:]) {
+		t.Error("the checksum is not that of all the bytes after it")
+	}
+}
+
+func TestSplitRefusesALengthBelowAHeader(t *testing.T) {
+	for size := range HeaderSize {
+		b := build(Record{Value: []byte("a")})
+		be.PutUint32(b[4:], uint32(size))
+		be.PutUint32(b, Checksum(0, b[4:max(4, size)])) // so that only the length is wrong
+		if _, _, err := Split(b); !errcode.Is(err, errcode.Malformed) {
+			t.Fatalf("a batch that claims %d bytes: got %v, want a malformed error", size, err)
+		}
+	}
+}
+
+func TestSplitBatchCannotGrowIntoTheNext(t *testing.T) {
+	one := build(Record{Value: []byte("a")})
+	b, rest, err := Split(slices.Concat(one, one))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.Append(&Record{Value: []byte("more")})
+	if !bytes.Equal(rest, one) {
+		t.Fatal("appending to the first batch overwrote the second: the first has spare capacity")
+	}
+}
+
 func TestCheckRefuses(t *testing.T) {
 	withCount := func(count int) Batch {
 		b := build(Record{Value: []byte("a")}, Record{Value: []byte("b")})
