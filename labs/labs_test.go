@@ -2,66 +2,160 @@ package main
 
 import (
 	"flag"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-var grade = flag.Bool("grade", false, "make each starter and run its lab's tests, on it and on the real code")
+var slow = flag.Bool("grade", false, "build the starters and the wrong solutions, and run the labs' tests on them")
 
-const labs = 6
+const labs = 8
 
-func mustRead(t *testing.T, number int) lab {
-	l, err := readLab("..", strconv.Itoa(number))
+func needGrade(t *testing.T) {
+	if !*slow {
+		t.Skip("it compiles copies of the module: pass -grade")
+	}
+	t.Parallel()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func mustRead(t *testing.T, number int) lab {
+	t.Helper()
+	l, err := readLab("..", strconv.Itoa(number))
+	must(t, err)
 	return l
 }
 
-// TestStarters always checks that each starter can be made. With -grade, as in
-// CI, it also checks that it compiles and fails, and that the real code passes.
-func TestStarters(t *testing.T) {
+func readText(t *testing.T, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	must(t, err)
+	return string(data)
+}
+
+// newStarter makes a lab's starter, and returns its root.
+func newStarter(t *testing.T, l lab) string {
+	t.Helper()
+	root := filepath.Join(t.TempDir(), "starter")
+	must(t, l.makeStarter("..", root))
+	return root
+}
+
+// eachLab runs test as a subtest for each lab.
+func eachLab(t *testing.T, test func(t *testing.T, number int, l lab)) {
 	for number := 1; number <= labs; number++ {
-		l, starter := mustRead(t, number), filepath.Join(t.TempDir(), "starter")
-		if err := l.makeStarter("..", starter); err != nil {
-			t.Fatal(err)
-		}
-		for name, functions := range l.tasks {
-			source, err := os.ReadFile(filepath.Join(starter, name))
-			if n := strings.Count(string(source), `panic("write `); err != nil || n != len(functions) {
-				t.Errorf("lab %d: %s has %d empty functions, %v", number, name, n, err)
+		t.Run(strconv.Itoa(number), func(t *testing.T) {
+			t.Parallel()
+			test(t, number, mustRead(t, number))
+		})
+	}
+}
+
+// allLabs is a lab that has the tasks of every lab.
+func allLabs(t *testing.T) lab {
+	all := lab{handout: "labs/README.md"}
+	for number := 1; number <= labs; number++ {
+		all.tasks = append(all.tasks, mustRead(t, number).tasks...)
+	}
+	return all
+}
+
+func TestHandoutsAreComplete(t *testing.T) {
+	eachLab(t, func(t *testing.T, number int, l lab) {
+		text := readText(t, "..", l.handout)
+		for _, words := range []string{"## Before you start", "That is an estimate.", "go run ./labs check " + strconv.Itoa(number)} {
+			if !strings.Contains(text, words) {
+				t.Errorf("%s lacks %q", l.handout, words)
 			}
 		}
-		if !*grade {
-			continue
+		rows := 0
+		for stage := 1; stage <= l.stages(); stage++ {
+			if len(l.promisesOf(stage)) == 0 {
+				t.Errorf("stage %d checks nothing", stage)
+			}
+			rows += strings.Count(text, "\n| "+strconv.Itoa(stage)+" | ")
 		}
-		run := func(dir, command string) (string, error) {
-			cmd := exec.CommandContext(t.Context(), "go", strings.Fields(strings.ReplaceAll(command, "'", ""))[1:]...)
-			cmd.Dir = dir
-			out, err := cmd.CombinedOutput()
-			return string(out), err
+		if read := len(l.tasks) + len(l.promises); read != rows {
+			t.Errorf("%s has %d rows of tasks and promises, and %d can be read", l.handout, rows, read)
 		}
-		if out, err := run("..", l.check); err != nil || strings.Contains(out, "no tests to run") {
-			t.Errorf("lab %d on the real code: %v\n%s", number, err, out)
+	})
+}
+
+func TestStartersLackTheirFunctions(t *testing.T) {
+	eachLab(t, func(t *testing.T, _ int, l lab) {
+		for _, name := range l.files() {
+			source, err := l.starterFile("..", name)
+			must(t, err)
+			if n := strings.Count(string(source), `panic("write `); n != len(l.functionsIn(name)) {
+				t.Errorf("%s has %d empty functions, want %v", name, n, l.functionsIn(name))
+			}
 		}
-		if out, err := run(starter, l.check); err == nil || strings.Contains(out, "[build failed]") || !strings.Contains(out, ": see "+l.handout) {
-			t.Errorf("lab %d's starter should compile, and fail in an empty function: %v\n%s", number, err, out)
+	})
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	_, noLab := readLab("..", "9")
+	_, noFunction := empty("a.go", []byte("package a"), []string{"Gone"}, "h.md")
+	for words, err := range map[string]error{
+		`no lab "9"`:          noLab,
+		"Gone":                noFunction,
+		"exists":              mustRead(t, 1).makeStarter("..", t.TempDir()),
+		`no stage "9"`:        check(t.Context(), io.Discard, "..", "1", "9"),
+		"must hold the files": mustRead(t, 1).copyWork(t.TempDir(), t.TempDir()),
+	} {
+		if err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want an error that says %s", err, words)
 		}
 	}
 }
 
-func TestMistakesAreNamed(t *testing.T) {
-	if _, err := readLab("..", "7"); err == nil || !strings.Contains(err.Error(), `no lab "7"`) {
-		t.Errorf("a wrong number: %v", err)
+func TestWholeModuleBuildsWithEveryFunctionEmptied(t *testing.T) {
+	needGrade(t)
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "./...")
+	build.Dir = newStarter(t, allLabs(t))
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
 	}
-	if err := mustRead(t, 1).makeStarter("..", t.TempDir()); err == nil || !strings.Contains(err.Error(), "exists") {
-		t.Errorf("a directory that exists: %v", err)
+}
+
+func TestStartersFailInAnEmptyFunction(t *testing.T) {
+	needGrade(t)
+	eachLab(t, func(t *testing.T, number int, l lab) {
+		var out strings.Builder
+		err := check(t.Context(), &out, newStarter(t, l), strconv.Itoa(number), "")
+		if err == nil || !strings.HasPrefix(err.Error(), "stage 1 of") || !strings.Contains(out.String(), "is not written yet") {
+			t.Fatalf("got %v\n%s", err, &out)
+		}
+	})
+}
+
+func TestGradingTakesOnlyTheLabsFiles(t *testing.T) {
+	needGrade(t)
+	l := mustRead(t, 8)
+	handedIn := newStarter(t, l)
+	tests, err := filepath.Glob(filepath.Join(handedIn, "internal/dispatch/*_test.go"))
+	must(t, err)
+	for _, name := range slices.Concat(tests, []string{filepath.Join(handedIn, l.handout)}) {
+		must(t, os.WriteFile(name, []byte("edited"), 0o600))
 	}
-	if _, err := empty("a.go", []byte("package a"), []string{"Gone"}, "h.md"); err == nil || !strings.Contains(err.Error(), "Gone") {
-		t.Errorf("a function that is gone: %v", err)
+	var out strings.Builder
+	err = grade(t.Context(), &out, "..", "8", handedIn)
+	if err == nil || !strings.Contains(out.String(), "0 of 5 stages passed") {
+		t.Fatalf("with nothing written: %v\n%s", err, &out)
+	}
+	must(t, l.copyWork("..", handedIn))
+	if err := grade(t.Context(), &out, "..", "8", handedIn); err != nil {
+		t.Fatalf("with the real code: %v\n%s", err, &out)
 	}
 }
