@@ -3,10 +3,10 @@ info:
   title: Weir's HTTP listener
   version: "1"
   description: >-
-    Publishes records, reads them, and leases them as jobs. `weir serve --http ADDR` turns it on, and http.md has
-    examples. A parameter that is not listed is refused, and so is one that is repeated, but for `header`.
-    Each duration's pattern gives the usual forms. The broker also reads the others that the command line
-    takes, such as 1h30m and 1.5d.
+    This API publishes records, reads them, and leases them as jobs. `weir serve --http ADDR` turns it on, and http.md has
+    examples. The broker refuses a parameter that is not listed here. Only `header` may be repeated.
+    The pattern for each duration covers the usual forms. The broker also accepts every other form that the
+    command line accepts, such as 1h30m and 1.5d.
 servers:
   - url: http://127.0.0.1:7480
 security:
@@ -25,12 +25,12 @@ paths:
       operationId: publish
       summary: Store records, now or when they are due
       description: >-
-        Needs the right to produce. It makes the topic, unless the broker has --auto-create=false. The whole body is
-        checked before any of it is stored. With `Content-Encoding: gzip` or `zstd` it is inflated first.
+        Needs the right to produce. A missing topic is created, unless the broker has --auto-create=false. The whole
+        body is checked before any of it is stored. With `Content-Encoding: gzip` or `zstd`, the body is decompressed first.
       parameters:
         - name: format
           in: query
-          description: The body is one record, or each line is one, or each line is a JSON object, as for `weir produce`.
+          description: With `raw`, the body is one record. With `lines`, each line is a record. With `json`, each line is a JSON object, as for `weir produce`.
           schema: {type: string, enum: [raw, lines, json], default: raw}
         - name: key
           in: query
@@ -42,20 +42,20 @@ paths:
           schema: {$ref: "#/components/schemas/Partition"}
         - name: header
           in: query
-          description: NAME=VALUE, added to each record.
+          description: A header to add to each record, written as NAME=VALUE.
           schema:
             type: array
             items: {type: string, pattern: "^[^=]+="}
         - name: delay
           in: query
-          description: Schedules the records for after this long. It does not go with `at`.
+          description: Schedules the records to be appended after this delay. It cannot be combined with `at`.
           schema: {$ref: "#/components/schemas/Delay"}
         - name: at
           in: query
           description: Schedules the records for this time, at most 10 years ahead. A time in the past is due at once.
           schema: {type: string, format: date-time}
       requestBody:
-        description: Its content type is ignored.
+        description: The records. The body's content type is ignored.
         content:
           application/octet-stream:
             schema: {type: string, format: binary}
@@ -76,16 +76,16 @@ paths:
       operationId: read
       summary: Read one partition's records
       description: >-
-        Needs the right to consume. A reply ends at `limit`, at about 4 MiB of records, or before a gap.
-        It is empty if there is no record at `offset` within `wait`.
+        Needs the right to consume. A reply ends after `limit` records, at about 4 MiB of records, or before a gap in
+        the offsets. The reply is empty if no record arrives at `offset` within `wait`.
       parameters:
         - name: partition
           in: query
-          description: The default is 0.
+          description: The partition to read. The default is 0.
           schema: {$ref: "#/components/schemas/Partition"}
         - name: offset
           in: query
-          description: The default is that of the oldest record that is retained.
+          description: The first offset to read. The default is the offset of the oldest retained record.
           schema: {$ref: "#/components/schemas/Offset"}
         - name: limit
           in: query
@@ -108,7 +108,7 @@ paths:
         "404":
           description: >-
             `unknown_topic`, `unknown_partition`, or `out_of_range` if the record at `offset` has expired or `offset`
-            is past the end. The last has the headers Weir-Start-Offset and Weir-End-Offset.
+            is past the end. An `out_of_range` reply has the headers Weir-Start-Offset and Weir-End-Offset.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Error"}
@@ -118,12 +118,12 @@ paths:
     post:
       operationId: lease
       summary: Take records as jobs
-      description: Needs the right to consume. A new group is made as a shared one, at the topic's oldest record.
+      description: Needs the right to consume. A group that does not exist is created as a shared group, and starts at the topic's oldest record.
       parameters:
         - name: group
           in: path
           required: true
-          description: Up to 200 bytes of printable text.
+          description: The group's name, of up to 200 bytes of printable text.
           schema: {type: string, minLength: 1, maxLength: 200, pattern: "^[^\\x00-\\x1f\\x7f-\\x9f]+$"}
           example: workers
         - name: topic
@@ -161,7 +161,7 @@ paths:
         - $ref: "#/components/parameters/lease"
       responses:
         "204":
-          description: The record is finished, and that is on disk. The lease may have ended earlier.
+          description: The broker has recorded on disk that the record is finished. The lease may have ended earlier.
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -174,17 +174,17 @@ paths:
       operationId: fail
       summary: Report that an attempt has failed
       description: >-
-        Needs the right to consume. The record is tried again after the group's backoff, or dead-lettered if it is
-        out of attempts.
+        Needs the right to consume. The record is tried again after the group's backoff. If it has no attempts
+        left, it goes to the group's dead-letter topic, or stays failed if the group has none.
       parameters:
         - $ref: "#/components/parameters/lease"
         - name: retry_after
           in: query
-          description: Takes the place of the backoff. It does not go with `permanent=true`.
+          description: How long to wait before the next attempt, in place of the backoff. It cannot be combined with `permanent=true`.
           schema: {$ref: "#/components/schemas/Delay"}
         - name: permanent
           in: query
-          description: The record can never succeed, and gets no more attempts.
+          description: If true, the record can never succeed, and gets no more attempts.
           schema: {type: boolean, default: false}
       requestBody:
         description: The error's text, of up to 1 MiB. The first 1,000 bytes are kept.
@@ -193,7 +193,7 @@ paths:
             schema: {type: string}
       responses:
         "204":
-          description: The failure is on disk.
+          description: The broker has recorded the failure on disk.
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -249,11 +249,11 @@ components:
 
   headers:
     Weir-Next-Offset:
-      description: The `offset` with which to go on.
+      description: The `offset` to pass in the next request.
       required: true
       schema: {$ref: "#/components/schemas/Offset"}
     Weir-Missed:
-      description: How many offsets, from `offset` on, were passed over because their records were lost to damage.
+      description: How many offsets, from `offset` on, were skipped because their records were lost to damage.
       required: true
       schema: {$ref: "#/components/schemas/Offset"}
     Weir-Start-Offset:
@@ -261,7 +261,7 @@ components:
       required: true
       schema: {$ref: "#/components/schemas/Offset"}
     Weir-End-Offset:
-      description: One past the offset of its newest record.
+      description: One past the offset of the partition's newest record.
       required: true
       schema: {$ref: "#/components/schemas/Offset"}
 
@@ -275,13 +275,13 @@ components:
       description: "`unauthenticated`: the token is missing, unknown or revoked."
       content: *error
     Forbidden:
-      description: "`forbidden`: the token lacks the right, or the broker has no tokens and a web page could have sent this."
+      description: "`forbidden`: the token lacks the right, or the broker has no tokens and a web page could have sent this request."
       content: *error
     NotFound:
-      description: "`unknown_topic`, `unknown_partition`, or `invalid` for a name that was never a lease's."
+      description: "`unknown_topic`, `unknown_partition`, or `invalid` for a string that is not the name of a lease."
       content: *error
     Conflict:
-      description: "`lease_ended`, `wrong_kind` for an ordered group, or `group_deleted` during the wait."
+      description: "`lease_ended`, `wrong_kind` if the group is an ordered group, or `group_deleted` if the group was deleted during the wait."
       content: *error
     Limit:
       description: "`limit`: the body or a record is too large, or the request is over another limit that the message names."
@@ -290,13 +290,13 @@ components:
       description: "`topic_full`: the topic had no room within a second."
       content: *error
     Other:
-      description: 408 for a slow body, 415 for another Content-Encoding, 503 `unavailable`, 507 `disk_full`, or 500.
+      description: 408 if the body arrives too slowly, 415 for an unsupported Content-Encoding, 503 `unavailable`, 507 `disk_full`, or 500.
       content: *error
 
   schemas:
     TopicName:
       type: string
-      description: It is not "." or "..", and does not begin with "__".
+      description: A topic's name may not be "." or "..", and may not begin with "__".
       maxLength: 200
       pattern: "^([A-Za-z0-9-][A-Za-z0-9._-]*|_([A-Za-z0-9.-][A-Za-z0-9._-]*)?|\\.([A-Za-z0-9_-]|[A-Za-z0-9._-]{2,}))$"
     LeaseName: {type: string, pattern: "^[A-Za-z0-9_-]+$"}
@@ -316,7 +316,7 @@ components:
       type: object
       required: [id]
       properties:
-        id: {type: integer, format: int64, description: "For `weir topic scheduled --cancel`."}
+        id: {type: integer, format: int64, description: "The scheduled record's id, which `weir topic scheduled --cancel` takes."}
     Published:
       type: object
       required: [records]
@@ -328,10 +328,10 @@ components:
             oneOf:
               - $ref: "#/components/schemas/Position"
               - $ref: "#/components/schemas/Scheduled"
-        warning: {type: string, description: "What was accepted but may not be what was meant."}
+        warning: {type: string, description: "Describes input that was accepted but may be a mistake."}
     Fields:
       type: object
-      description: A key or a value that is not UTF-8 is in the field whose name ends in _base64 instead.
+      description: A key or a value that is not UTF-8 is sent in key_base64 or value_base64 instead.
       properties:
         key: {type: string, nullable: true}
         key_base64: {type: string, format: byte}
@@ -369,11 +369,11 @@ components:
         message: {type: string}
         stored:
           type: string
-          description: What the request has left behind.
+          description: How much of the request the broker stored.
           enum: [nothing, some, unknown]
         records:
           type: array
-          description: After a publish that was cut short, each record's place, or null if it is not known to be stored.
+          description: Present if a publish failed part of the way through. Each entry is a record's position, or null if that record is not known to be stored.
           items:
             type: object
             nullable: true
