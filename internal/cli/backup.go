@@ -23,14 +23,15 @@ func newBackupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save a running broker's records, settings and groups",
-		Long: `Save a running broker's records, offsets, settings and groups to FILE, or with -
-to stdout. Producers and consumers carry on meanwhile.
+		Long: `Save a running broker's records, offsets, settings and groups to FILE. If FILE is
+-, write to stdout. Producers and consumers carry on during the backup.
 
-A FILE whose name ends in .gz is compressed with gzip, and in .zst with zstd.
+If FILE ends in .gz, it is compressed with gzip. If it ends in .zst, it is
+compressed with zstd.
 
-FILE is replaced only once the new archive is whole and on the disk. If the
-broker has damage, all that it can serve is saved as FILE.damaged, and the exit
-code is 1.`,
+FILE is replaced only once the new archive is complete and on disk. If some of the
+broker's data is damaged, everything that it can still serve is saved as
+FILE.damaged, and the exit code is 1.`,
 		Example: `  weir backup weir.tar
   weir backup weir.tar.zst`,
 		Args: needArgs("FILE"),
@@ -95,11 +96,11 @@ func newRestoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a data directory from a backup",
-		Long: `Make a data directory from the archive in FILE, or with - on stdin. It may be
-compressed with gzip or zstd. The directory must be new or empty.
+		Long: `Make a data directory from the archive in FILE. If FILE is -, read stdin. The
+archive may be compressed with gzip or zstd. The directory must be new or empty.
 
-Every byte is checked. If the restore stops half way, no broker starts on the
-directory until it has been run again.`,
+Every byte is checked. If the restore stops half way, no broker will start on the
+directory until you have run the restore again.`,
 		Example: `  weir restore weir.tar --data /var/lib/weir
   ssh archive cat weir.tar.gz | weir restore - --data ./weir-data`,
 		Args: needArgs("FILE"),

@@ -37,9 +37,10 @@ func newBenchCommand() *cobra.Command {
 		Short: "Measure a broker's throughput and latency",
 		Long: `Measure a running broker, once for each mode, number of connections and batch size.
 
-Each connection sends a batch and waits for its acknowledgement; p50 and p99 are
-of that wait. Only acknowledged records count, and all are read back and checked.
-Each run has a scratch topic, which is removed afterwards, also on Ctrl-C.`,
+Each connection sends a batch and waits for its acknowledgement. p50 and p99 are
+the median and the 99th percentile of that wait. Only acknowledged records count,
+and all of them are read back and checked. Each run uses a scratch topic, which
+is removed afterwards, even after Ctrl-C.`,
 		Example: `  weir bench
   weir bench --mode sync --connections 1,16 --batch 100 --size 1KiB --duration 10s`,
 		Args: needArgs(),

@@ -39,20 +39,20 @@ func newConsumeCommand() *cobra.Command {
 		Use:     "consume TOPIC...",
 		Aliases: []string{"consumer"},
 		Short:   "Print records, or run a command for each",
-		Long: `Print each record's value on a line, from the oldest, and wait for more.
+		Long: `Print each record's value on a line, starting with the oldest, and wait for more.
 
 To find records, use --key and --until. A search reads every record between -o
-and --until, in every partition, so narrow it with those two.
+and --until, in every partition, so use those two flags to narrow it.
 
-With -g, the members of a group share the partitions, and each commits what it
-has written out. What sits in a pipe counts as delivered, and is lost to the
-group if the pipe's reader dies. So write a worker with --exec, which commits a
-record only once its command has succeeded.
+With -g, the members of a group share the partitions, and each member commits the
+records that it has printed. A record written to a pipe counts as delivered, so
+the group loses it if the pipe's reader dies. Write a worker with --exec instead,
+which commits a record only once its command has succeeded.
 
 For a queue of jobs, add --shared. The broker then hands out single records, so
-any number of workers share a partition, and a slow or failing job holds up only
-the later jobs with its key. The broker counts the attempts. --attempts, --backoff
-and --dead-letter then change the group's settings, which last.
+any number of workers can share a partition. A slow or failing job holds up only
+the later jobs with the same key. The broker counts the attempts, and stores
+--attempts, --backoff and --dead-letter as settings of the whole group.
 
 ` + execHelp,
 		Example: `  weir consume orders -e
@@ -66,12 +66,12 @@ and --dead-letter then change the group's settings, which last.
 	f := cmd.Flags()
 	f.StringVarP(&c.group, "group", "g", "", "consume as a member of this `group`, and commit")
 	f.BoolVar(&c.shared, "shared", false, "take single records from a shared group, rather than whole partitions")
-	f.VarP(&c.origin, "offset", "o", "begin at start, end, N, -N (the last N of each partition) or @TIME;\nin a group, only where nothing is committed")
-	f.VarP(partitionValue(&c.partition), "partition", "p", "read this partition alone; not with -g")
+	f.VarP(&c.origin, "offset", "o", "begin at start, end, N, -N (the last N of each partition) or @TIME;\nin a group, applies only to a topic with no commit")
+	f.VarP(partitionValue(&c.partition), "partition", "p", "read only this partition; not with -g")
 	f.StringVarP(&c.key, "key", "k", "", "take only the records with this `key`; not with -g")
 	f.Var(&c.until, "until", "stop before this place, written as for -o, or at the end if that comes first;\nnot with -g")
 	f.VarP(countValue(&c.count), "count", "n", "exit after this many records")
-	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit at the ends seen at the start; with -g, once the group has finished all before them")
+	f.BoolVarP(&c.untilEnd, "exit", "e", false, "exit after the records that existed at the start;\nwith -g, once the whole group has finished them")
 	f.StringVarP(&c.separator, "key-separator", "K", "", "print the key and `sep` before each value; \\t is a tab")
 	addChoiceFlag(cmd, &c.format, "format", "form of the output", formatLines, formatJSON, formatRaw)
 	f.StringVar(&c.commit, "commit", "", "`when` to commit: batch, record, or a duration (default batch; record with --exec)")

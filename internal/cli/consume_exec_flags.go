@@ -15,9 +15,9 @@ import (
 	"github.com/weirmq/weir/internal/units"
 )
 
-const execHelp = `--exec runs its command through the shell for each record. The value is on stdin,
-and the rest is in WEIR_RECORD_TOPIC, _PARTITION, _OFFSET, _KEY, _KEY_BASE64,
-_TIME, _HEADERS (JSON), _GROUP and _ATTEMPT. The exit code says what follows:
+const execHelp = `--exec runs its command through the shell for each record. The value is on stdin.
+The environment has WEIR_RECORD_TOPIC, _PARTITION, _OFFSET, _KEY, _KEY_BASE64,
+_TIME, _HEADERS (JSON), _GROUP and _ATTEMPT. The exit code decides what happens:
 
   0         handled
   65        with --shared: the record can never succeed, so give up on it now
@@ -39,13 +39,13 @@ type workerFlags struct {
 
 func (w *workerFlags) add(f *pflag.FlagSet) {
 	f.StringVar(&w.command, "exec", "", "run this shell `command` for each record, and print nothing")
-	f.Var(countValue(&w.concurrency), "concurrency", "run this many at once; without --shared, at most one for each partition (default 1)")
+	f.Var(countValue(&w.concurrency), "concurrency", "handle this many records at once;\nwithout --shared, at most one for each partition (default 1)")
 	f.Var(countValue(&w.attempts), "attempts", "give up on a record after this many failures (default: never)")
 	f.Var(backoffValue(&w.backoff), "backoff", "pause before another attempt, which doubles from first to most\n(default 100ms,10s; in a new shared group 1s,10m)")
-	f.StringVar(&w.deadLetter, "dead-letter", "", "send a record that was given up on to this `topic`, and go on")
-	f.Var(durationValue(&w.timeout), "exec-timeout", "end a command that runs longer, as a failed attempt (default: none)")
+	f.StringVar(&w.deadLetter, "dead-letter", "", "after giving up on a record, send it to this `topic` and go on")
+	f.Var(durationValue(&w.timeout), "exec-timeout", "end a command that runs longer than this, and count a failed attempt\n(default: none)")
 	f.Var(durationValue(&w.drainTimeout), "drain-timeout", "after a signal, let running commands finish for this long\n(default 5s, or --exec-timeout if that is longer)")
-	f.Var(durationValue(&w.releaseTimeout), "release-timeout", "how long a command may keep a partition that another member is due to get\n(default 30s, or enough for --exec-timeout, up to 1h)")
+	f.Var(durationValue(&w.releaseTimeout), "release-timeout", "how long a running command may delay its partition's move to another member\n(default 30s, or enough for --exec-timeout, up to 1h)")
 }
 
 func (w *workerFlags) check(cmd *cobra.Command, topics []string) error {

@@ -35,12 +35,13 @@ func newForwardCommand() *cobra.Command {
 
 The forwarder is a member of an ordered group on the source, and commits a record
 only once it is on the destination's disk. Keys, values, headers, times and each
-partition's order are kept. It waits for either side for as long as that is away.
-A lost link stores nothing twice, and a crash repeats only what was in flight.
+partition's order are kept. If either broker is unreachable, the forwarder waits
+for it for ever. A lost link never causes a record to be stored twice, and a crash
+repeats only the records that were in flight.
 
 An address is HOST:PORT for Weir, or kafka://HOST:PORT,... for Kafka. The usual
-connection flags and variables are for the source alone. The destination has its
-own, which begin with --to.`,
+connection flags and variables apply only to the source. The destination has its
+own flags, which begin with --to.`,
 		Example: `  weir forward readings alarms -g uplink --to centre:7420 --prefix site7. --to-tls-ca ca.pem --to-token-file centre.token
   weir forward readings -g lake --to kafka://broker1:9092,broker2:9092
   weir forward orders -g move --from kafka://old:9092 --to 127.0.0.1:7420 -e --move-group billing`,
@@ -48,10 +49,10 @@ own, which begin with --to.`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
-	f.StringVarP(&c.config.Group, "group", "g", "", "the `group` on the source that keeps the forwarder's place (required)")
+	f.StringVarP(&c.config.Group, "group", "g", "", "the `group` on the source that stores the forwarder's progress (required)")
 	f.StringVar(&c.config.Prefix, "prefix", "", "put this `text` before each topic's name at the destination")
 	f.StringVar(&c.config.DeadLetter, "dead-letter", "", "`topic` on the source for records that the destination can never take")
-	f.BoolVarP(&c.config.UntilEnd, "exit", "e", false, "exit once the group has forwarded all before the ends seen at the start")
+	f.BoolVarP(&c.config.UntilEnd, "exit", "e", false, "exit once the group has forwarded the records that existed at the start")
 	f.StringArrayVar(&c.config.MoveGroups, "move-group", nil, "with -e, put this stopped `group` at the same record on the destination;\nmay be repeated")
 	f.StringVar(&c.config.Name, "name", "", "this forwarder's `name` in the group (default: the host and the process id)")
 	c.from = addSourceFlags(f)

@@ -114,7 +114,7 @@ func newGroupDeleteCommand(conn *connection) *cobra.Command {
 		Use:   "delete GROUP",
 		Short: "Delete a group's progress, and stop its members",
 		Long: `Delete a group's progress, and stop its members. A shared group also loses its
-settings, and what it knew of its pending records. The topics keep their records.`,
+settings, and the state of its pending records. The topics keep their records.`,
 		Example: "  weir group delete billing --yes",
 		Args:    needName("GROUP", settings.CheckGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -21,12 +21,14 @@ func newGroupAlterCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alter GROUP",
 		Short: "Change a shared group's settings in a topic, or a group's kind",
-		Long: `Change a shared group's settings in one topic while it runs. Those left out stay
-as they are. A group that does not exist is made, at the start of --topic. It then
-has no limit on attempts, a backoff of 1s,10m and no dead-letter topic.
+		Long: `Change a shared group's settings for one topic, even while the group is running.
+A setting that you leave out keeps its value. If the group does not exist, it is
+created at the start of --topic. By default a new group has no limit on attempts,
+a backoff of 1s,10m and no dead-letter topic.
 
---kind changes a group that has no members. The group goes on from its committed
-offsets, so one that becomes ordered reads again what it had finished beyond them.`,
+--kind changes the kind of a group that has no members. The group resumes from its
+committed offsets. A shared group that becomes ordered therefore rereads the
+records that it had finished beyond those offsets.`,
 		Example: `  weir group alter workers --topic jobs --attempts 3 --backoff 1s,10m --dead-letter jobs.dead
   weir group alter workers --topic jobs --attempts 0 --dead-letter ''
   weir group alter workers --kind ordered`,
@@ -43,7 +45,7 @@ offsets, so one that becomes ordered reads again what it had finished beyond the
 	f.SortFlags = false
 	f.StringVarP(&flags.topic, "topic", "t", "", "the `topic` that the settings are for, if the group reads several or is new")
 	f.Var(countValue(&flags.attempts), "attempts", "most attempts at a record; 0 for no limit")
-	f.Var(backoffValue(&flags.backoff), "backoff", "pause after a record's first failure, and the most that it doubles to, as in 1s,10m")
+	f.Var(backoffValue(&flags.backoff), "backoff", "pause after a record's first failure, and the longest pause after doubling, as in 1s,10m")
 	f.StringVar(&flags.deadLetter, "dead-letter", "", "`topic` for the records that have failed for good; '' for none")
 	addChoiceFlag(cmd, &flags.kind, "kind", "hand out single records, or whole partitions", "shared", "ordered")
 	return cmd

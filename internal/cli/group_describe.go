@@ -18,12 +18,13 @@ func newGroupDescribeCommand(conn *connection) *cobra.Command {
 		Long: `Show a group's progress in each partition, and its members.
 
 COMMITTED is the next offset to read, and END is one past the last record. AGE is
-that of the oldest unread record. MISSED counts records that expired unread.
+the age of the oldest unread record. MISSED counts records that expired unread or
+were lost to a repair.
 
 In a shared group, COMMITTED is the lowest unfinished offset and LAG counts every
-unfinished record. Each topic has a line of settings and counts: HELD-BY-KEY is
-the records behind an unfinished one with the same key. If the group takes up no
-more records, or cannot send its dead letters, a last line says why.`,
+unfinished record. Each topic has a line of settings and counts. HELD-BY-KEY counts
+the records that wait behind an unfinished record with the same key. If the group
+has stopped taking on records, or cannot send its dead letters, a last line says why.`,
 		Example: "  weir group describe billing --format json",
 		Args:    needName("GROUP", settings.CheckGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -23,11 +23,12 @@ func newGroupPendingCommand(conn *connection) *cobra.Command {
 		Use:   "pending GROUP",
 		Short: "Show what a shared group has running, waiting or failed, and why",
 		Long: `Show a shared group's records that are running, waiting for another attempt, or
-failed. A failed record stays so until it is dead-lettered, retried or skipped.
-Records that have never been leased are not listed.
+failed. A record stays failed until it is dead-lettered, retried or skipped.
+Records that have never been leased to a worker are not listed.
 
-FOR is how long the record has been in its state, and NEXT how long it has yet to
-wait. ERROR is that of its last attempt. --format json has whole keys, and times.`,
+FOR is how long the record has been in its state, and NEXT is the time until its
+next attempt. ERROR is the error from its last attempt. --format json gives whole
+keys, and gives times in place of FOR and NEXT.`,
 		Example: "  weir group pending workers\n  weir group pending workers --topic jobs --format json",
 		Args:    needName("GROUP", settings.CheckGroupName),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -30,9 +30,9 @@ func newGroupSkipCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "skip GROUP (--offset N | --all)",
 		Short: "Finish a shared group's records without running them",
-		Long: `Finish a shared group's records without running them. They get no dead letter,
-and other groups still read them. --all leaves running records alone. A running
-record that is skipped by its offset loses its lease.`,
+		Long: `Finish a shared group's records without running them. The records do not go to
+the dead-letter topic, and other groups still read them. --all does not skip running
+records. If you skip a running record with --offset, its worker loses the lease.`,
 		Example: "  weir group skip workers --topic jobs -p 0 --offset 17\n  weir group skip workers --topic jobs --all --yes",
 	}
 	addYesFlag(cmd)
@@ -87,7 +87,7 @@ type selectionFlags struct {
 func (s *selectionFlags) add(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringVarP(&s.topic, "topic", "t", "", "the records' `topic`, if the group reads several")
-	f.VarP(partitionValue(&s.partition), "partition", "p", "the record's partition, if the topic has several; with --all, that partition alone")
+	f.VarP(partitionValue(&s.partition), "partition", "p", "the record's partition, if the topic has several; with --all, only this partition")
 	f.Var(offsetValue(&s.offset), "offset", "the record's offset, as weir group pending shows it")
 	f.BoolVar(&s.all, "all", false, "every waiting or failed record of the topic")
 }

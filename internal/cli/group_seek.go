@@ -19,13 +19,14 @@ func newGroupSeekCommand(conn *connection) *cobra.Command {
 		Long: `Move a group's commits in a topic, to read records again or to skip them.
 The group may be running, or may not exist yet.
 
---to +N skips N records in each partition, or with -p in one. It counts from the
-group's commit, or from the start if there is none, and stops at the end.
+--to +N skips N records in each partition, or only in the partition that -p names.
+It counts from the group's commit, or from the partition's start if there is no
+commit. It stops at the partition's end.
 
-A shared group counts all before the new place as finished, even what is running
-or has failed. It delivers all from there on afresh, with no attempts counted.
-Its commit is its lowest unfinished record. To pass over one job and repeat
-none, use weir group skip.`,
+A shared group marks every record before the new place as finished, even records
+that are running or have failed. It delivers every record from that place on
+afresh, with no attempts counted. A shared group's commit is its lowest unfinished
+record. To pass over one job without repeating others, use weir group skip.`,
 		Example: `  weir group seek billing --topic orders --to @-2h --dry-run
   weir group seek billing --topic orders --to 1500 -p 3
   weir group seek billing --topic orders --to +1 -p 3`,
@@ -52,8 +53,8 @@ none, use weir group skip.`,
 	f := cmd.Flags()
 	f.StringVarP(&seek.Topic, "topic", "t", "", "the `topic` in which to move")
 	f.Var(&to, "to", "start, end, N, -N (N before the end), +N (N past the commit)\nor @TIME, as in @-2h or @2026-03-01T09:00:00Z")
-	f.VarP(partitionValue(&partition), "partition", "p", "move in this partition alone")
-	f.BoolVar(&seek.DryRun, "dry-run", false, "show the moves and make none")
+	f.VarP(partitionValue(&partition), "partition", "p", "move only in this partition")
+	f.BoolVar(&seek.DryRun, "dry-run", false, "show the moves without making them")
 	addYesFlag(cmd)
 	addFormatFlag(cmd)
 	return cmd

@@ -14,9 +14,9 @@ func init() { register(newHealthCommand) }
 func newHealthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "health",
-		Short: "Ask a broker whether it is well",
-		Long: `Print "ok" and exit 0 if the broker is well. Otherwise print what is wrong, such as
-a full disk or a damaged partition, and exit 1.`,
+		Short: "Ask a broker whether it is healthy",
+		Long: `Print "ok" and exit 0 if the broker is healthy. Otherwise print what is wrong,
+such as a full disk or a damaged partition, and exit 1.`,
 		Example: "  weir health -b 127.0.0.1:7420",
 		Args:    needArgs(),
 	}

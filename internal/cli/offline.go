@@ -40,8 +40,9 @@ func newVerifyCommand() *cobra.Command {
 		Short: "Check every file of a stopped broker",
 		Long: `Check every file of a stopped broker.
 
-It changes nothing, and exits 1 if there is damage. A torn tail, which a crash
-leaves and the next start cuts off, is listed but is not damage.`,
+The command changes nothing, and exits 1 if there is damage. A crash can leave an
+unfinished write at the end of a log, called a torn tail. A torn tail is listed but
+is not damage, because the broker cuts it off when it next starts.`,
 		Example: "  weir verify --data /var/lib/weir",
 	}
 	return onDataDir(cmd, func(disk *watchedDisk, dir string) error {
@@ -77,10 +78,10 @@ func newRepairCommand() *cobra.Command {
 		Short: "Mend the damaged files of a stopped broker",
 		Long: `Mend the damaged files of a stopped broker.
 
-It first says what it will do. Every intact batch keeps its offsets. Bad bytes
-are set aside next to their file, under a name that ends in .damaged, and the
-lost offsets become a gap that consumers are told of. It needs room for one more
-segment, and is safe to interrupt and run again.`,
+The command first says what it will do. Every intact batch keeps its offsets. Bad
+bytes are saved next to their file, under a name that ends in .damaged. The lost
+offsets become a gap, which is reported to consumers. A repair needs disk space
+for one more segment, and is safe to interrupt and run again.`,
 		Example: `  weir repair --data /var/lib/weir --dry-run
   weir repair --data /var/lib/weir`,
 	}

@@ -36,8 +36,8 @@ func newProduceCommand() *cobra.Command {
 		Use:     "produce TOPIC [FILE...]",
 		Aliases: []string{"producer"},
 		Short:   "Send records to a topic",
-		Long: `Send records from files or stdin to a topic, which is made if need be.
-Exit code 0 means that every record was acknowledged.
+		Long: `Send records from files or stdin to a topic, which is created if it is missing.
+Exit code 0 means that every record was acknowledged. --format takes:
 
   lines  each line that is not empty is a record
   json   each line is an object, as weir consume --format json or kcat -J prints
@@ -51,7 +51,7 @@ Exit code 0 means that every record was acknowledged.
 	}
 	f := cmd.Flags()
 	f.StringVarP(&p.key, "key", "k", "", "`key` for every record that has none of its own")
-	f.StringVarP(&p.separator, "key-separator", "K", "", "a line's key is what precedes the first `sep`; \\t is a tab")
+	f.StringVarP(&p.separator, "key-separator", "K", "", "split each line into key and value at the first `sep`; \\t is a tab")
 	f.StringArrayVarP(&p.headers, "header", "H", nil, "`name=value` to add to every record; may be repeated")
 	f.VarP(partitionValue(&p.partition), "partition", "p", "send every record to this partition, whatever its key")
 	f.BoolVar(&p.acks, "acks", false, "print PARTITION OFFSET, or a scheduled record's id, as each is acknowledged, in input order")

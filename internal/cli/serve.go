@@ -38,10 +38,10 @@ func newServeCommand() *cobra.Command {
 		Short:   "Run a broker",
 		Long: `Run a broker on a data directory, which is made if it is missing.
 
-SIGTERM or Ctrl-C finishes what is in flight and exits 0. If the disk fails to
-sync, the broker stops itself and exits 1.
+On SIGTERM or Ctrl-C, the broker finishes the requests in progress and exits 0. If
+an fsync fails, the broker stops itself and exits 1.
 
-The topic flags are defaults for new topics, and change none that exists.`,
+The topic flags are defaults for new topics. They do not change existing topics.`,
 		Example: `  weir serve
   weir serve --data /var/lib/weir --retention 7d
   weir serve --listen :7420 --tls-cert cert.pem --tls-key key.pem --tokens tokens`,
@@ -78,18 +78,18 @@ func (s *serveFlags) addLimitFlags(f *pflag.FlagSet) {
 	s.partitions, s.groups, s.connections = int64(d.Partitions), int64(d.Groups), int64(d.Connections)
 	s.pending = int64(d.Pending)
 	s.scheduled, s.config.MaxScheduledBytes = int64(d.Scheduled), d.ScheduledBytes
-	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse produces when the disk has less room than this")
+	f.Var(sizeValue(&s.config.MinFree), "min-free", "refuse new records when the disk has less free space than this")
 	s.journalBytes = int64(d.JournalBytes)
 	f.Var(sizeValue(&s.journalBytes), "journal-bytes", "size of each of the journal's two files")
 	f.Var(sizeValue(&s.recordBytes), "max-record-bytes", "largest record, up to "+units.FormatSize(limits.RecordCeiling))
-	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, of all topics together")
+	f.Var(countValue(&s.partitions), "max-partitions", "most partitions, across all topics")
 	f.Var(countValue(&s.groups), "max-groups", "most groups")
-	f.Var(countValue(&s.pending), "max-pending", "most unfinished records that one shared group takes up")
-	f.Var(countValue(&s.scheduled), "max-scheduled", "most scheduled records that wait, of all topics together")
-	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "most that the scheduled records may hold together")
-	f.Var(countValue(&s.connections), "max-connections", "most connections, of all listeners together")
+	f.Var(countValue(&s.pending), "max-pending", "most unfinished records that one shared group keeps track of")
+	f.Var(countValue(&s.scheduled), "max-scheduled", "most scheduled records that may wait, across all topics")
+	f.Var(sizeValue(&s.config.MaxScheduledBytes), "max-scheduled-bytes", "largest total size of the waiting scheduled records")
+	f.Var(countValue(&s.connections), "max-connections", "most connections, across all listeners")
 	f.Var(sizeValue(&s.bufferBytes), "max-buffer-bytes",
-		"memory for requests and replies (default "+units.FormatSize(int64(d.BufferBytes))+", or two of the largest)")
+		"memory for requests and replies (default "+units.FormatSize(int64(d.BufferBytes))+", or enough for two of the largest requests)")
 }
 
 // brokerConfig turns the flags into a Config, in which zero means the default.

@@ -17,9 +17,10 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show a running broker's version, disk, health and connections",
 		Long: `Show a running broker's version, storage format, uptime, free disk and health, and
-who is connected to it. It needs the right admin for all topics.
+who is connected to it. A token must have the admin right for all topics.
 
-It exits 0 whatever the broker's health. For a check that fails, use weir health.`,
+The command exits 0 even if the broker is unhealthy. For a check that exits 1 in
+that case, use weir health.`,
 		Example: "  weir status\n  weir status --format json",
 		Args:    needArgs(),
 	}

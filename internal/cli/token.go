@@ -20,8 +20,8 @@ func newTokenCommand() *cobra.Command {
 		Short: "Create, list and revoke access tokens",
 		Long: `Create, list and revoke access tokens.
 
-These commands work on the tokens file, and need no broker. One that was started
-with --tokens follows the file as it changes.`,
+These commands work on the tokens file, and need no broker. A broker that was
+started with --tokens picks up changes to the file while it runs.`,
 		Example: `  weir token create shop --rights produce --tokens tokens.json > shop.token
   weir serve --tokens tokens.json &
   weir produce orders --token-file shop.token < orders.txt`,
@@ -51,7 +51,7 @@ func newTokenCreateCommand() *cobra.Command {
   weir token create operator --rights admin --tokens tokens.json > operator.token`,
 		Args: needArgs("NAME"),
 	}
-	names := cmd.Flags().StringSlice("rights", nil, "any of produce, consume and admin, which includes the others")
+	names := cmd.Flags().StringSlice("rights", nil, "any of produce, consume and admin; admin includes the other two")
 	// Not a StringSlice, which reads "" as no prefix: an unset variable in a
 	// script would then make a token for every topic.
 	prefixes := cmd.Flags().StringArray("prefix", nil, "allow only topics whose names begin with this `text` (repeatable)")

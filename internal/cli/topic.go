@@ -80,9 +80,11 @@ func newTopicAlterCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alter NAME",
 		Short: "Change a topic's settings while it is in use",
-		Long: `Change a topic's settings while it is in use. Those left out stay as they are.
+		Long: `Change a topic's settings while it is in use. A setting that you leave out keeps
+its value.
 
-Adding partitions moves keys: a key's new records may then be read before its old ones.`,
+After you add partitions, a key may map to a different partition. The key's new
+records may then be read before its old ones.`,
 		Example: "  weir topic alter orders -p 8 --retention 30d",
 		Args:    needName("NAME", settings.CheckTopicName),
 		RunE: func(cmd *cobra.Command, args []string) error {

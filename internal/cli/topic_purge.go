@@ -16,7 +16,8 @@ func newTopicPurgeCommand(conn *connection) *cobra.Command {
 		Long: `Drop a topic's records now: all of them, or those before --before. That cannot be
 undone. The topic keeps its settings, its offsets and its scheduled records.
 
-Groups that are behind move up to the new start, and count nothing as missed.
+A group that is behind the topic's new start moves up to it, and does not count
+the dropped records as missed.
 Records that arrive after the command has begun are kept.`,
 		Example: `  weir topic purge readings --yes
   weir topic purge readings --before @-7d
@@ -32,7 +33,7 @@ Records that arrive after the command has begun are kept.`,
 	}
 	f := cmd.Flags()
 	f.Var(&before, "before", "keep the records from here on: N, -N (the last N of each partition)\nor @TIME, as in @-7d")
-	f.VarP(partitionValue(&partition), "partition", "p", "purge this partition alone")
+	f.VarP(partitionValue(&partition), "partition", "p", "purge only this partition")
 	addYesFlag(cmd)
 	return cmd
 }

@@ -16,13 +16,15 @@ func newTopicRedriveCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "redrive DEAD-LETTER-TOPIC",
 		Short: "Send dead letters back to where they came from",
-		Long: `Send dead letters back to the topics they came from, up to the end seen at the
-start. Progress is kept in the group weir-redrive, so a second run sends only
-what is new. Every group of a topic gets what is sent back to it, not only the
-one that failed: --to a topic of that group's own avoids this.
+		Long: `Send dead letters back to the topics they came from. The command sends the dead
+letters that existed when it started. It keeps its progress in the group
+weir-redrive, so a second run sends only new ones.
 
---offset sends one letter, and keeps no note of it: a later redrive of the whole
-topic that reaches that letter sends it again.`,
+Every group that reads the original topic gets the records again. To reach only
+the group that failed, use --to with a topic that no other group reads.
+
+--offset sends one dead letter, and records no progress. A later redrive of the
+whole topic sends that dead letter again if it reaches that offset.`,
 		Example: `  weir topic redrive orders.dead
   weir topic redrive orders.dead --to orders.retry
   weir topic redrive orders.dead -p 0 --offset 4`,
@@ -44,8 +46,8 @@ topic that reaches that letter sends it again.`,
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&to, "to", "", "send them all to this `topic` instead")
-	f.Var(offsetValue(&offset), "offset", "send only the letter at this offset of the dead-letter topic")
+	f.StringVar(&to, "to", "", "send the dead letters to this `topic` instead")
+	f.Var(offsetValue(&offset), "offset", "send only the record at this offset of the dead-letter topic")
 	f.VarP(partitionValue(&partition), "partition", "p", "the partition of --offset, if the dead-letter topic has several")
 	return cmd
 }

@@ -25,8 +25,9 @@ func newTopicScheduledCommand(conn *connection) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "scheduled TOPIC",
 		Short: "List the records that are scheduled for a topic, or cancel one",
-		Long: `List the records that are scheduled for a topic, in the order in which it will get
-them. The table shows the start of each key and value, and --format json all of them.`,
+		Long: `List the records that are scheduled for a topic, in the order in which they will be
+appended. The table shows the start of each key and value. --format json shows them
+in full.`,
 		Example: "  weir topic scheduled jobs\n  weir topic scheduled jobs --cancel 17",
 		Args:    needName("TOPIC", settings.CheckTopicName),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -41,7 +42,7 @@ them. The table shows the start of each key and value, and --format json all of 
 			})
 		},
 	}
-	cmd.Flags().Var(parsedValue[int64]{&id, "id", parseScheduledID, formatCount[int64]}, "cancel", "remove the record with this id")
+	cmd.Flags().Var(parsedValue[int64]{&id, "id", parseScheduledID, formatCount[int64]}, "cancel", "cancel the scheduled record with this id")
 	addFormatFlag(cmd)
 	return cmd
 }
