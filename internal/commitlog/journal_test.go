@@ -85,10 +85,12 @@ func TestFrameWhoseWriteFailedIsCutOff(t *testing.T) {
 	if err := addRecord(j, logA, 1); !errors.Is(err, syscall.EIO) || errors.Is(err, vfs.ErrUnsure) {
 		t.Fatalf("got %v, want the write's error and not vfs.ErrUnsure", err)
 	}
-	size, err := disk.PowerCut(0).Size(firstJournalFile)
-	check(t, err)
-	if want := journalHeaderSize + int64(len(frames(1))); size != want {
-		t.Fatalf("after a power cut the file has %d bytes, and its last good frame ends at %d", size, want)
+	for crash, after := range map[string]*simfs.FS{"a kill": disk.Kill(), "a power cut": disk.PowerCut(0)} {
+		size, err := after.Size(firstJournalFile)
+		check(t, err)
+		if want := journalHeaderSize + int64(len(frames(1))); size != want {
+			t.Errorf("after %s the file has %d bytes, and its last good frame ends at %d", crash, size, want)
+		}
 	}
 }
 

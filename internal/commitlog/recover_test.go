@@ -321,7 +321,7 @@ func TestRecoveryIndexesTheTail(t *testing.T) {
 	r, disk := withTail(t, tail...)
 	r = r.reopen(disk)
 	if index := r.active.index; len(index) < 3 {
-		t.Fatalf("the index is %v", index)
+		t.Fatalf("the tail is three times indexEvery, and the index is only %v", index)
 	}
 	r.holds(0, int64(2+len(tail)))
 }

@@ -55,6 +55,22 @@ func TestIndexIsSparse(t *testing.T) {
 	}
 }
 
+func TestEachOffsetIsLocatedInItsSegment(t *testing.T) {
+	r := newRig(t, set(settings.SegmentBytes, 4096))
+	r.fill(9, 10) // segments at 0, 30 and 60
+	for offset := range int64(90) {
+		base := offset / 30 * 30
+		s, limit, err := r.locate(offset)
+		if s == nil {
+			t.Fatalf("offset %d is in no segment: %v", offset, err)
+		}
+		if s.base != base || limit.Offset != base+30 || limit.Pos != position(3, 10) {
+			t.Fatalf("offset %d is in segment %d, which ends at %+v; want segment %d, offset %d and position %d",
+				offset, s.base, limit, base, base+30, position(3, 10))
+		}
+	}
+}
+
 func TestReadStopsAtTheSyncedEnd(t *testing.T) {
 	r := newRig(t, set(settings.Durability, settings.Fast), set(settings.SyncIntervalMs, 60_000))
 	r.fill(2, 1)

@@ -54,7 +54,7 @@ func TestSyncCoversOnlyWhatCameBeforeIt(t *testing.T) {
 	})
 	check(t, r.sync(false))
 	if _, end := r.Range(); end != 1 {
-		t.Fatalf("the end is %d, want 1", end)
+		t.Fatalf("one record was written before the fsync began and one during it, and %d count as synced", end)
 	}
 }
 
@@ -136,15 +136,39 @@ func TestOnlyFastModeIsAcknowledgedOnAWrite(t *testing.T) {
 	}
 }
 
+func TestFsyncHoldsTheSegmentsLockAndNotTheLogs(t *testing.T) {
+	r := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, 60_000))
+	r.start(batch(0, 0, 0, 1), NoOldest)
+	r.write()
+	var heldMu, heldSyncMu bool
+	r.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Sync {
+			heldMu, heldSyncMu = isLocked(&r.mu), isLocked(&r.active.syncMu)
+		}
+		return nil
+	})
+	check(t, r.sync(false))
+	r.disk.Intercept(nil)
+	if heldMu {
+		t.Error("the log's mu was held during the fsync, so no batch could join the next group")
+	}
+	if !heldSyncMu {
+		t.Error("there was no fsync under the segment's syncMu, so two could run at once")
+	}
+}
+
+func isLocked(mu *sync.Mutex) bool {
+	if !mu.TryLock() {
+		return true
+	}
+	mu.Unlock()
+	return false
+}
+
 func TestWaitersAreToldWithoutTheLock(t *testing.T) {
 	r := newRig(t, set(settings.Durability, settings.Interval), set(settings.SyncIntervalMs, 60_000))
 	var unlocked bool
-	r.Append(batch(0, 0, 0, 1), NoOldest, func(int64, error) {
-		unlocked = r.mu.TryLock()
-		if unlocked {
-			r.mu.Unlock()
-		}
-	})
+	r.Append(batch(0, 0, 0, 1), NoOldest, func(int64, error) { unlocked = !isLocked(&r.mu) })
 	r.write()
 	check(t, r.sync(false))
 	if !unlocked {
