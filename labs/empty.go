@@ -7,6 +7,7 @@ import (
 	"go/parser"
 	"go/token"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -47,11 +48,21 @@ func empty(name string, source []byte, functions []string, handout string) ([]by
 		return nil, fmt.Errorf("%s lists %s, which %s does not have", handout, strings.Join(missing, " and "), name)
 	}
 	for _, spec := range slices.Backward(file.Imports) {
-		if !used[path.Base(strings.Trim(spec.Path.Value, `"`))] {
+		if !used[importName(spec)] {
 			replace(spec, "// "+spec.Path.Value) // the student is likely to want it back
 		}
 	}
 	return format.Source(source)
+}
+
+var majorVersion = regexp.MustCompile(`/v\d+$`)
+
+// importName is the name by which a file refers to an import: rand for math/rand/v2.
+func importName(spec *ast.ImportSpec) string {
+	if spec.Name != nil {
+		return spec.Name.Name
+	}
+	return path.Base(majorVersion.ReplaceAllString(strings.Trim(spec.Path.Value, `"`), ""))
 }
 
 func funcName(f *ast.FuncDecl) string {

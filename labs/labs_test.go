@@ -104,6 +104,15 @@ func TestStartersLackTheirFunctions(t *testing.T) {
 	})
 }
 
+func TestOnlyUnusedImportsAreCommentedOut(t *testing.T) {
+	const source = "package a\nimport (\n\"math/rand/v2\"\n\"os\"\n)\nvar n = rand.Int()\nfunc f() { os.Exit(n) }"
+	got, err := empty("a.go", []byte(source), []string{"f"}, "h.md")
+	must(t, err)
+	if !strings.Contains(string(got), `// "os"`) || strings.Contains(string(got), `// "math`) {
+		t.Fatalf("got:\n%s", got)
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	_, noLab := readLab("..", "9")
 	_, noFunction := empty("a.go", []byte("package a"), []string{"Gone"}, "h.md")
