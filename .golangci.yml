@@ -365,6 +365,18 @@ linters:
           files: ["${config-path}/internal/crash/check/*.go", "${config-path}/internal/crash/jobcheck/*.go", "${config-path}/internal/crash/forwardcheck/*.go"]
           allow:
             - $gostd
+        crash-explain:
+          list-mode: strict
+          files: ["${config-path}/internal/crash/explain/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs$
+            - github.com/weirmq/weir/internal/vfs/simfs$
         crash-main:
           list-mode: strict
           files: ["${config-path}/cmd/weir-crash/*.go", "!$test"]

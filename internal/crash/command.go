@@ -46,6 +46,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	var failure error
 	cmd := h.newCommand(func(asJSON bool) { failure = h.testAndPrint(ctx, stdout, asJSON) })
 	cmd.AddCommand(h.newForwardingCommands(func(test forwardingTest, asJSON bool) { failure = h.testForwarding(ctx, test, stdout, asJSON) })...)
+	cmd.AddCommand(newExplainCommand(ctx, func(err error) { failure = err }))
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	cmd.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd.SetOut(stdout)
@@ -76,6 +77,7 @@ func (h *harness) newCommand(run func(asJSON bool)) *cobra.Command {
 With no flags it runs, briefly, all that needs no root. It works in the
 temporary directory, touches no other broker, and exits 1 if a promise is broken.`,
 		Example: `  weir-crash
+  weir-crash explain
   sudo weir-crash --fault kill,power --runs 500 --format json > crashes.json
   sudo weir-crash --workload jobs --fault kill,power --runs 34
   sudo weir-crash --fault power --sync-interval 10ms,100ms,1s

@@ -6,7 +6,7 @@
 // rebalance.go and crowd.go measure what the death of a consumer costs.
 //
 // The workload of a job queue has the same parts: jobs_plan.go, jobs_run.go, and
-// packages jobcheck and jobsim.
+// packages jobcheck and jobsim. Package explain tells the story of a simulated crash.
 package crash
 
 import (
@@ -144,7 +144,7 @@ func (h *harness) simulate(ctx context.Context, states int) error {
 	h.report.Sim = &result
 	return each(result.Failures, func(f sim.Failure) error {
 		again := fmt.Sprintf("weir-crash --fault sim%s --seed %d --runs %d", flags, f.Seed, states)
-		return h.fail(Failure{Fault: faultSim, Durability: options.Durability, Seed: f.Seed, Problems: append([]string{f.Crash}, f.Problems...), Again: again, Data: f.Image})
+		return h.fail(Failure{Fault: faultSim, Durability: options.Durability, Seed: f.Seed, Problems: append([]string{f.Crash}, f.Problems...), Again: again, Explain: explainCommandFor(f.Image), Data: f.Image})
 	})
 }
 
@@ -159,6 +159,9 @@ func (h *harness) fail(f Failure) error {
 	defer h.mu.Unlock()
 	h.report.Failures = append(h.report.Failures, f)
 	_, _ = fmt.Fprintf(h.stderr, "\nFAILED: %s\n  again: %s\n  kept:  %s\n", strings.Join(f.Problems, "\n        "), f.Again, f.Data)
+	if f.Explain != "" {
+		_, _ = fmt.Fprintf(h.stderr, "  story: %s\n", f.Explain)
+	}
 	if len(h.report.Failures) >= maxFailures {
 		return errEnough
 	}

@@ -93,7 +93,7 @@ func (h *harness) simulateJobs(ctx context.Context, states int) error {
 	}
 	return errors.Join(err, each(result.Failures, func(f jobsim.Failure) error {
 		again := fmt.Sprintf("weir-crash --workload jobs --fault sim%s --seed %d --runs 1 --parallel 1", flags, f.Seed)
-		return h.fail(Failure{Fault: faultSim, Seed: f.Seed, Problems: append([]string{f.Crash}, f.Problems...), Again: again, Data: f.Image})
+		return h.fail(Failure{Fault: faultSim, Seed: f.Seed, Problems: append([]string{f.Crash}, f.Problems...), Again: again, Explain: explainCommandFor(f.Image), Data: f.Image})
 	}))
 }
 

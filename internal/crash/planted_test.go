@@ -121,6 +121,9 @@ func runPlanted(t *testing.T, program, fault, flags string, seed int) (problems 
 	}
 	for _, f := range report.Failures {
 		problems = append(problems, f.Problems...)
+		if f.Fault == faultSim {
+			wantExplained(t, program, f)
+		}
 	}
 	return problems
 }

@@ -35,8 +35,9 @@ type Failure struct {
 	Durability string   `json:"durability,omitempty"`
 	Seed       uint64   `json:"seed"`
 	Problems   []string `json:"problems"`
-	Again      string   `json:"again"` // the command that repeats it
-	Data       string   `json:"data"`  // where its files were kept
+	Again      string   `json:"again"`             // the command that repeats it
+	Explain    string   `json:"explain,omitempty"` // of a simulation: the command that tells its story
+	Data       string   `json:"data"`              // where its files were kept
 }
 
 // Crashes sums up the runs of one mode under one fault.

@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirmq/weir/internal/crash/explain"
 	"github.com/weirmq/weir/internal/crash/jobcheck"
 )
 
@@ -173,12 +174,15 @@ func (t *trial) count(power, repeated bool) {
 	})
 }
 
-// fail records a world's problems, and saves the disk that its broker started from.
-func (t *trial) fail(w *world) {
+// fail records a world's problems, and saves the trail that led to them and the disk that its broker started from.
+func (t *trial) fail(w *world, trail explain.Trail) {
 	t.failed = true
 	image, err := os.MkdirTemp("", fmt.Sprintf("weir-sim-%d-", t.seed))
 	if err == nil {
 		err = w.image.Save(image)
+	}
+	if err == nil {
+		err = explain.SaveFailure(image, t.seed, trail, w.ledger.Problems())
 	}
 	t.update(func(r *Result) {
 		if err != nil {

@@ -196,6 +196,7 @@ func (w *world) backUp(ctx context.Context) error {
 	}
 	restored := w.now("after a restore")
 	restored.disk = simfs.New()
+	restored.trail = restored.trail.WithFault("the backup is restored on a new disk, and the story goes on there")
 	restored.ledger.Stopping()
 	if _, err := backup.Restore(w.ctx, restored.disk, dataDir, &archive.data); err != nil {
 		return err

@@ -63,6 +63,7 @@ func (w *world) forgetWorkers() {
 func (w *world) receive(l lease, a dispatch.Attempt, r record.Record) {
 	l.raw, l.Attempt = a.Lease, int(a.Count)
 	l.Place = jobcheck.Place{Partition: int(a.Partition), Offset: a.Offset}
+	w.recorder.Answer(l.Place.String(), "leased to worker %d, as attempt %d", l.Worker, l.Attempt)
 	w.ledger.Delivered(l.Lease, jobcheck.Record{Place: l.Place, Key: r.Key, Value: r.Value, Seen: w.clock.Wall()})
 	w.held = append(w.held, l)
 }
@@ -163,6 +164,11 @@ var outcomes = map[dispatch.OutcomeKind]jobcheck.Outcome{
 	dispatch.FailedForGood: jobcheck.Permanent, dispatch.Outage: jobcheck.GivenBack, dispatch.GivenBack: jobcheck.GivenBack,
 }
 
+// outcomeWords is how a story tells each outcome.
+var outcomeWords = map[jobcheck.Outcome]string{
+	jobcheck.Done: "is done", jobcheck.Failed: "failed", jobcheck.Permanent: "failed for good", jobcheck.GivenBack: "is given back",
+}
+
 func (w *world) answer(ctx context.Context) error {
 	if err := w.collect(); err != nil || len(w.held) == 0 {
 		return err
@@ -180,6 +186,9 @@ func (w *world) answerHeld(ctx context.Context, i int, kind dispatch.OutcomeKind
 	confirm = confirm || l.worker == nil
 	held := w.ledger.Answering(l.Lease, outcomes[kind])
 	accepted, err := w.send(ctx, l, kind, confirm)
+	if err == nil {
+		w.recorder.Answer(l.Place.String(), "worker %d says that it %s (accepted: %v, confirmed: %v)", l.Worker, outcomeWords[outcomes[kind]], accepted, accepted && confirm)
+	}
 	switch {
 	case err != nil:
 		w.mayBeGivenBack(l)

@@ -2,6 +2,7 @@ package jobsim
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -137,7 +138,9 @@ func (w *world) produce(context.Context) error {
 		return w.unlessFull(err)
 	}
 	for i, j := range jobs {
-		w.ledger.Stored(j, jobcheck.Place{Partition: int(p.Index), Offset: offset + int64(i)})
+		at := jobcheck.Place{Partition: int(p.Index), Offset: offset + int64(i)}
+		w.recorder.Answer(at.String(), "job %d is acknowledged, with key %q", j.ID, j.Key)
+		w.ledger.Stored(j, at)
 	}
 	return nil
 }
@@ -152,6 +155,7 @@ func (w *world) schedule(context.Context) error {
 		return w.unlessFull(err)
 	}
 	for _, j := range jobs {
+		w.recorder.Answer(fmt.Sprintf("job %d", j.ID), "scheduled with a delay of %v", delay)
 		w.ledger.Scheduled(j.ID)
 	}
 	return nil
@@ -172,6 +176,7 @@ func (w *world) cancel(context.Context) error {
 	w.ledger.Cancelling(id)
 	was, err := w.broker.CancelScheduled(w.topic, r.ID)
 	if err == nil {
+		w.recorder.Answer(fmt.Sprintf("job %d", id), "the cancel is confirmed (it was waiting: %v)", was)
 		w.ledger.Cancelled(id, was)
 	}
 	return err

@@ -2,7 +2,6 @@ package jobsim
 
 import (
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/crash/explain"
 	"github.com/weirmq/weir/internal/crash/jobcheck"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -26,7 +26,8 @@ type moment struct {
 	disk   *simfs.FS
 	ledger *jobcheck.Ledger
 	time   time.Duration
-	story  string // the faults so far
+	story  string        // the faults so far
+	trail  explain.Trail // every event so far
 	when   string
 }
 
@@ -36,6 +37,7 @@ func (m moment) crash(power bool, r *rand.Rand) moment {
 	after.ledger.Crashed(power)
 	if !power {
 		after.disk, after.story = m.disk.Kill(), tell(m.story, "kill "+m.when)
+		after.trail = m.trail.WithKill(m.when)
 		return after
 	}
 	seed := r.Uint64()
@@ -43,6 +45,7 @@ func (m moment) crash(power bool, r *rand.Rand) moment {
 		seed = 0 // keeps nothing that was not synced
 	}
 	after.disk, after.story = m.disk.PowerCut(seed), tell(m.story, "power cut "+m.when)
+	after.trail = m.trail.WithPowerCut(m.when, m.disk, seed)
 	return after
 }
 
@@ -61,6 +64,7 @@ type world struct {
 	fault     *fault // or nil
 	fullFor   int    // steps for which the disk stays full
 	steps     map[string]int
+	recorder  explain.Recorder
 
 	disk   *simfs.FS
 	image  *simfs.FS // as the present broker found it
@@ -82,6 +86,7 @@ func (t *trial) newWorld(from moment, seed uint64) *world {
 		disk: from.disk, image: from.disk.Kill(), ledger: from.ledger, story: from.story,
 	}
 	w.clock.Store(int64(from.time))
+	w.recorder.Resume(from.trail)
 	return w
 }
 
@@ -101,10 +106,15 @@ func (w *world) live(steps int) {
 	}
 	w.makeRoom()
 	w.insist(step{name: "drain", do: (*world).drain})
+	trail := w.recorder.Trail()
+	failedEarlier := !w.sound()
 	w.stop()
+	if !failedEarlier {
+		trail = w.recorder.Trail()
+	}
 	w.record(nil, "")
 	if len(w.ledger.Problems()) > 0 && !w.stopped() {
-		w.fail(w)
+		w.fail(w, trail)
 	}
 }
 
@@ -125,7 +135,11 @@ func (w *world) attempt(s step) bool {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
+	w.recorder.Client("step %s", s.name)
 	err := s.do(w, ctx)
+	if err != nil {
+		w.recorder.Outcome(s.name, err)
+	}
 	switch {
 	case w.fault.pending():
 		w.afterFault()
@@ -146,11 +160,14 @@ func (w *world) attempt(s step) bool {
 func (w *world) open() (err error) {
 	w.image = w.disk.Kill()
 	if w.recording {
-		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
+		w.disk.Observe(func(op simfs.Op, after *simfs.FS) {
+			w.record(after, "after "+op.String())
+			w.recorder.Op(op)
+		})
 	}
 	w.disk.Intercept(w.intercept)
 	w.broker, err = broker.Open(broker.Config{
-		Dir: dataDir, FS: w.disk, Clock: &w.clock, Logger: slog.New(slog.DiscardHandler),
+		Dir: dataDir, FS: w.disk, Clock: &w.clock, Logger: w.recorder.Start(),
 		Limits: limits.Limits{JournalBytes: 6000, SnapshotBytes: 48, ReserveBytes: 2048, MinFree: 1, Pending: w.plan.rules.MaxPending},
 	})
 	return err
@@ -176,10 +193,17 @@ func (w *world) intercept(op simfs.Op) error {
 	if w.recording && op.Kind == simfs.Sync {
 		runtime.Gosched() // so that other goroutines' operations fall within it
 	}
-	if w.fault != nil {
-		return w.fault.intercept(op)
+	if !w.recording { // or else the observer does, once the last moment has ended
+		w.recorder.Op(op)
 	}
-	return nil
+	if w.fault == nil {
+		return nil
+	}
+	err := w.fault.intercept(op)
+	if err != nil {
+		w.recorder.Fault("%v fails with %q", op, err)
+	}
+	return err
 }
 
 // record ends the latest moment and begins one with this disk, if there is one.
@@ -190,6 +214,7 @@ func (w *world) record(disk *simfs.FS, when string) {
 	defer w.mu.Unlock()
 	if w.latest.disk != nil {
 		w.latest.ledger, w.latest.time = w.ledger.Fork(), w.clock.Mono()
+		w.latest.trail = w.recorder.Trail()
 		w.moments = append(w.moments, w.latest)
 	}
 	w.latest = moment{disk: disk, story: w.story, when: when + " in step " + w.doing}
@@ -214,7 +239,7 @@ func (w *world) stop() {
 
 // now is the present moment. Nothing that was promised after the disk was copied is in its ledger.
 func (w *world) now(when string) moment {
-	m := moment{ledger: w.ledger.Fork(), time: w.clock.Mono(), story: w.story, when: when}
+	m := moment{ledger: w.ledger.Fork(), time: w.clock.Mono(), story: w.story, trail: w.recorder.Trail(), when: when}
 	m.disk = w.disk.Kill()
 	return m
 }

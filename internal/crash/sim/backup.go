@@ -23,6 +23,7 @@ func (w *world) backUp(ctx context.Context, _ int) error {
 	}
 	restored := w.now("after a restore")
 	restored.disk, restored.full = simfs.New(), false
+	restored.trail = restored.trail.WithFault("the backup is restored on a new disk, and the story goes on there")
 	restored.model.eachPartition((*partition).settle)
 	for i := range restored.model.topics {
 		restored.model.topics[i].id = 0

@@ -174,7 +174,7 @@ func (w *world) spoilSector(h *harm, p place) {
 		_, end := p.log.Range()
 		h.mayLose[p.spot(end)] = true
 	}
-	w.update(func() { w.story = tell(w.story, fmt.Sprintf("the sector at %d of %s is unreadable", from, path)) })
+	w.narrate(fmt.Sprintf("the sector at %d of %s is unreadable", from, path))
 	w.expectNoError("spoiling a sector", w.disk.SetUnreadable(path, int64(from), sectorBytes))
 	for at, b := range h.kept {
 		pos := bytes.Index(data, b)
@@ -218,7 +218,7 @@ func (w *world) removePartition(h *harm, p place) {
 }
 
 func (w *world) remove(path string) {
-	w.update(func() { w.story = tell(w.story, path+" is removed") })
+	w.narrate(path + " is removed")
 	w.expectNoError("removing a file", w.disk.RemoveUnderUser(path))
 	for range 2 { // the logs take turns, and the first look may only finish a round
 		w.broker.CheckFiles()

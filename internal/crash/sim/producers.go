@@ -44,7 +44,8 @@ func (w *world) newBatch(p place, follows bool) int {
 // send produces a batch without waiting, and puts the outcome in answers.
 func (w *world) send(p place, i int, oldest uint32, answers chan<- error) {
 	promise := synced
-	if p.log.Topic.Settings().Durability == settings.Fast {
+	mode := p.log.Topic.Settings().Durability
+	if mode == settings.Fast {
 		promise = written
 	}
 	w.update(func() {
@@ -58,6 +59,7 @@ func (w *world) send(p place, i int, oldest uint32, answers chan<- error) {
 	w.broker.Produce(p.log, p.sent[i].data, int64(oldest), func(offset int64, err error) {
 		w.update(func() {
 			if err == nil {
+				w.recorder.Answer(fmt.Sprintf("batch %d", p.sent[i].serial), "acknowledged at offset %d of %v, in %s mode", offset, p, settings.DurabilityNames[mode])
 				p.pin(offset, i, promise)
 				w.acknowledged += int(p.sent[i].count)
 			} else if refused(err) {

@@ -60,9 +60,7 @@ func (s *simulation) sweepShortages() {
 
 // afterShortage follows the step in which a shortage began, which returned err.
 func (w *world) afterShortage(err error) {
-	w.update(func() {
-		w.story = tell(w.story, fmt.Sprintf("from %v on, %s", w.fault.struck(), w.fault.shortage.name))
-	})
+	w.narrate(fmt.Sprintf("from %v on, %s", w.fault.struck(), w.fault.shortage.name))
 	w.checkCrashes(w.now("soon after"))
 	if w.broker != nil && w.fault.shortage.ofRoom && w.sound() {
 		w.checkRoomCanBeFreed()

@@ -13,7 +13,7 @@
 // size.go checks how much a cap may remove, and window.go how much fast mode may lose.
 //
 // A seed fixes the workload and the choices of each power cut. It cannot fix how
-// the broker's goroutines interleave, so a failure also saves its disk.
+// the broker's goroutines interleave, so a failure also saves its disk and its story.
 package sim
 
 import (
@@ -25,6 +25,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirmq/weir/internal/crash/explain"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -196,12 +197,15 @@ func (s *simulation) count(power bool, depth int) {
 	}
 }
 
-// fail records a world's problems, and saves the disk that its broker started from.
+// fail records a world's problems, and saves their story and the disk that its broker started from.
 func (s *simulation) fail(w *world) {
 	s.failed = true
 	image, err := os.MkdirTemp(s.Dir, fmt.Sprintf("weir-sim-%d-", s.seed))
 	if err == nil {
 		err = w.image.Save(image)
+	}
+	if err == nil {
+		err = explain.SaveFailure(image, s.seed, w.toProblem, w.problems)
 	}
 	if err != nil {
 		s.err = fmt.Errorf("save the disk of a failure: %w", err)

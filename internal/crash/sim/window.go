@@ -3,10 +3,12 @@ package sim
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
 	rules "github.com/weirmq/weir/internal/crash/check"
+	"github.com/weirmq/weir/internal/crash/explain"
 	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -40,9 +42,9 @@ func (s *simulation) checkWindow() {
 // survivesItsInterval is a trial, as package check defines it.
 func (w *world) survivesItsInterval() (bool, error) {
 	kept, err := w.cutAfter(time.Millisecond, func(b *broker.Broker) error {
-		err := produceOne(b, fastTopic, 10)
+		err := w.produceOne(b, fastTopic, 10)
 		for range rules.WitnessSyncs {
-			err = errors.Join(err, produceOne(b, witnessTopic, 10))
+			err = errors.Join(err, w.produceOne(b, witnessTopic, 10))
 		}
 		return err
 	})
@@ -56,7 +58,7 @@ func (w *world) checkUnsyncedBytes() error {
 	sent := 3*unsyncedBytes/size + w.rand.IntN(10)
 	kept, err := w.cutAfter(time.Minute, func(b *broker.Broker) (err error) {
 		for range sent {
-			err = errors.Join(err, produceOne(b, fastTopic, size))
+			err = errors.Join(err, w.produceOne(b, fastTopic, size))
 		}
 		return err
 	})
@@ -72,6 +74,8 @@ func (w *world) checkUnsyncedBytes() error {
 func (w *world) cutAfter(interval time.Duration, load func(*broker.Broker) error) (kept int64, err error) {
 	disk := simfs.New()
 	w.image = disk
+	w.recorder.Resume(explain.Trail{})
+	var toCut explain.Trail
 	err = w.withBroker(disk, func(b *broker.Broker) error {
 		for name, mode := range map[string]int64{fastTopic: settings.Fast, witnessTopic: settings.Interval} {
 			s := settings.Default()
@@ -81,12 +85,15 @@ func (w *world) cutAfter(interval time.Duration, load func(*broker.Broker) error
 			}
 		}
 		err := load(b)
-		w.image = disk.PowerCut(0)
+		before := disk.Kill()
+		w.image = before.PowerCut(0)
+		toCut = w.recorder.Trail().WithPowerCut("in fast mode", before, 0)
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
+	w.recorder.Resume(toCut)
 	err = w.withBroker(w.image.Kill(), func(b *broker.Broker) error {
 		t, err := b.Topic(fastTopic)
 		if err == nil {
@@ -100,6 +107,11 @@ func (w *world) cutAfter(interval time.Duration, load func(*broker.Broker) error
 func (w *world) withBroker(disk *simfs.FS, use func(*broker.Broker) error) error {
 	cfg := config(w.sim.mount(disk), &w.clock)
 	cfg.Limits.UnsyncedBytes = unsyncedBytes
+	cfg.Logger = w.recorder.Start()
+	disk.Intercept(func(op simfs.Op) error {
+		w.recorder.Op(op)
+		return nil
+	})
 	b, err := broker.Open(cfg)
 	if err != nil {
 		return err
@@ -108,7 +120,7 @@ func (w *world) withBroker(disk *simfs.FS, use func(*broker.Broker) error) error
 }
 
 // produceOne waits until a record of this size is acknowledged.
-func produceOne(b *broker.Broker, topic string, size int) error {
+func (w *world) produceOne(b *broker.Broker, topic string, size int) error {
 	t, err := b.Topic(topic)
 	if err != nil {
 		return err
@@ -116,7 +128,10 @@ func produceOne(b *broker.Broker, topic string, size int) error {
 	batch := record.Begin(nil).Append(&record.Record{Value: make([]byte, size)})
 	batch.Seal(0, 0, 1)
 	answer := make(chan error, 1)
-	b.Produce(t.Partitions()[0], batch, broker.NoOldest, func(_ int64, err error) { answer <- err })
+	b.Produce(t.Partitions()[0], batch, broker.NoOldest, func(offset int64, err error) {
+		w.recorder.Outcome(fmt.Sprintf("producing %d bytes to offset %d of the topic %s", size, offset, topic), err)
+		answer <- err
+	})
 	select {
 	case err := <-answer:
 		return err

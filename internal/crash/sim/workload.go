@@ -29,7 +29,9 @@ func (w *world) step() {
 	if w.places(topic) != nil {
 		a = w.choose()
 	}
+	w.recorder.Client("%s (topic %s)", a.name, topicNames[topic])
 	err := a.run(w, ctx, topic)
+	w.recorder.Outcome(a.name, err)
 	if w.fault.pending() {
 		w.afterFault(err)
 	} else {
@@ -238,6 +240,7 @@ func (w *world) restart(context.Context, int) error {
 		after := w.now("between two requests").crash(how == 2, w.rand)
 		w.stop()
 		w.disk = after.disk
+		w.recorder.Resume(after.trail)
 		w.update(func() { w.model, w.story = after.model, after.story })
 	}
 	if !w.fault.pending() {

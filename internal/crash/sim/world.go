@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/crash/explain"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
@@ -31,7 +32,8 @@ const (
 type moment struct {
 	disk    *simfs.FS
 	model   *model
-	story   string // the faults so far
+	story   string        // the faults so far
+	trail   explain.Trail // every event so far
 	when    string
 	full    bool
 	archive []byte // if the disk is being restored from one
@@ -41,10 +43,16 @@ type moment struct {
 func (m moment) crash(power bool, r *rand.Rand) moment {
 	after := moment{model: m.model.clone(), full: m.full, archive: m.archive}
 	if power {
-		after.disk, after.story = m.disk.PowerCut(r.Uint64()*uint64(min(1, r.IntN(5)))), tell(m.story, "power cut "+m.when)
+		seed := r.Uint64()
+		if r.IntN(5) == 0 {
+			seed = 0 // keeps nothing that was not synced
+		}
+		after.disk, after.story = m.disk.PowerCut(seed), tell(m.story, "power cut "+m.when)
+		after.trail = m.trail.WithPowerCut(m.when, m.disk, seed)
 		after.model.eachPartition((*partition).powerCut)
 	} else {
 		after.disk, after.story = m.disk.Kill(), tell(m.story, "kill "+m.when)
+		after.trail = m.trail.WithKill(m.when)
 	}
 	return after
 }
@@ -56,6 +64,12 @@ func tell(story, next string) string {
 	return story + "; then " + next
 }
 
+// narrate adds a fault that lasts to the story.
+func (w *world) narrate(fault string) {
+	w.update(func() { w.story = tell(w.story, fault) })
+	w.recorder.Fault("%s", fault)
+}
+
 // A world is a disk, the brokers that run on it one after another, and their clients.
 type world struct {
 	sim       *simulation
@@ -65,6 +79,7 @@ type world struct {
 	fault     *fault // or nil
 	retries   bool   // what recovery has cut off
 	gate      atomic.Pointer[gate]
+	recorder  explain.Recorder
 
 	disk    *simfs.FS
 	archive []byte    // to finish restoring from, before the first broker starts
@@ -80,13 +95,16 @@ type world struct {
 	moments      []moment
 	acknowledged int
 	problems     []string
+	toProblem    explain.Trail // what led to the first of them
 }
 
 func (s *simulation) newWorld(from moment, seed uint64) *world {
-	return &world{
+	w := &world{
 		sim: s, counts: &s.result.Violations, rand: rand.New(rand.NewPCG(seed, 1)),
 		disk: from.disk, model: from.model, story: from.story, full: from.full, archive: from.archive,
 	}
+	w.recorder.Resume(from.trail)
+	return w
 }
 
 func (w *world) update(change func()) {
@@ -98,6 +116,9 @@ func (w *world) update(change func()) {
 // problem needs mu.
 func (w *world) problem(counter *int, n int, format string, args ...any) {
 	*counter += n
+	if len(w.problems) == 0 {
+		w.toProblem = w.recorder.Trail()
+	}
 	if len(w.problems) < maxProblems {
 		w.problems = append(w.problems, fmt.Sprintf("promise %d: ", w.counts.promise(counter))+fmt.Sprintf(format, args...))
 	}
@@ -168,13 +189,18 @@ func (w *world) start() {
 	}
 	w.update(func() { w.model.starts++ })
 	if w.recording {
-		w.disk.Observe(func(op simfs.Op, after *simfs.FS) { w.record(after, "after "+op.String()) })
+		w.disk.Observe(func(op simfs.Op, after *simfs.FS) {
+			w.record(after, "after "+op.String())
+			w.recorder.Op(op)
+		})
 	}
 	disk := w.disk
 	disk.Intercept(func(op simfs.Op) error { return w.intercept(disk, op) })
 	w.update(func() { w.model.writesFailed = w.model.writesFailed || w.fault != nil })
+	cfg := config(w.sim.mount(w.disk), &w.clock)
+	cfg.Logger = w.recorder.Start()
 	var err error
-	if w.broker, err = broker.Open(config(w.sim.mount(w.disk), &w.clock)); err == nil {
+	if w.broker, err = broker.Open(cfg); err == nil {
 		err = w.checkAll()
 	}
 	switch {
@@ -201,10 +227,17 @@ func (w *world) intercept(disk *simfs.FS, op simfs.Op) error {
 	case w.recording && op.Kind == simfs.Sync:
 		runtime.Gosched() // so that other goroutines' operations fall within it
 	}
-	if w.fault != nil {
-		return w.fault.intercept(disk, op)
+	if !w.recording { // or else the observer does, once the last moment has ended
+		w.recorder.Op(op)
 	}
-	return nil
+	if w.fault == nil {
+		return nil
+	}
+	err := w.fault.intercept(disk, op)
+	if err != nil {
+		w.recorder.Fault("%v fails with %q", op, err)
+	}
+	return err
 }
 
 // holdsBatches reports whether a file was opened as a segment, or as the journal's next file.
@@ -235,6 +268,7 @@ func (w *world) record(disk *simfs.FS, when string) {
 	defer w.mu.Unlock()
 	if w.latest.disk != nil {
 		w.latest.model = w.model.clone()
+		w.latest.trail = w.recorder.Trail()
 		w.moments = append(w.moments, w.latest)
 	}
 	w.latest = moment{disk: disk, story: w.story, when: when, full: w.full}
@@ -263,7 +297,7 @@ func (w *world) stop() {
 // now is the present moment. Nothing that was promised after the disk was copied is in its model.
 func (w *world) now(when string) moment {
 	w.mu.Lock()
-	m := moment{model: w.model.clone(), story: w.story, when: when, full: w.full}
+	m := moment{model: w.model.clone(), story: w.story, trail: w.recorder.Trail(), when: when, full: w.full}
 	w.mu.Unlock()
 	m.disk = w.disk.Kill()
 	if w.fault.pending() && w.fault.shortage != nil {
