@@ -14,7 +14,8 @@ func compareDisks(before, after *simfs.FS) (events []event) {
 	paths := slices.Concat(before.Files("/"), after.Files("/"))
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
-		if fate := fateOf(path, before, after); fate != "" {
+		fate := fateOf(path, before, after)
+		if fate != "" {
 			events = append(events, event{Kind: kindDisk, Text: path + ": " + fate})
 		}
 	}
@@ -45,7 +46,8 @@ func fateOf(path string, before, after *simfs.FS) string {
 		fates = append(fates, fmt.Sprintf("it has %d bytes, and had %d", len(kept), len(written)))
 	}
 	common := min(len(written), len(kept))
-	if from, to := differingRange(written[:common], kept[:common]); from < to {
+	from, to := differingRange(written[:common], kept[:common])
+	if from < to {
 		fates = append(fates, fmt.Sprintf("bytes %d to %d are not all as they were written", from, to))
 	}
 	return strings.Join(fates, "; ")

@@ -62,7 +62,7 @@ func (f failure) tell(all bool) string {
 			p.section("The first broker")
 			f.tellPart(&p, part, all)
 		default:
-			p.section("The next broker recovers, and is checked")
+			p.section("The next broker starts, and is checked")
 			f.tellPart(&p, part, all)
 		}
 	}
@@ -112,6 +112,6 @@ func (f failure) bearsOnProblems(e event) bool {
 		return false
 	}
 	// "batch 1" must not match "batch 12", nor a directory the files in it.
-	named, err := regexp.MatchString(regexp.QuoteMeta(e.Subject)+`($|[^\w/])`, f.Problems[0])
+	named, err := regexp.MatchString(regexp.QuoteMeta(e.Subject)+`($|[^\w/.])`, f.Problems[0])
 	return named && err == nil
 }

@@ -135,7 +135,9 @@ func (w *world) attempt(s step) bool {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
-	w.recorder.Client("step %s", s.name)
+	if w.broker != nil { // or else the step starts one, which open records
+		w.recorder.Client("step %s", s.name)
+	}
 	err := s.do(w, ctx)
 	if err != nil {
 		w.recorder.Outcome(s.name, err)
