@@ -63,7 +63,7 @@ func (w *world) forgetWorkers() {
 func (w *world) receive(l lease, a dispatch.Attempt, r record.Record) {
 	l.raw, l.Attempt = a.Lease, int(a.Count)
 	l.Place = jobcheck.Place{Partition: int(a.Partition), Offset: a.Offset}
-	w.recorder.Answer(l.Place.String(), "leased to worker %d, as attempt %d", l.Worker, l.Attempt)
+	w.recorder.Answer(l.String(), "leased to worker %d, as attempt %d", l.Worker, l.Attempt)
 	w.ledger.Delivered(l.Lease, jobcheck.Record{Place: l.Place, Key: r.Key, Value: r.Value, Seen: w.clock.Wall()})
 	w.held = append(w.held, l)
 }
@@ -187,7 +187,7 @@ func (w *world) answerHeld(ctx context.Context, i int, kind dispatch.OutcomeKind
 	held := w.ledger.Answering(l.Lease, outcomes[kind])
 	accepted, err := w.send(ctx, l, kind, confirm)
 	if err == nil {
-		w.recorder.Answer(l.Place.String(), "worker %d says that it %s (accepted: %v, confirmed: %v)", l.Worker, outcomeWords[outcomes[kind]], accepted, accepted && confirm)
+		w.recorder.Answer(l.String(), "worker %d says that it %s (accepted: %v, confirmed: %v)", l.Worker, outcomeWords[outcomes[kind]], accepted, accepted && confirm)
 	}
 	switch {
 	case err != nil:
