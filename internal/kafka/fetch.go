@@ -87,6 +87,7 @@ func (f *fetch) find(topic string, index int32, offset int64) (*broker.Partition
 	if err != nil {
 		return nil, err
 	}
+	f.arrivals.note(f.reader, p, offset)
 	f.noteResumed(p, offset)
 	return p, nil
 }

@@ -32,6 +32,7 @@ type service struct {
 	inflating, reading turns // apart, so that producers who wait for the disk hold up no fetch
 
 	members     members
+	arrivals    arrivals
 	producerIDs producerIDs
 }
 

@@ -86,7 +86,11 @@ func TestAQuietPartitionsHistoryIsNotLag(t *testing.T) {
 	c := &consumer{client: r.dial()}
 	c.produceTo(1, 100)
 	c.rebalance(2)
-	equal(t, "lag on joining", r.progress("billing", 1).Lag, 0)
+	equal(t, "lag before it has chosen", r.progress("billing", 1).Lag, 100)
+	fromTheEnd := fetchRequest("orders", 100, 1000)
+	fromTheEnd.Topics[0].Partitions[0].Partition = 1
+	ask[*kmsg.FetchResponse](c.client, fromTheEnd)
+	equal(t, "lag once it has", r.progress("billing", 1).Lag, 0)
 	equal(t, "commit", c.commit(c.generation, 0, 0), 0)
 	c.leave()
 	c.produceTo(1, 2)
@@ -98,6 +102,14 @@ func TestAQuietPartitionsHistoryIsNotLag(t *testing.T) {
 	equal(t, "it is still the client's to choose", c.committedIn(1), -1)
 	equal(t, "a commit in the history", c.commit(c.generation, 1, 30), 0)
 	equal(t, "lag from there", r.progress("billing", 1).Lag, 72)
+}
+
+func TestHistoryThatAMemberIsReadingIsLag(t *testing.T) {
+	bothKinds(t, func(t *testing.T, r *rig, c *consumer) {
+		c.fetch("orders", 0, 1000)
+		c.fetch("orders", 10, 1000)
+		equal(t, "lag until it commits", r.progress("billing", 0).Lag, 10)
+	})
 }
 
 func TestAMemberDoesNotReadANewTopicAtItsOldPlace(t *testing.T) {

@@ -18,7 +18,9 @@ func (c *conn) syncGroup(req *kmsg.SyncGroupRequest) kmsg.Response {
 		grants, err = m.handOver(req.Generation)
 	}
 	if err == nil {
-		err = m.BeginClassic(c.Context(), grants)
+		var unplaced []*broker.Partition
+		unplaced, err = m.BeginClassic(c.Context(), grants)
+		c.arrivals.await(m, unplaced)
 	}
 	if err != nil {
 		return &kmsg.SyncGroupResponse{ErrorCode: c.groupCode(err), MemberAssignment: assignment(nil)}
