@@ -329,6 +329,7 @@ linters:
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/backup$
             - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/buildinfo$
             - github.com/weirmq/weir/internal/httpapi$
             - github.com/weirmq/weir/internal/kafka$
             - github.com/weirmq/weir/internal/listener$

@@ -22,6 +22,10 @@ type Client struct {
 	core *client.Client
 }
 
+func init() {
+	client.Of = func(public any) *client.Client { return public.(*Client).core }
+}
+
 // A DialOption changes how a [Client] connects.
 type DialOption func(*dialConfig)
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/limits"
-	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -56,9 +55,6 @@ type Seek struct {
 	Partitions []int // none means all
 	To         Origin
 	DryRun     bool // report the moves without making them
-	// Offsets, if given, takes the place of To. It has an offset for each of
-	// Partitions, which must be in rising order.
-	Offsets []int64
 }
 
 // Move is what a seek does to a group's commit in one partition, or a purge to the
@@ -108,16 +104,11 @@ func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move,
 	if err := seek.To.check(); err != nil {
 		return nil, public(err, false)
 	}
-	partitions, err := checkPartitions(seek.Topic, seek.Partitions, seek.Offsets)
+	partitions, err := checkPartitions(seek.Topic, seek.Partitions)
 	if err != nil {
 		return nil, public(err, false)
 	}
 	request := wire.Seek{Group: name, Topic: seek.Topic, Partitions: partitions, To: seek.To.position, DryRun: seek.DryRun}
-	if len(seek.Offsets) == 1 { // in the form that every release takes
-		request.To = FromOffset(seek.Offsets[0]).position
-	} else if len(seek.Offsets) > 1 {
-		request.To, request.Offsets = settings.Position{Kind: settings.AtListed}, seek.Offsets
-	}
 	moves, err := c.core.SeekGroup(ctx, &request)
 	if err != nil {
 		return nil, err
@@ -127,26 +118,14 @@ func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move,
 
 func move(m wire.Move) Move { return Move{int(m.Partition), m.From, m.To} }
 
-// checkPartitions checks a list of a topic's partitions, and the offsets in them if
-// there are any. It returns the partitions as a request has them.
-func checkPartitions(topic string, partitions []int, offsets []int64) ([]int32, error) {
+// checkPartitions checks a list of a topic's partitions, and returns it in a request's form.
+func checkPartitions(topic string, partitions []int) ([]int32, error) {
 	var indexes []int32
 	for _, p := range partitions {
 		if p < 0 || p >= limits.ListLength {
 			return nil, invalid("topic %q has no partition %d", topic, p)
 		}
 		indexes = append(indexes, int32(p))
-	}
-	if len(offsets) > 0 && len(offsets) != len(partitions) {
-		return nil, invalid("there are %d offsets for %d partitions: give one for each", len(offsets), len(partitions))
-	}
-	for i, offset := range offsets {
-		if offset < 0 {
-			return nil, invalid("an offset cannot be %d", offset)
-		}
-		if i > 0 && partitions[i] <= partitions[i-1] {
-			return nil, invalid("partitions that have offsets must be in rising order, and %d follows %d", partitions[i], partitions[i-1])
-		}
 	}
 	return indexes, nil
 }

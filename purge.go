@@ -12,9 +12,6 @@ type Purge struct {
 	Partitions []int  // none means all
 	Before     Origin // the first record to keep; [FromEnd] drops them all
 	DryRun     bool   // report the moves without making them
-	// Offsets, if given, takes the place of Before. It has an offset for each of
-	// Partitions, which must be in rising order.
-	Offsets []int64
 }
 
 // PurgeTopic drops a topic's oldest records durably, and returns how each partition's
@@ -25,13 +22,13 @@ type Purge struct {
 // kept. An offset beyond a partition's end fails with [ErrOutOfRange], and drops nothing.
 // After [ErrOutcomeUnknown], some partitions may have been purged and others not.
 func (c *Client) PurgeTopic(ctx context.Context, name string, purge Purge) ([]Move, error) {
-	partitions, err := checkPartitions(name, purge.Partitions, purge.Offsets)
+	partitions, err := checkPartitions(name, purge.Partitions)
 	err = cmp.Or(err, purge.Before.check())
 	if err != nil {
 		return nil, public(err, false)
 	}
 	moves, err := c.core.PurgeTopic(ctx, name, client.Purge{
-		Partitions: partitions, Before: purge.Before.position, Offsets: purge.Offsets, DryRun: purge.DryRun,
+		Partitions: partitions, Before: purge.Before.position, DryRun: purge.DryRun,
 	})
 	if err != nil {
 		return nil, err

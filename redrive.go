@@ -12,10 +12,3 @@ import "context"
 func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64, error) {
 	return c.core.Redrive(ctx, deadLetterTopic, to)
 }
-
-// RedriveOne is like [Client.Redrive] for the one dead letter at a position. It
-// neither heeds nor moves the group "weir-redrive". So it sends a letter that has
-// been sent before, and a later Redrive that reaches the letter sends it again.
-func (c *Client) RedriveOne(ctx context.Context, deadLetterTopic string, at Position, to string) error {
-	return c.core.RedriveOne(ctx, deadLetterTopic, at.Partition, at.Offset, to)
-}

@@ -14,10 +14,8 @@ type Status struct {
 	Uptime    time.Duration
 	FreeBytes int64    // on its disk, or -1 if it cannot tell
 	Problems  []string // as from [Client.Health]
-	// Connections are those of all its listeners, up to 65,536 of them.
-	// Unlisted is how many more there are.
+	// Connections are those of all its listeners. The list stops at 65,536.
 	Connections []Connection
-	Unlisted    int
 }
 
 // Connection is a client's connection to a broker.
@@ -43,6 +41,5 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 		FreeBytes:   s.FreeBytes,
 		Problems:    s.Problems,
 		Connections: mapped(s.Connections, func(conn wire.Connection) Connection { return Connection(conn) }),
-		Unlisted:    int(s.Open) - len(s.Connections),
 	}, nil
 }

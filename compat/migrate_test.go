@@ -105,8 +105,10 @@ func TestMigration(t *testing.T) {
 	first.produce("orders", numbered("early", 0, 100)...)
 	first.produce("orders", numbered("early", 1, 100)...)
 	first.produce("orders", awkward()...)
-	_, err = first.SeekGroup(deadline(t), "billing", weir.Seek{Topic: "orders", Partitions: []int{0, 1}, Offsets: []int64{10 + 30, 50}})
-	check(t, err)
+	for partition, offset := range []int64{10 + 30, 50} {
+		_, err = first.SeekGroup(deadline(t), "billing", weir.Seek{Topic: "orders", Partitions: []int{partition}, To: weir.FromOffset(offset)})
+		check(t, err)
+	}
 
 	out := weirCommand("forward", "orders", "-g", "out", "--from", first.native, "--to", "kafka://"+kafka)
 	stopProducing := keepProducing(t, func(i int) error {

@@ -50,8 +50,6 @@ type Config struct {
 	MaxScheduled      int
 	MaxScheduledBytes int64
 
-	// Version is what `weir status` shows. The default is that of Weir's module in this program.
-	Version string
 	// Logger gets the broker's log. The default is slog.Default().
 	Logger *slog.Logger
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/buildinfo"
 	"github.com/weirmq/weir/internal/httpapi"
 	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/limits"
@@ -73,7 +74,7 @@ func (b *Broker) start(cfg Config) error {
 	b.stops = append(b.stops, b.core.Close)
 
 	serving.Broker, serving.OnError = b.core, meter.OnError
-	serving.Version = cmp.Or(cfg.Version, moduleVersion())
+	serving.Version = buildinfo.Version()
 	b.listeners = listener.NewSet(serving)
 	b.stops = append(b.stops, func() error {
 		b.listeners.Close()

@@ -6,7 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	core "github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/wire"
 )
 
 func newGroupSeekCommand(conn *connection) *cobra.Command {
@@ -46,7 +48,11 @@ record. To pass over one job without repeating others, use weir group skip.`,
 				if to.relative {
 					return skipRecords(cmd, client, args[0], seek, to.skip)
 				}
-				return seekGroup(cmd, client, args[0], seek)
+				return seekGroup(cmd, args[0], seek, func(dryRun bool) ([]weir.Move, error) {
+					request := seek
+					request.DryRun = dryRun
+					return client.SeekGroup(cmd.Context(), args[0], request)
+				})
 			})
 		},
 	}
@@ -62,20 +68,21 @@ record. To pass over one job without repeating others, use weir group skip.`,
 
 // skipRecords moves a group n records on.
 func skipRecords(cmd *cobra.Command, client *weir.Client, group string, seek weir.Seek, n int64) error {
-	seek, short, err := resolveSkip(cmd.Context(), client, group, seek, n)
+	plan, err := planSkip(cmd.Context(), client, group, seek, n)
 	if err != nil {
 		return err
 	}
-	if short > 0 {
-		notef(cmd, "+%d is past the end of %s, so the move stops at the end there", n, plural(short, "partition"))
+	if plan.short > 0 {
+		notef(cmd, "+%d is past the end of %s, so the move stops at the end there", n, plural(plan.short, "partition"))
 	}
-	return seekGroup(cmd, client, group, seek)
+	return seekGroup(cmd, group, seek, func(dryRun bool) ([]weir.Move, error) {
+		return publicMoves(core.Of(client).SeekOffsets(cmd.Context(), group, seek.Topic, plan.partitions, plan.offsets, dryRun))
+	})
 }
 
-func seekGroup(cmd *cobra.Command, client *weir.Client, group string, seek weir.Seek) error {
-	trial := seek
-	trial.DryRun = true
-	moves, err := client.SeekGroup(cmd.Context(), group, trial)
+// seekGroup tries a seek as a dry run, asks whether to make it, and makes it. send sends the request.
+func seekGroup(cmd *cobra.Command, group string, seek weir.Seek, send func(dryRun bool) ([]weir.Move, error)) error {
+	moves, err := send(true)
 	if err != nil {
 		return err
 	}
@@ -93,13 +100,22 @@ func seekGroup(cmd *cobra.Command, client *weir.Client, group string, seek weir.
 		group, plural(len(moves), "partition"), seek.Topic, plural(again, "record"), formatCount(skipped)); err != nil {
 		return err
 	}
-	if moves, err = client.SeekGroup(cmd.Context(), group, seek); err != nil {
+	if moves, err = send(false); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(moves, func(m weir.Move) bool { return m.From >= 0 }) {
 		notef(cmd, "group %s had no commit here; if its name is a slip, remove it with 'weir group delete'", group)
 	}
 	return printMoves(cmd, seek.Topic, moves)
+}
+
+// publicMoves converts the result of a call to the internal client.
+func publicMoves(moves []wire.Move, err error) ([]weir.Move, error) {
+	var converted []weir.Move
+	for _, m := range moves {
+		converted = append(converted, weir.Move{Partition: int(m.Partition), From: m.From, To: m.To})
+	}
+	return converted, err
 }
 
 func printMoves(cmd *cobra.Command, topic string, moves []weir.Move) error {

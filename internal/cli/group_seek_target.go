@@ -30,32 +30,37 @@ func (v *seekTarget) Set(s string) (err error) {
 	return nil
 }
 
-// resolveSkip returns a seek to the offsets that lie n records past a group's commits.
-// Those are fixed, so that the seek skips nothing more if it is sent again, or if the
-// group moves on while a person is being asked. short counts the partitions that
-// have fewer than n records left, whose offset is their end.
-func resolveSkip(ctx context.Context, client *weir.Client, group string, seek weir.Seek, n int64) (_ weir.Seek, short int, err error) {
+// A skipPlan is where +N leads. Its offsets are fixed, so that the seek skips nothing
+// more if it is sent again, or if the group moves on while a person is being asked.
+type skipPlan struct {
+	partitions []int32
+	offsets    []int64 // one for each of partitions
+	short      int     // how many partitions have fewer than N records left, and so stop at their end
+}
+
+// planSkip finds the offsets that lie n records past a group's commits.
+func planSkip(ctx context.Context, client *weir.Client, group string, seek weir.Seek, n int64) (skipPlan, error) {
 	commits, err := client.SeekGroup(ctx, group, weir.Seek{Topic: seek.Topic, Partitions: seek.Partitions, DryRun: true})
 	if err != nil {
-		return seek, 0, err
+		return skipPlan{}, err
 	}
 	_, partitions, err := client.DescribeTopic(ctx, seek.Topic)
 	if err != nil {
-		return seek, 0, err
+		return skipPlan{}, err
 	}
-	seek.Partitions = nil
+	var plan skipPlan
 	for _, commit := range commits {
 		if commit.Partition >= len(partitions) {
-			return seek, 0, fmt.Errorf("topic %s has just been replaced; nothing was changed", seek.Topic)
+			return skipPlan{}, fmt.Errorf("topic %s has just been replaced; nothing was changed", seek.Topic)
 		}
 		p := partitions[commit.Partition]
 		next := min(max(commit.From, p.Start), p.End) // the start, if there is no commit or it has expired
 		left := p.End - next
 		if left < n {
-			short++
+			plan.short++
 		}
-		seek.Partitions = append(seek.Partitions, p.Partition)
-		seek.Offsets = append(seek.Offsets, next+min(n, left))
+		plan.partitions = append(plan.partitions, int32(p.Partition))
+		plan.offsets = append(plan.offsets, next+min(n, left))
 	}
-	return seek, short, nil
+	return plan, nil
 }

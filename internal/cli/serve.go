@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/buildinfo"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/units"
 )
@@ -106,7 +107,6 @@ func (s *serveFlags) brokerConfig(cmd *cobra.Command) (embedded.Config, error) {
 			*addr = ""
 		}
 	}
-	c.Version = buildVersion()
 	c.NoAutoCreate = !s.autoCreate
 	c.MinFree = max(c.MinFree, 1) // --min-free 0 asks for no margin
 	for _, limit := range []struct {
@@ -178,7 +178,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	log.Info("ready", "listen", b.Addr(), "metrics", cmp.Or(b.MetricsAddr(), off), "kafka", cmp.Or(b.KafkaAddr(), off),
-		"http", cmp.Or(b.HTTPAddr(), off), "data", config.Dir, "version", buildVersion())
+		"http", cmp.Or(b.HTTPAddr(), off), "data", config.Dir, "version", buildinfo.Version())
 	notifySystemd(log, daemon.SdNotifyReady)
 
 	outcome := "stopped itself"

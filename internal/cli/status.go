@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	core "github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/units"
+	"github.com/weirmq/weir/internal/wire"
 )
 
 func init() { register(newStatusCommand) }
@@ -28,12 +30,12 @@ that case, use weir health.`,
 	addFormatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return conn.with(cmd, func(client *weir.Client) error {
-			status, err := client.Status(cmd.Context())
+			status, err := core.Of(client).Status(cmd.Context())
 			if err != nil {
 				return err
 			}
-			if status.Unlisted > 0 {
-				notef(cmd, "weir: warning: the list leaves out %s", plural(status.Unlisted, "connection"))
+			if unlisted := int(status.Open) - len(status.Connections); unlisted > 0 {
+				notef(cmd, "weir: warning: the list leaves out %s", plural(unlisted, "connection"))
 			}
 			if wantJSON(cmd) {
 				return printJSON(cmd, newStatusJSON(status))
@@ -61,9 +63,9 @@ type connectionJSON struct {
 	Protocol string `json:"protocol"`
 }
 
-func newStatusJSON(s weir.Status) statusJSON {
+func newStatusJSON(s wire.Status) statusJSON {
 	doc := statusJSON{
-		Version: s.Version, Format: s.Format, UptimeSeconds: s.Uptime.Seconds(),
+		Version: s.Version, Format: int(s.Format), UptimeSeconds: uptime(s).Seconds(),
 		Healthy: len(s.Problems) == 0, Problems: orEmpty(s.Problems),
 		Connections: make([]connectionJSON, len(s.Connections)),
 	}
@@ -76,7 +78,9 @@ func newStatusJSON(s weir.Status) statusJSON {
 	return doc
 }
 
-func printStatus(cmd *cobra.Command, s weir.Status) error {
+func uptime(s wire.Status) time.Duration { return time.Duration(s.UptimeMs) * time.Millisecond }
+
+func printStatus(cmd *cobra.Command, s wire.Status) error {
 	free, health := "unknown", "ok"
 	if s.FreeBytes >= 0 {
 		free = formatSize(s.FreeBytes)
@@ -87,13 +91,13 @@ func printStatus(cmd *cobra.Command, s weir.Status) error {
 	rows := newTable()
 	rows.row("version", s.Version)
 	rows.row("format", s.Format)
-	rows.row("uptime", units.FormatDuration(s.Uptime.Truncate(time.Second)))
+	rows.row("uptime", units.FormatDuration(uptime(s).Truncate(time.Second)))
 	rows.row("free-disk", free)
 	rows.row("health", health)
 	for _, problem := range s.Problems {
 		rows.row("problem", strings.TrimSpace(problem))
 	}
-	rows.row("connections", formatCount(len(s.Connections)+s.Unlisted))
+	rows.row("connections", formatCount(int(s.Open)))
 	rows.row()
 	// The name comes last, since it may have spaces.
 	rows.row("PROTOCOL", "ADDRESS", "TOKEN", "NAME")

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	core "github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -52,12 +53,12 @@ func purgeTopic(cmd *cobra.Command, client *weir.Client, topic string, purge wei
 		}
 	}
 
-	var fixed weir.Purge
+	var fixed core.Purge
 	for _, m := range moves {
-		fixed.Partitions = append(fixed.Partitions, m.Partition)
+		fixed.Partitions = append(fixed.Partitions, int32(m.Partition))
 		fixed.Offsets = append(fixed.Offsets, m.To)
 	}
-	moves, err = client.PurgeTopic(cmd.Context(), topic, fixed)
+	moves, err = publicMoves(core.Of(client).PurgeTopic(cmd.Context(), topic, fixed))
 	if err != nil {
 		return sayIfUnchanged(err)
 	}

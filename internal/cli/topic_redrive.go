@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	core "github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/settings"
 )
 
@@ -57,7 +58,7 @@ func redriveOne(cmd *cobra.Command, client *weir.Client, topic string, partition
 	if err != nil {
 		return err
 	}
-	if err := client.RedriveOne(cmd.Context(), topic, weir.Position{Partition: index, Offset: offset}, to); err != nil {
+	if err := core.Of(client).RedriveOne(cmd.Context(), topic, index, offset, to); err != nil {
 		return err
 	}
 	notef(cmd, "sent back 1 record; a redrive of all of %s that reaches it will send it again", topic)

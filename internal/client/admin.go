@@ -83,6 +83,19 @@ func (c *Client) SeekGroup(ctx context.Context, request *wire.Seek) ([]wire.Move
 	return reply.Moves, nil
 }
 
+// SeekOffsets moves a group to an offset in each of a topic's partitions, which must be
+// in rising order. It moves all of them or none.
+func (c *Client) SeekOffsets(ctx context.Context, group, topic string, partitions []int32, offsets []int64, dryRun bool) ([]wire.Move, error) {
+	request := wire.Seek{Group: group, Topic: topic, Partitions: partitions, DryRun: dryRun}
+	if len(partitions) == 1 && len(offsets) == 1 { // every release accepts this form
+		request.To = settings.Position{Kind: settings.AtOffset, Value: offsets[0]}
+	} else {
+		request.To = settings.Position{Kind: settings.AtListed}
+		request.Offsets = offsets
+	}
+	return c.SeekGroup(ctx, &request)
+}
+
 // DeleteGroup removes a group's commits.
 func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 	return c.do(ctx, c.config.RetryFor, wire.TypeDeleteGroup, &wire.Name{Name: name}, &wire.Empty{})

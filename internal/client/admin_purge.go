@@ -9,11 +9,11 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
-// Purge says which of a topic's records to drop. Package weir checks and documents it.
+// Purge says which of a topic's records to drop. See weir.Purge.
 type Purge struct {
 	Partitions []int32
 	Before     settings.Position
-	Offsets    []int64
+	Offsets    []int64 // if given, replaces Before: one for each of Partitions, which must be in rising order
 	DryRun     bool
 }
 

@@ -63,7 +63,8 @@ func (c *Client) Redrive(ctx context.Context, deadLetterTopic, to string) (int64
 	return r.sent, err
 }
 
-// RedriveOne is Redrive for the record at one offset. It keeps no progress.
+// RedriveOne is Redrive for the record at one offset. It keeps no progress, so a
+// later Redrive that reaches the record sends it again.
 func (c *Client) RedriveOne(ctx context.Context, deadLetterTopic string, partition int, offset int64, to string) error {
 	missing := c.public(errcode.New(errcode.OutOfRange, "topic %q partition %d has no record at offset %d", deadLetterTopic, partition, offset), false)
 	if offset < 0 {

@@ -5,6 +5,7 @@
 // # The map
 //
 //	client.go                    Client, and requests on its shared connection
+//	of.go                        reaching the Client inside a weir.Client
 //	conn.go                      one connection: frames out, answers in
 //	conn_caller.go               a caller that reads its own answer
 //	conn_dial.go                 dialing, TLS and the hello

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/client"
 )
 
 // Two things that a crash can interrupt besides producing: compression, and a purge.
@@ -41,20 +41,20 @@ func (r *run) startPurge(ctx context.Context) (ended <-chan struct{}, err error)
 	if err != nil {
 		return nil, err
 	}
-	var purge weir.Purge
+	var purge client.Purge
 	for _, p := range partitions {
 		before := (p.Start + p.End + 1) / 2
-		purge.Partitions, purge.Offsets = append(purge.Partitions, p.Partition), append(purge.Offsets, before)
+		purge.Partitions, purge.Offsets = append(purge.Partitions, int32(p.Partition)), append(purge.Offsets, before)
 		r.ledger.Purging(p.Partition, before)
 	}
-	admin, done := r.admin, make(chan struct{})
+	admin, done := client.Of(r.admin), make(chan struct{})
 	go func() {
 		defer close(done)
 		if _, err := admin.PurgeTopic(ctx, topic, purge); err != nil {
 			return // the crash has come first
 		}
 		for i, partition := range purge.Partitions {
-			r.ledger.Purged(partition, purge.Offsets[i])
+			r.ledger.Purged(int(partition), purge.Offsets[i])
 		}
 	}()
 	return done, nil

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -45,8 +46,9 @@ func TestPurgeTopic(t *testing.T) {
 
 	moves = r.purge(weir.Purge{Partitions: []int{0}, Before: weir.FromOffset(3)})
 	equal(t, "one partition", moves, []weir.Move{{Partition: 0, From: 0, To: 3}})
-	moves = r.purge(weir.Purge{Partitions: []int{0, 1}, Offsets: []int64{2, 1}})
-	equal(t, "an offset below the start", moves, []weir.Move{{Partition: 0, From: 3, To: 3}, {Partition: 1, From: 0, To: 1}})
+	listed, err := client.Of(r.Client).PurgeTopic(r.ctx, "t", client.Purge{Partitions: []int32{0, 1}, Offsets: []int64{2, 1}})
+	r.ok(err)
+	equal(t, "an offset below the start", listed, []wire.Move{{Partition: 0, From: 3, To: 3}, {Partition: 1, From: 0, To: 1}})
 	r.powerCut()
 	equal(t, "after a power cut", sorted(r.numbers("t")), []int{3, 4, 6})
 }

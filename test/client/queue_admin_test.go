@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/dispatch"
 )
 
@@ -168,6 +169,10 @@ func TestAGroupThatChangesItsKindGoesOnFromItsCommit(t *testing.T) {
 	equal(t, "ordered again", r.drain("t"), span(3, 4))
 }
 
+func (r *rig) redriveOne(topic string, partition int, offset int64) error {
+	return client.Of(r.Client).RedriveOne(r.ctx, topic, partition, offset, "")
+}
+
 func TestRedriveOfOneDeadLetter(t *testing.T) {
 	r := newRig(t)
 	own := []weir.Header{{Key: "weir-error", Value: []byte("mine")}, {Key: "weir-attempts", Value: []byte("mine")}}
@@ -183,7 +188,7 @@ func TestRedriveOfOneDeadLetter(t *testing.T) {
 		t.Fatalf("the dead letter has the headers %s", headers)
 	}
 
-	r.ok(r.RedriveOne(r.ctx, "dead", weir.Position{Offset: 1}, ""))
+	r.ok(r.redriveOne("dead", 0, 1))
 	back := r.messages("t")[2:]
 	if len(back) != 1 || !bytes.Equal(back[0].Value, largest.Value) || !reflect.DeepEqual(back[0].Headers, own) {
 		t.Fatalf("%d records came back, the first with the headers %s", len(back), back[0].Headers)
@@ -198,10 +203,10 @@ func TestRedriveOfOneDeadLetter(t *testing.T) {
 	r.ok(err)
 	r.until("the first letter has gone", func() bool { return len(r.messages("dead")) == 1 })
 	for _, offset := range []int64{-1, 0, 2, 3} {
-		wantErr(t, r.RedriveOne(r.ctx, "dead", weir.Position{Offset: offset}, ""), weir.ErrRejected, weir.ErrOutOfRange)
+		wantErr(t, r.redriveOne("dead", 0, offset), weir.ErrRejected, weir.ErrOutOfRange)
 	}
-	wantErr(t, r.RedriveOne(r.ctx, "dead", weir.Position{Partition: 1}, ""), weir.ErrRejected, weir.ErrInvalid)
-	wantErr(t, r.RedriveOne(r.ctx, "t", weir.Position{}, ""), weir.ErrRejected, weir.ErrInvalid)
+	wantErr(t, r.redriveOne("dead", 1, 0), weir.ErrRejected, weir.ErrInvalid)
+	wantErr(t, r.redriveOne("t", 0, 0), weir.ErrRejected, weir.ErrInvalid)
 	equal(t, "the topic", r.numbers("t"), []int{0, -1, -1, 0, -1})
 }
 
@@ -211,7 +216,7 @@ func TestRedriveKeepsARecordsOwnAttemptsHeader(t *testing.T) {
 	r.put("t", []weir.Record{{Headers: own}})
 	fail := func(context.Context, weir.Message) error { return context.DeadlineExceeded }
 	r.ok(r.Consume(r.ctx, "g", []string{"t"}, fail, weir.Attempts(1), weir.DeadLetter("dead"), weir.UntilEnd()))
-	r.ok(r.RedriveOne(r.ctx, "dead", weir.Position{}, ""))
+	r.ok(r.redriveOne("dead", 0, 0))
 	if got := r.messages("t")[1].Headers; !reflect.DeepEqual(got, own) {
 		t.Errorf("it came back with the headers %s", got)
 	}

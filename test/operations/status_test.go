@@ -18,6 +18,7 @@ import (
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/access"
 	"github.com/weirmq/weir/internal/access/accesstest"
+	"github.com/weirmq/weir/internal/buildinfo"
 	"github.com/weirmq/weir/internal/envelope"
 )
 
@@ -43,7 +44,7 @@ func newGuardedSite(t *testing.T) *guardedSite {
 		}
 		s.secrets[token.Name] = secret
 	}
-	cfg := embedded.Config{Tokens: file, Kafka: "127.0.0.1:0", HTTP: "127.0.0.1:0", Version: "v9.9.9", Logger: s.log.Logger()}
+	cfg := embedded.Config{Tokens: file, Kafka: "127.0.0.1:0", HTTP: "127.0.0.1:0", Logger: s.log.Logger()}
 	s.site = embed(t, cfg, weir.Token(s.secrets["operator"]), weir.Name("desk"))
 	return s
 }
@@ -85,7 +86,7 @@ func TestStatusListsTheConnectionsOfEveryListener(t *testing.T) {
 
 	status, err := s.Status(s.ctx)
 	s.must(err)
-	if status.Version != "v9.9.9" || status.Format != envelope.Version || status.FreeBytes <= 0 || len(status.Problems) > 0 || len(status.Connections) != 3 {
+	if status.Version != buildinfo.Version() || status.Format != envelope.Version || status.FreeBytes <= 0 || len(status.Problems) > 0 || len(status.Connections) != 3 {
 		t.Fatalf("the status is %+v", status)
 	}
 	want := []weir.Connection{

@@ -14,9 +14,9 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
+	"github.com/weirmq/weir/internal/client"
 )
 
-// One test, so that the released program is built once for both directions.
 func TestNewFeaturesAndTheRelease(t *testing.T) {
 	released := releasedBinary(t)
 	t.Run("its client", func(t *testing.T) { releasedClientMeetsASharedGroup(t, released) })
@@ -94,9 +94,9 @@ func newClientMeetsTheReleasedBroker(t *testing.T, released string) {
 
 	_, err = c.AlterTopic(ctx, "jobs", weir.Partitions(2))
 	check(t, err)
-	_, err = c.SeekGroup(ctx, "g", weir.Seek{Topic: "jobs", Partitions: []int{1}, Offsets: []int64{0}})
+	_, err = client.Of(c).SeekOffsets(ctx, "g", "jobs", []int32{1}, []int64{0}, false)
 	check(t, err)
-	_, err = c.SeekGroup(ctx, "g", weir.Seek{Topic: "jobs", Partitions: []int{0, 1}, Offsets: []int64{0, 0}})
+	_, err = client.Of(c).SeekOffsets(ctx, "g", "jobs", []int32{0, 1}, []int64{0, 0}, false)
 	refused("one partition at a time", err)
 }
 
