@@ -3,39 +3,13 @@
 package released
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 )
-
-const releasedCommit = "f99a90487b43eff6c8a670ee804c42f33a947353"
-
-// releasedBinary builds the released `weir` from the repository's history.
-func releasedBinary(t *testing.T) string {
-	if testing.Short() {
-		t.Skip("builds the released program; left out by -short")
-	}
-	dir := t.TempDir()
-	archive := exec.Command("git", "archive", "--output", filepath.Join(dir, "source.tar"), releasedCommit)
-	archive.Dir = "../.."
-	if out, err := archive.CombinedOutput(); err != nil {
-		if os.Getenv("CI") != "true" {
-			t.Skipf("needs git and the repository's history: %v: %s", err, out)
-		}
-		t.Fatalf("%v: %s", err, out)
-	}
-	build := exec.Command("sh", "-ec", "tar -xf source.tar; go build -trimpath -buildvcs=false -o weir ./cmd/weir")
-	build.Dir = dir
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
-	return filepath.Join(dir, "weir")
-}
 
 func TestAScheduledRecordReachesTheReleasedClient(t *testing.T) {
 	released := releasedBinary(t)

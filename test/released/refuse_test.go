@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -18,25 +17,6 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/record"
 )
-
-const releaseCommit = "f99a90487b43eff6c8a670ee804c42f33a947353"
-
-// buildRelease builds the released binary from the repository's history.
-func buildRelease(t *testing.T) string {
-	if testing.Short() || runtime.GOOS == "windows" {
-		t.Skip("builds the released binary, with a shell; left out by -short")
-	}
-	if err := exec.CommandContext(t.Context(), "git", "cat-file", "-e", releaseCommit).Run(); err != nil && os.Getenv("CI") != "true" {
-		t.Skipf("needs git, and a clone that has the release's commit: %v", err)
-	}
-	source := t.TempDir()
-	build := exec.CommandContext(t.Context(), "sh", "-ec", `git archive "$1" | tar -x -C "$2"; cd "$2"; go build -trimpath -o weir ./cmd/weir`, "sh", releaseCommit, source)
-	build.Dir = "../.."
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("build the release: %v\n%s", err, out)
-	}
-	return filepath.Join(source, "weir")
-}
 
 // snapshot is every name in a directory, with each file's contents.
 func snapshot(t *testing.T, dir string) map[string]string {
@@ -76,7 +56,7 @@ func killedWithJournal(t *testing.T) string {
 
 // The release would not replay the journal, and would give acknowledged offsets out again.
 func TestReleaseRefusesANewDirectoryAndChangesNothing(t *testing.T) {
-	release := buildRelease(t)
+	release := releasedBinary(t)
 	fresh := filepath.Join(t.TempDir(), "data")
 	b, err := broker.Open(broker.Config{Dir: fresh, Logger: quiet})
 	check(t, err)
