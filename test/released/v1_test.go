@@ -2,28 +2,21 @@ package released
 
 import (
 	"bytes"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/ledger"
-	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/offline"
 	"github.com/weirmq/weir/internal/record"
-	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
-	"github.com/weirmq/weir/internal/wire"
 )
 
 // written is the append time of all in the fixtures.
@@ -43,9 +36,11 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func copyOfData(t *testing.T) string {
+func copyOfData(t *testing.T) string { return copyOf(t, "testdata/v1/data") }
+
+func copyOf(t *testing.T, fixture string) string {
 	dir := filepath.Join(t.TempDir(), "data")
-	check(t, os.CopyFS(dir, os.DirFS("testdata/v1/data")))
+	check(t, os.CopyFS(dir, os.DirFS(fixture)))
 	return dir
 }
 
@@ -146,42 +141,5 @@ func TestVersion1BackupRestoresWhole(t *testing.T) {
 }
 
 func TestVersion1ClientIsAnsweredAsBefore(t *testing.T) {
-	exchange, err := os.ReadFile("testdata/v1/exchange.txt")
-	check(t, err)
-	listeners := listener.NewSet(listener.Config{Broker: open(t, copyOfData(t)), Logger: quiet})
-	defer listeners.Close()
-	addr, err := server.Listen(listeners, "127.0.0.1:0", nil)
-	check(t, err)
-	c, err := net.Dial("tcp", addr)
-	check(t, err)
-	defer func() { check(t, c.Close()) }()
-	check(t, c.SetDeadline(time.Now().Add(time.Minute)))
-
-	var step string
-	for line := range strings.Lines(string(exchange)) {
-		kind, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if kind != ">" && kind != "<" {
-			step = rest
-			continue
-		}
-		recorded, err := hex.DecodeString(rest)
-		check(t, err)
-		if kind == ">" {
-			_, err = c.Write(recorded)
-			check(t, err)
-			continue
-		}
-		frame := make([]byte, wire.HeaderSize)
-		_, err = io.ReadFull(c, frame)
-		check(t, err)
-		frame = append(frame, make([]byte, wire.ParseHeader(frame).Length)...)
-		_, err = io.ReadFull(c, frame[wire.HeaderSize:])
-		check(t, err)
-		if !bytes.HasPrefix(frame[4:], recorded) {
-			t.Fatalf("%s\ngot  %x\nwant %x...", step, frame[4:], recorded)
-		}
-	}
-	if step != "health: no problems" {
-		t.Fatalf("the exchange ended at %q", step)
-	}
+	replay(t, open(t, copyOfData(t)), "testdata/v1/exchange.txt", "health: no problems")
 }
