@@ -2,18 +2,18 @@ package commitlog
 
 import "slices"
 
-// Done is told, once, the offset of a batch's first record or why it has none.
-// It must neither block nor call the log.
+// Done is called once, with the offset of a batch's first record or with an error. It must
+// neither block nor call the log.
 type Done func(offset int64, err error)
 
-// A waiter is an acknowledgement that is not yet true.
+// A waiter is an acknowledgement that waits until its batch is written or synced.
 type waiter struct {
 	offset, end int64
-	onWrite     bool // due once end is written, not synced
+	onWrite     bool // acknowledge once end is written, without waiting for the sync
 	done        Done
 }
 
-// acknowledge tells each waiter whose batch has come far enough.
+// acknowledge calls each waiter whose batch is now written or synced, as that waiter requires.
 func (l *Log) acknowledge() {
 	var room [16]waiter
 	l.mu.Lock()
@@ -30,7 +30,7 @@ func (l *Log) acknowledge() {
 	}
 }
 
-// takeWaiters moves the waiters that match to taken, to be told once mu is released.
+// takeWaiters moves the waiters that match to taken. The caller calls them once it has released mu.
 func (l *Log) takeWaiters(taken []waiter, match func(waiter) bool) []waiter {
 	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool {
 		if !match(w) {
@@ -42,8 +42,8 @@ func (l *Log) takeWaiters(taken []waiter, match func(waiter) bool) []waiter {
 	return taken
 }
 
-// WhenSynced calls done once all that has been acknowledged so far is synced,
-// and so lies before the end. Only fast mode ever has to wait.
+// WhenSynced calls done once every batch acknowledged so far is synced, and so lies before the
+// log's end. Only fast mode ever has to wait.
 func (l *Log) WhenSynced(done Done) {
 	l.mu.Lock()
 	acked, end, refusal := l.acked, l.synced.Offset, l.refusal

@@ -14,14 +14,14 @@ import (
 //	| header | batches | zeros |
 //	                   ^ end   ^ allocated
 //
-// It owns all that is known about its file. A roll replaces the whole value, so
-// nothing about one file can be carried over to the next.
+// The type holds all the state of that file. A roll replaces the whole value, so nothing about
+// one file can be carried over to the next.
 type activeSegment struct {
 	*segment
 	cache *cache
 
-	// syncMu is held from before an fsync until its outcome is recorded. Of two
-	// fsyncs of one file at once, only one might hear of a failure.
+	// syncMu is held from before an fsync until its outcome is recorded. If two fsyncs of one
+	// file ran at once, the kernel might report a failure to only one of them.
 	syncMu sync.Mutex
 
 	// Guarded by the log's writeMu.
@@ -32,15 +32,16 @@ type activeSegment struct {
 	first moment // when its first batch was appended; zero while it has none
 }
 
-// activate takes over a segment's open file, whose last batch ends the file at end.
+// activate makes a segment the active one, and takes over its open file. Both the last batch and
+// the file end at end.
 func activate(c *cache, s *segment, file vfs.File, index []Mark, end Mark) *activeSegment {
 	s.file, s.index = file, index
 	s.users = 1 // the writer, until the segment is sealed or the log closed
 	return &activeSegment{segment: s, cache: c, padded: paddedFile{file, end.Pos}, end: end}
 }
 
-// createSegment makes an empty segment that begins at the mark. Its header is on
-// the disk before its name is, so a bad header is never the trace of a crash.
+// createSegment makes an empty segment that begins at the mark. The header is synced before the
+// file gets its name, so a crash never leaves a bad header.
 func createSegment(env *Env, dir string, at Mark) (*activeSegment, error) {
 	path := SegmentPath(dir, at.Offset)
 	temp := path + vfs.TempSuffix
@@ -77,15 +78,15 @@ func (a *activeSegment) fit(data []byte, s settings.Topic) (n int64) {
 	return n
 }
 
-// write adds whole batches to the file and to the index, and may lay zeros up to
-// zerosLimit. After an error the end has not moved, but the file may hold some of
-// the bytes: see truncate.
+// write adds whole batches to the file and to the index, and may pad the file with zeros up to
+// zerosLimit. After an error the end has not moved, but the file may hold some of the bytes: see
+// truncate.
 func (a *activeSegment) write(data []byte, zerosLimit int64) error {
 	if err := a.padded.writeAt(data, a.end.Pos, zerosLimit); err != nil {
 		return err
 	}
 	for len(data) > 0 {
-		// Only the writer changes this index, so it may read it without the cache's lock.
+		// Only the writer changes this index, so the writer may read it without the cache's lock.
 		if longer := extend(a.index, a.end); len(longer) > len(a.index) {
 			a.cache.setIndex(a.segment, longer)
 		}

@@ -5,14 +5,15 @@ import (
 	"time"
 )
 
-// A record's age goes by elapsed time wherever it can, so setting the date ages nothing.
-// The date is needed once, to tell how old an inherited record was when the log opened.
-// That is judged by its stamp, unless the log's owner has kept a better date for it.
+// A record's age is measured in elapsed time wherever possible, so setting the date does not
+// change it. The date is needed only for an inherited record, one that was there when the log
+// opened. Its age at the opening comes from its stamp (its append time), unless the log's owner
+// has kept a better date.
 
 const (
 	// EarliestDate is 2020. An older date came from a clock that had not been set.
 	EarliestDate = 1_577_836_800_000
-	// DateSlack is how far a date may be out, in ms, before anything is done about it.
+	// DateSlack is how far a date may be wrong, in ms, before the broker acts on that.
 	DateSlack = 1000
 	// UnknownDate is the date of records that were stamped by a clock that was known to be behind.
 	UnknownDate = 0
@@ -21,7 +22,8 @@ const (
 // Dated says that the records From..To-1 were appended no later than Date, whatever their stamps say.
 type Dated struct{ From, To, Date int64 }
 
-// dating is what a log ages its inherited records by. The log's mu guards it, but for opened.
+// dating holds what a log needs to find the ages of its inherited records. The log's mu guards
+// every field except opened.
 type dating struct {
 	opened   time.Duration // monotonic
 	openedOn int64         // the same moment, in Unix ms
@@ -37,11 +39,12 @@ func (l *Log) UseDates(dates []Dated) {
 	l.dates = dates
 }
 
-// TrustDate is for a log that was opened by a wrong clock, which has now been put right.
+// TrustDate corrects the date of the log's opening. Call it when the log was opened under a wrong
+// clock, and the clock has now been put right.
 func (l *Log) TrustDate() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.openedOn = l.env.Clock.Wall() - (l.env.Clock.Mono() - l.opened).Milliseconds() - 1 // rounding ages nothing
+	l.openedOn = l.env.Clock.Wall() - (l.env.Clock.Mono() - l.opened).Milliseconds() - 1 // rounded so that no record gets older
 }
 
 // LastStamp is the append time of the newest batch that the log has ever had, or 0.
@@ -51,8 +54,8 @@ func (l *Log) LastStamp() int64 {
 	return l.next.Time
 }
 
-// ageByStamp is the age of a batch whose stamp is believed. What the log inherited
-// is at least as old as its opening. The caller holds mu.
+// ageByStamp is the age of a batch whose stamp is trusted. An inherited batch is at least as old
+// as the log's opening. The caller holds mu.
 func (l *Log) ageByStamp(m moment) time.Duration {
 	now := l.env.Clock.Mono()
 	switch {
@@ -92,8 +95,8 @@ func (l *Log) lastOf(s, successor *segment) moment {
 	return last
 }
 
-// Dates returns the date of each segment, by the clock as it now stands. With those, the next
-// opening will find the same ages. A segment whose last stamp is right is dated too: its other
+// Dates returns the date of each segment, by the current clock. Given these dates, the next
+// opening finds the same ages. A segment gets a date even if its last stamp is right: its other
 // stamps may be wrong, and a crash or a restore can make any batch the last of a segment.
 func (l *Log) Dates() (dates []Dated) {
 	add := func(from, to int64, last moment) {
@@ -116,7 +119,8 @@ func (l *Log) Dates() (dates []Dated) {
 	return dates
 }
 
-// Undated covers all that was appended since a moment of elapsed time, and all that is to come.
+// Undated returns a range with an unknown date. The range covers the records appended since a
+// moment of elapsed time, and all future records.
 func (l *Log) Undated(since time.Duration) Dated {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -63,7 +63,7 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	if writeTo > 0 {
 		l.writeTo(writeTo)
 	}
-	if d.repeat { // its original may be safe already, and if not it waits with it
+	if d.repeat { // acknowledge now if the original is safe, and otherwise together with the original
 		l.acknowledge()
 	}
 	if crowded {
@@ -71,10 +71,10 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	}
 }
 
-// decide refuses a batch, or says where it goes: at the end, or if it is a
-// repeat, where it went before. The caller holds mu.
+// decide refuses a batch, or chooses its offset. A new batch goes at the end, and a repeat gets
+// its original's offset. The caller holds mu.
 func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
-	if err := cmp.Or(l.refusal, l.misplaced); err != nil { // a repeat too, whose original may be lost
+	if err := cmp.Or(l.refusal, l.misplaced); err != nil { // refuse a repeat too, because its original may be lost
 		return decision{}, err
 	}
 	if offset, repeat, err := l.producers.check(b, oldest); repeat || err != nil {

@@ -9,13 +9,13 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// cache bounds the descriptors and indexes of all the logs together. A segment
-// is open while it has users, of which the writer is one, and then until
+// cache bounds the descriptors and indexes of all the logs together. A segment is open while it
+// has users, and the writer counts as a user. An idle segment stays open until
 // limits.OpenSegments others have gone idle after it.
 type cache struct {
 	mu    sync.Mutex
 	idle  []*segment // open with no users, least recently used first
-	spare []Mark     // the index of the last one closed, as room for the next one loaded
+	spare []Mark     // the memory of the last closed segment's index, for the next index that is loaded
 }
 
 var errForgotten = errors.New("the segment is gone")
@@ -43,7 +43,7 @@ func (c *cache) acquire(fsys vfs.FS, s *segment) error {
 	return err
 }
 
-// use adds a user to s if it is open, or can be opened with the file offered.
+// use adds a user to s. If s is not open, use opens it with the offered file, if there is one.
 func (c *cache) use(s *segment, offered vfs.File) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -116,7 +116,7 @@ func (c *cache) setIndex(s *segment, index []Mark) {
 	s.index = index
 }
 
-// table is index for a compressed segment.
+// table returns a compressed segment's block table, as index returns a plain segment's index.
 func (c *cache) table(s *segment) *BlockTable {
 	c.mu.Lock()
 	defer c.mu.Unlock()

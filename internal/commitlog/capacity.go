@@ -9,12 +9,13 @@ import (
 // ErrFull refuses a batch that a topic with when-full=reject has no room for.
 var ErrFull = errcode.New(errcode.TopicFull, "topic full")
 
-// Floor is how far all of a log's groups have come. It is zero if no group reads the log.
+// Floor is how far the slowest of a log's groups has read. It is zero if no group reads the log.
 type Floor struct {
-	// Committed is the lowest offset that some group has not finished. The log keeps all from there on.
+	// Committed is the lowest offset that some group has not finished. The log keeps every record
+	// from that offset on.
 	Committed int64
-	// Finished is the log's end less the largest lag, and capacity is counted from it.
-	// It passes Committed where a shared group has finished records out of order.
+	// Finished is the log's end minus the largest lag. Capacity is counted from this offset. It
+	// is above Committed when a shared group has finished records out of order.
 	Finished int64
 }
 
@@ -30,7 +31,7 @@ func (l *Log) SetFloor(floor Floor) {
 	}
 }
 
-// HasRoom reports whether count more records would escape ErrFull in Append.
+// HasRoom reports whether Append could take count more records without ErrFull.
 func (l *Log) HasRoom(count int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -51,19 +52,20 @@ func (l *Log) hasRoom(count, kept int64) bool {
 	}
 	unread := l.next.Offset - max(l.floor.Finished, l.start)
 	if count > l.settings.Capacity {
-		// Such a batch never fits, and some clients cannot split it. It gets the log to itself.
+		// A batch over the capacity never fits, and some clients cannot split it. So accept it
+		// when the log has nothing unread.
 		return unread <= 0 && kept == 0
 	}
 	return unread+count+kept <= l.settings.Capacity
 }
 
-// Producers that wait for room take it the moment that it is freed. The broker's own
-// records are only tried again now and then, so they would never get any. While
-// they wait, every other place that is freed is therefore kept for them.
+// keeping reserves room for the broker's own records. Waiting producers take room the moment it
+// is freed, while the broker retries its own records only now and then, so those would never get
+// any. While the broker's records wait, half of the freed room is therefore kept for them.
 type keeping struct {
 	active bool
 	until  time.Duration // monotonic
-	from   int64         // half of what floor.Finished has risen beyond this is kept
+	from   int64         // the room kept is half of floor.Finished's rise beyond this offset
 }
 
 // KeepRoom keeps half of the room that is freed for AppendOwn, for at least d from now.
@@ -76,7 +78,7 @@ func (l *Log) KeepRoom(d time.Duration) {
 	l.keeping.until = l.env.Clock.Mono() + d
 }
 
-// ReleaseRoom ends a KeepRoom whose time is over.
+// ReleaseRoom stops keeping room, if the time given to KeepRoom is over.
 func (l *Log) ReleaseRoom() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -95,7 +97,8 @@ func (l *Log) keptRoom() int64 {
 	return (freed + 1) / 2
 }
 
-// useKeptRoom follows an AppendOwn. If that has used all that was kept, the next place may be the producers'.
+// useKeptRoom is called after an AppendOwn. If that append used all the kept room, the next free
+// place may go to the producers.
 func (l *Log) useKeptRoom(count int64) {
 	l.keeping.from = min(l.keeping.from+2*count, l.floor.Finished+1)
 }

@@ -14,10 +14,9 @@ import (
 // The checkpoint is how recovery tells damage from a torn tail: it names a point
 // up to which the log's own segments are known to have been synced.
 //
-// Its file holds two copies, which are overwritten and synced one after the
-// other, so a crash harms at most one and so does a flipped bit. Writing a new
-// file and renaming it would be as atomic, but needs free space, and moving the
-// start is how a full disk gets some.
+// Its file holds two copies, which are overwritten and synced one after the other, so a crash or
+// a flipped bit harms at most one copy. Writing a new file and renaming it would be as atomic,
+// but needs free space. A full disk can free space only by saving a later start.
 const (
 	CheckpointName  = "checkpoint"
 	checkpointMagic = "WCKP"
@@ -52,8 +51,8 @@ func decodeCheckpoint(b []byte) (Checkpoint, error) {
 
 // checkpointFile is what an open log knows about its checkpoint on the disk.
 type checkpointFile struct {
-	// mu guards the rest. It is also held to remove segments, which may happen only
-	// once the start that passes them is saved.
+	// mu guards the rest. It is also held to remove segments. A segment may be removed only after
+	// a start beyond it has been saved.
 	mu sync.Mutex
 
 	last  Checkpoint
@@ -87,12 +86,12 @@ func readCheckpoint(fsys vfs.FS, dir string) (*checkpointFile, error) {
 	if errors.Is(err, envelope.ErrDamaged) {
 		return &checkpointFile{last: second, lost: secondErr != nil, unreadable: unreadable}, secondErr
 	}
-	// The second is written only once the first is synced. If they are equal it
-	// was the last one written, and may be in the page cache alone.
+	// The second copy is written only once the first is synced. So if the two are equal, the
+	// second was written last, and may be only in the page cache.
 	return &checkpointFile{last: first, shaky: secondErr != nil || first == second, unreadable: unreadable}, err
 }
 
-// save writes c, never touching one copy unless the other is on the disk.
+// save writes c. It overwrites a copy only while the other copy is on the disk.
 func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err error) {
 	path := filepath.Join(dir, CheckpointName)
 	if file.mustBeReplaced() {
@@ -145,7 +144,7 @@ func (l *Log) Flush() error { return errors.Join(l.store(), l.Checkpoint()) }
 
 var errUnwritable = errors.New("the segment cannot take its journalled batches")
 
-// store makes the segment itself hold, durably, all that has been journalled.
+// store writes the journalled batches to the segment, and syncs the segment.
 func (l *Log) store() error {
 	l.mu.Lock()
 	behind := l.stored != l.journalled
@@ -165,8 +164,9 @@ func (l *Log) store() error {
 	return nil
 }
 
-// position is what a checkpoint would record now, and the segment that it names. Its
-// start is never past its end, since a crash could leave the segment ending there.
+// position returns the checkpoint that a save would record now, and the segment that the
+// checkpoint names. The checkpoint's start is never past its end, since a crash could leave the
+// segment ending there.
 func (l *Log) position() (Checkpoint, *segment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -179,8 +179,9 @@ func (l *Log) checkpointIsDue() bool {
 	return l.checkpointIsStale()
 }
 
-// checkpointIsStale needs the checkpoint's mu. A misplaced segment makes it stale,
-// since only a save notices that the segment has its name again.
+// checkpointIsStale reports whether the checkpoint needs saving. It does while a segment is
+// misplaced, since only a save notices that the segment has its name again. The caller holds the
+// checkpoint's mu.
 func (l *Log) checkpointIsStale() bool {
 	now, _ := l.position()
 	l.mu.Lock()
@@ -188,7 +189,7 @@ func (l *Log) checkpointIsStale() bool {
 	return now != l.checkpoint.last || l.checkpoint.mustBeReplaced() || l.cannotCheckpoint || l.misplaced != nil
 }
 
-// saveCheckpoint needs the checkpoint's mu.
+// saveCheckpoint writes the checkpoint. The caller holds the checkpoint's mu.
 func (l *Log) saveCheckpoint() error {
 	if l.failure() != nil || l.checkpoint.closed {
 		return errClosed

@@ -12,24 +12,25 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Compressing a sealed segment takes these steps, and no producer or consumer waits for any:
+// Compressing a sealed segment takes these steps, and no producer or consumer waits for any of them:
 //
 //  1. The compressed file is written under a temporary name, read back and synced.
 //  2. It is renamed, and the directory synced.
-//  3. The log reads from it. Those who have the plain file open go on with that.
+//  3. The log reads from it. Readers that have the plain file open go on using it.
 //  4. The plain file is removed.
 //
-// A crash may leave both files. The plain one then counts, and recovery removes the other.
+// A crash may leave both files. Recovery then keeps the plain file, and removes the compressed one.
 
 const (
 	// compressedSegmentBytes bounds the segments of a topic with compression, since the active one is always plain.
 	compressedSegmentBytes = 6 << 20
-	// compressRetry is how long a segment is left alone after a failure that may pass.
+	// compressRetry is how long a segment is left alone after a failure that may be temporary.
 	compressRetry = time.Minute
 	never         = time.Duration(math.MaxInt64)
 )
 
-// ErrGiveWay is how the caller of CompressNext ends a compression, to be begun again at its next call.
+// ErrGiveWay, returned by the proceed function of CompressNext, abandons a compression. The next
+// call of CompressNext starts it again.
 var ErrGiveWay = errors.New("compression has given way")
 
 // RollToCompress seals an active segment that grew large before its topic had compression.
@@ -46,9 +47,9 @@ func (l *Log) RollToCompress(proceed func(needed int64) error) error {
 	return l.rollUnlessEmpty()
 }
 
-// CompressNext compresses the log's newest sealed segment that is plain, and reports
-// whether there was one to try. It calls proceed now and then, with how many more bytes the
-// disk may need. proceed may wait for a short time, or return ErrGiveWay.
+// CompressNext compresses the log's newest sealed segment that is plain, and reports whether
+// there was such a segment. It calls proceed now and then, with how many more bytes the disk may
+// need. proceed may wait for a short time, or return ErrGiveWay.
 func (l *Log) CompressNext(c *Compressor, proceed func(needed int64) error) (found bool, err error) {
 	l.compressMu.Lock()
 	defer l.compressMu.Unlock()
@@ -78,7 +79,8 @@ func (l *Log) CompressNext(c *Compressor, proceed func(needed int64) error) (fou
 	return true, err
 }
 
-// awaitCompression returns once no compression is under way. One stops soon after the log refuses appends.
+// awaitCompression returns once no compression is under way. A compression stops soon after the
+// log refuses appends.
 func (l *Log) awaitCompression() {
 	l.compressMu.Lock()
 	defer l.compressMu.Unlock()
@@ -103,7 +105,7 @@ func (l *Log) nextToCompress() (*segment, Mark) {
 	return nil, Mark{}
 }
 
-// isCompressing needs mu.
+// isCompressing reports whether the log should compress its segments. The caller holds mu.
 func (l *Log) isCompressing() bool {
 	return l.settings.Compression != settings.NoCompression && l.isInUse()
 }
@@ -178,7 +180,7 @@ func (l *Log) writeCompressed(c *Compressor, s *segment, limit Mark, path string
 	return size, err
 }
 
-// replace puts a compressed segment in the place of its plain one, unless that has been removed.
+// replace swaps a plain segment for its compressed form, unless the plain segment has been removed.
 func (l *Log) replace(plain, compressed *segment) bool {
 	l.checkpoint.mu.Lock()
 	defer l.checkpoint.mu.Unlock()

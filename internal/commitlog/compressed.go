@@ -20,8 +20,9 @@ import (
 // A block is one zstd frame of whole batches, so a read inflates one block and damage
 // costs one block. Only a batch that is larger than a block lies in several.
 //
-// The table gives each block's offset, place and checksum. Without it no block could be
-// found, so it is there twice. A Mark's Pos is always a position in the plain segment.
+// The table gives each block's offset, place and checksum. No block could be found without the
+// table, so the file has two copies of it. A Mark's Pos is always a position in the plain
+// segment.
 //
 // compressed_write.go makes such a file and compressed_scan.go reads it. compress.go
 // puts it in the place of a log's plain segment.
@@ -49,7 +50,7 @@ type Block struct {
 
 // BlockTable says where a compressed segment's blocks are. It never changes.
 type BlockTable struct {
-	// Blocks ends with an entry that is no block, and marks where the last one ends.
+	// Blocks has one extra entry at the end, which only marks where the last block ends.
 	Blocks []Block
 	// BadCopies is 0, 1 or 2. With 2 there are no blocks, and the time of Begin is unknown.
 	BadCopies int
@@ -89,7 +90,7 @@ func (t *BlockTable) beginsBatch(i int) bool {
 	return i == 0 || t.Blocks[i].Begin.Offset > t.Blocks[i-1].Begin.Offset
 }
 
-// holding is the entry in which a position of the plain segment lies.
+// holding returns the entry of the block that holds a position of the plain segment.
 func (t *BlockTable) holding(pos int64) int {
 	return sort.Search(len(t.Blocks), func(i int) bool { return t.Blocks[i].Begin.Pos > pos }) - 1
 }
@@ -113,12 +114,12 @@ func encodeBlocks(blocks []Block) []byte {
 	return envelope.SealInts(compressedMagic, fields...)
 }
 
-// withTrailer is what follows the last block.
+// withTrailer returns the bytes that follow the last block: the table again, and its length.
 func withTrailer(table []byte) []byte {
 	return binary.BigEndian.AppendUint32(bytes.Clone(table), uint32(len(table)))
 }
 
-// decodeBlocks believes a table only if each entry can follow the one before it.
+// decodeBlocks decodes a table. It accepts the table only if each entry can follow the one before it.
 func decodeBlocks(table []byte, base int64) ([]Block, error) {
 	fields, err := envelope.OpenInts(compressedMagic, table, 2*intsPerBlock)
 	if err != nil {
@@ -147,8 +148,8 @@ func canFollow(a, b Block) bool {
 		b.FilePos > a.FilePos && b.FilePos <= a.FilePos+maxStoredBlock
 }
 
-// ReadBlockTable reads the table of a compressed segment of that size, which should
-// begin at base. Its error is a failure to look, never damage.
+// ReadBlockTable reads the table of a compressed segment of that size, which should begin at
+// base. An error means that the file could not be examined, and never stands for damage.
 func ReadBlockTable(f io.ReaderAt, size, base int64) (*BlockTable, error) {
 	r := tableReader{file: vfs.Salvager{File: f}, size: size}
 	first := r.read(0, r.lengthAt(4))
@@ -175,14 +176,14 @@ func ReadBlockTable(f io.ReaderAt, size, base int64) (*BlockTable, error) {
 	return newBlockTable(blocks, badCopies), nil
 }
 
-// tableReader reads the parts of a file that its damaged lengths may place anywhere.
+// tableReader reads the copies of a table. A damaged length may point anywhere, so it trusts no position.
 type tableReader struct {
 	file vfs.Salvager
 	size int64
 	err  error // of the first read that failed in a way that says nothing about the data
 }
 
-// read returns nothing unless a table could lie there.
+// read returns the bytes at pos, or nothing if a table could not lie there.
 func (r *tableReader) read(pos, length int64) []byte {
 	if r.err != nil || pos < 0 || length > maxTableBytes || pos+length > r.size {
 		return nil

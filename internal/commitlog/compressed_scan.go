@@ -22,23 +22,26 @@ var decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(blockBytes))
 })
 
-// blockReader is a scanner's way into a compressed file.
+// blockReader reads a compressed file for a Scanner.
 type blockReader struct {
 	*BlockTable
 	file vfs.Salvager
-	// trusted lets the checksums of its blocks stand for that of a batch which lies in several.
-	// A fetch would otherwise inflate such a batch twice: to check it, and to send it.
+	// trusted says to check a batch that spans several blocks by those blocks' checksums, and not
+	// by the batch's own. A fetch would otherwise inflate such a batch twice: to check it, and to
+	// send it.
 	trusted bool
 }
 
-// NewScanner scans the table's file, whose log should go on at successor. That may be NoLimit.
+// NewScanner scans the compressed file that t describes. successor is the first offset of the
+// next segment, or NoLimit.
 func (t *BlockTable) NewScanner(file io.ReaderAt, successor int64) *Scanner {
 	s := NewScanner(nil, t.Begin(), Mark{Offset: successor, Pos: t.End().Pos})
 	s.blocks = &blockReader{BlockTable: t, file: vfs.Salvager{File: file}}
 	return s
 }
 
-// withBlock lends use the stored bytes of block i, and reports whether they were intact.
+// withBlock calls use with the stored bytes of block i, and reports whether they were intact. use
+// must not keep the bytes.
 func (s *Scanner) withBlock(i int, use func(stored []byte)) bool {
 	buf, _ := storedBlocks.Get().(*[maxStoredBlock]byte)
 	defer storedBlocks.Put(buf)
@@ -112,7 +115,8 @@ func (s *Scanner) skipBlocks(end int64) {
 	}
 }
 
-// resyncToBlock is Resync, which here needs no search: the table says where batches begin.
+// resyncToBlock is Resync for a compressed segment. It needs no search, because the table says
+// where batches begin.
 func (s *Scanner) resyncToBlock() {
 	t := s.blocks
 	for i := t.holding(s.At.Pos) + 1; i <= t.count() && t.Blocks[i].Begin.Offset <= s.Limit.Offset; i++ {
@@ -124,7 +128,8 @@ func (s *Scanner) resyncToBlock() {
 	s.moveToLimit()
 }
 
-// describe words the damage between two positions of the plain segment, with the file's own positions.
+// describe describes the damage between two positions of the plain segment. Its text gives
+// positions in the compressed file.
 func (r *blockReader) describe(from, to int64) (FindingKind, string) {
 	first, end := r.Blocks[r.holding(from)].FilePos, r.Blocks[r.holding(to)].FilePos
 	switch {

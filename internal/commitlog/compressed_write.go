@@ -21,8 +21,8 @@ var (
 // blocksPerStep is how much a compression does before it asks whether to go on.
 const blocksPerStep = 16
 
-// Compressor makes compressed segments, one at a time. It keeps a megabyte or two
-// between them, so drop it when there are no more.
+// Compressor makes compressed segments, one at a time. It keeps a megabyte or two of buffers
+// between segments, so drop it when none is left to compress.
 type Compressor struct {
 	encoder       *zstd.Encoder
 	plain, stored []byte
@@ -31,7 +31,7 @@ type Compressor struct {
 // A compression is one file being made.
 type compression struct {
 	*Compressor
-	source *Scanner // at the first batch of the plain segment, and with its end for a limit
+	source *Scanner // begins at the plain segment's first batch, and has that segment's end as its limit
 	// proceed is called now and then with how many more bytes the disk may need. It may
 	// wait, and its error ends the compression.
 	proceed func(needed int64) error
@@ -49,7 +49,8 @@ func (c compression) writeTo(f vfs.File) (size int64, err error) {
 	return size, c.readBack(f, size, blocks)
 }
 
-// cut checks every batch of the source, and decides where each block begins. It ends with the source's end.
+// cut checks every batch of the source, and decides where each block begins. The last entry marks
+// the source's end.
 func (c compression) cut() (blocks []Block, err error) {
 	sc := c.source
 	for full := true; !sc.Done(); {
@@ -74,7 +75,7 @@ func (c compression) cut() (blocks []Block, err error) {
 	return append(blocks, Block{Begin: sc.At}), nil
 }
 
-// step comes before the work on each block.
+// step is called before the work on each block.
 func (c compression) step(block int, needed int64) error {
 	if block%blocksPerStep != 0 {
 		return nil
@@ -112,7 +113,7 @@ func (c compression) writeBlocks(f vfs.File, blocks []Block) (size int64, err er
 	return pos + ending, err
 }
 
-// compress makes c.stored of the source's bytes from pos to end.
+// compress compresses the source's bytes from pos to end into c.stored.
 func (c compression) compress(pos, end int64) (err error) {
 	if c.encoder == nil {
 		// The default level is about zstd's 3. The table has the checksums.

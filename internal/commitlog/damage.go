@@ -11,8 +11,8 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 )
 
-// maxDamage bounds what is remembered of one partition's damage. The rest is
-// still refused and logged, each time that it is met.
+// maxDamage bounds how many pieces of damage a partition remembers. Further damage is still
+// refused and logged, each time that it is met.
 const maxDamage = 100
 
 // Damage is synced data that is no longer what was written.
@@ -23,7 +23,8 @@ type Damage struct {
 	Unsized  bool // records may be lost, and nothing tells which or how many
 }
 
-// Endings and parts of What that decide the advice. A damage note keeps only the file and those words.
+// The advice for a Damage depends on these phrases in its What, because a damage note stores only
+// the file and What.
 const (
 	goneWhat         = "is gone"
 	mayBeMissingWhat = ", so records may be missing from "
@@ -31,8 +32,8 @@ const (
 
 func (d Damage) Error() string { return "damaged: " + d.File + ": " + d.What + d.advice() }
 
-// advice says what is lost, and what to do. A backup comes before a stop, since a
-// running broker can still read a removed file that it has open.
+// advice says what is lost, and what to do. It advises a backup before a stop, since a running
+// broker can still read a removed file that it has open.
 func (d Damage) advice() string {
 	const repair = "stop the broker and run `weir repair`"
 	lost := fmt.Sprintf(", so offsets %d to %d cannot be read; ", d.From, d.To-1)
@@ -55,14 +56,16 @@ func (d Damage) advice() string {
 	return lost + seek + repair
 }
 
-// inInternalLog reports whether File is the directory of a log such as __queues, or is in one. No group reads those.
+// inInternalLog reports whether File is the directory of a log such as __queues, or is in one. No
+// group reads an internal log.
 func (d Damage) inInternalLog() bool {
 	dir, name := filepath.Split(d.File)
 	return strings.HasPrefix(name, "__") || strings.HasPrefix(filepath.Base(dir), "__")
 }
 
-// canExpire reports whether the damage stops mattering once the log's start has passed it.
-// What an internal log has lost is still lost after a snapshot has replaced the segment.
+// canExpire reports whether the damage stops mattering once the log's start has passed it. Damage
+// in an internal log never does: its entries are still lost after a snapshot has replaced the
+// segment.
 func (d Damage) canExpire() bool { return !d.Unsized && !d.inInternalLog() }
 
 // Unwrap gives the error that a client gets.
@@ -78,7 +81,7 @@ func (l *Log) Damage() []Damage {
 	return slices.Clone(l.damage)
 }
 
-// MetDamage reports whether any log has found damage. Until one has, there is no need to ask each.
+// MetDamage reports whether any log has found damage. While it is false, the caller need not ask each log.
 func (s *Scheduler) MetDamage() bool { return s.env.damaged.Load() }
 
 // report logs damage and remembers it, unless it is known already.
@@ -123,7 +126,7 @@ func JournalHole(dir string, end, next int64) Damage {
 	return Damage{File: dir, From: end, To: next, What: "records that were synced are in neither its segments nor the journal"}
 }
 
-// header reads an open segment's header. A bad one is damage, but hides no batch.
+// header reads an open segment's header. A bad header is damage, but the batches after it can still be read.
 func (l *Log) header(s *segment) (Mark, error) {
 	at, err := ReadSegmentHeader(s.file, s.base)
 	if errors.Is(err, envelope.ErrDamaged) {

@@ -12,9 +12,10 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Some damage leaves no trace once the broker has gone on: a damaged file of the journal
-// is dropped, and a partition that is gone is made again. So that every start still knows
-// of it, it is first noted in a small file in the same directory. `weir repair` removes that.
+// Some damage leaves no trace once the broker has gone on: a damaged file of the journal is
+// dropped, and a partition that is gone is made again. So the broker first notes such damage in a
+// small file in the same directory, which every later start reads. `weir repair` removes the
+// note.
 const (
 	DamageNoteName  = "damage"
 	damageNoteMagic = "WDMG"
@@ -68,8 +69,9 @@ func writeDamageNote(env *Env, dir string, damage []Damage) error {
 	})
 }
 
-// noteUnsizedDamage comes before recovery changes a partition's files. Other damage needs
-// no note, since it leaves a hole in the offsets that any later reading finds again.
+// noteUnsizedDamage notes any loss of unknown size, and must be called before recovery changes a
+// partition's files. Other damage needs no note, since it leaves a hole in the offsets that any
+// later reading finds again.
 func (l *Log) noteUnsizedDamage(findings []Finding) error {
 	if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Unsized && f.Kind != Noted }) {
 		return nil

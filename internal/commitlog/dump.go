@@ -13,7 +13,8 @@ func CheckpointCopy(file []byte, n int) (Checkpoint, error) {
 	return decodeCheckpoint(file[min(n*secondCopy, len(file)):])
 }
 
-// BaseFromHeader is SegmentBase for a copy of a segment that has another name.
+// BaseFromHeader reads a segment's first offset from its header. It is for a renamed copy, where
+// SegmentBase cannot help.
 func BaseFromHeader(f io.ReaderAt) (int64, error) {
 	header, err := io.ReadAll(io.NewSectionReader(f, 0, 512))
 	if err != nil {

@@ -20,7 +20,7 @@ type Env struct {
 	Reserve       Reserve
 
 	cache   cache
-	slots   chan struct{} // one for each fsync under way, but for the journal's, which never waits
+	slots   chan struct{} // a token for each fsync under way, except the journal's, which never waits
 	damaged atomic.Bool   // some log has reported damage
 }
 
@@ -29,7 +29,7 @@ type Reserve interface {
 	// Spend runs a write that must not be stopped by a full disk, such as one that
 	// frees space. If the disk is full, it gives up room and runs the write again.
 	Spend(write func() error) error
-	// IsSpent reports whether room has been given up, and must not be used for what can wait.
+	// IsSpent reports whether the reserve has given up room. Work that can wait must not use that room.
 	IsSpent() bool
 }
 
@@ -42,7 +42,7 @@ func (e *Env) withReserve(write func() error) error {
 
 func (e *Env) isShortOfRoom() bool { return e.Reserve != nil && e.Reserve.IsSpent() }
 
-// inSlot runs something that syncs, once few enough other fsyncs are under way.
+// inSlot waits until few enough fsyncs are under way, and then runs syncs.
 func (e *Env) inSlot(syncs func() error) error {
 	e.slots <- struct{}{}
 	defer func() { <-e.slots }()

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// exportAhead is how many segments an export holds open, which keeps them
-	// readable when retention removes them. That is all of a typical ring, so a
-	// ring is copied whole however fast it turns.
+	// exportAhead is how many segments an export holds open, which keeps them readable when
+	// retention removes them. A typical ring has no more segments than this, so it is copied
+	// whole however fast it is written.
 	exportAhead = 32
-	// runBytes is where an export stops adding batches to a run.
+	// runBytes is the size at which an export stops adding batches to a run.
 	runBytes = 4 << 20
 )
 
@@ -21,7 +21,7 @@ const (
 type Exporter interface {
 	// Start gives the oldest retained offset. The first batch may begin before it.
 	Start(offset int64) error
-	// Run gives whole batches that follow on from the last. write writes their size bytes.
+	// Run gives whole batches that follow those of the last call. write writes them, and they take size bytes.
 	Run(offset, size int64, write func(io.Writer) error) error
 }
 
@@ -41,9 +41,9 @@ type exportSegment struct {
 	openErr error
 }
 
-// Export copies what is synced now, checking each batch, and stalls no one.
-// Offsets that are damaged, or expire before the copy comes near them, become
-// gaps. It returns the damage that cost records.
+// Export copies what is synced now, checking each batch, and blocks no producer or consumer.
+// Offsets that are damaged, or expire before the copy comes near them, become gaps. It returns
+// the damage that cost records.
 func (l *Log) Export(to Exporter) ([]Damage, error) {
 	e := &export{log: l, to: to}
 	l.mu.Lock()
@@ -92,7 +92,7 @@ func (e *export) hold(first int) {
 
 func (e *export) copySegment(s exportSegment) error {
 	switch {
-	case errors.Is(s.openErr, errForgotten): // by retention, or else by Close
+	case errors.Is(s.openErr, errForgotten): // closed by retention, or else by Close
 		e.log.mu.Lock()
 		refusal := e.log.refusal
 		e.log.mu.Unlock()
@@ -140,7 +140,7 @@ func (e *export) copySegment(s exportSegment) error {
 	return nil
 }
 
-// scanner stands at the first batch of an open segment.
+// scanner returns a Scanner at the first batch of an open segment.
 func (e *export) scanner(s exportSegment) (*Scanner, error) {
 	if IsCompressed(s.path) {
 		table, err := e.log.blockTable(s.segment)
@@ -148,7 +148,7 @@ func (e *export) scanner(s exportSegment) (*Scanner, error) {
 			return nil, err
 		}
 		sc := table.NewScanner(s.file, s.limit.Offset)
-		if s.limit.Pos > 0 { // it may have been the active one, and have grown since
+		if s.limit.Pos > 0 { // the segment may have been the active one, and may have grown since
 			sc.Limit.Pos = min(sc.Limit.Pos, s.limit.Pos)
 		}
 		return sc, nil

@@ -22,7 +22,7 @@ func (l *Log) fail(cause error) {
 	l.scheduler.fail(cause)
 }
 
-// failure is vfs.ErrUnsure if the log has failed.
+// failure returns vfs.ErrUnsure if the log has failed.
 func (l *Log) failure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -40,8 +40,8 @@ func (l *Log) failIfUnsure(err error) error {
 	return err
 }
 
-// warn reports a failure that costs no data and that nobody is waiting to hear of,
-// unless the log has told of it already.
+// warn logs a failure that loses no data and has no caller to be returned to. It logs nothing if
+// the log has already reported the failure.
 func (l *Log) warn(what string, err error) {
 	if err != nil && !errors.Is(err, errClosed) && !errors.Is(err, errMisplaced) && !errors.Is(err, errUnwritable) {
 		l.env.Logger.Warn("could not "+what, "dir", l.dir, "error", err)

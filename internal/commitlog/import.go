@@ -81,8 +81,8 @@ func (m *Importer) endSegment() error {
 	return errors.Join(err, m.Close())
 }
 
-// sealSegment ends a segment that is not the last. If the topic has compression, it is compressed
-// now: the plain records might not fit on the disk, or within retention-bytes.
+// sealSegment ends a segment that is not the last. If the topic has compression, the segment is
+// compressed now: the plain records might not fit on the disk, or within retention-bytes.
 func (m *Importer) sealSegment() error {
 	if err := m.endSegment(); err != nil {
 		return err
@@ -138,7 +138,7 @@ func (m *Importer) Finish() error {
 	return m.fsys.SyncDir(m.dir)
 }
 
-// Close lets go of the open file, if there is one. It is for giving up.
+// Close closes the open file, if there is one. Call it to abandon an import.
 func (m *Importer) Close() error {
 	f := m.file
 	m.file = nil

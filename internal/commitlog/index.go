@@ -33,7 +33,8 @@ func encodeIndex(size int64, index []Mark) []byte {
 	return envelope.SealInts(indexMagic, fields...)
 }
 
-// DecodeIndex returns the size of an index file's segment, and its marks, in room if they fit.
+// DecodeIndex decodes an index file into its segment's size and its marks. The marks reuse room's
+// memory if they fit.
 func DecodeIndex(file []byte, room []Mark) (size int64, index []Mark, err error) {
 	payload, err := envelope.Open(indexMagic, file)
 	if err != nil || len(payload) < 4*8 {
@@ -74,8 +75,8 @@ func (l *Log) saveIndex(s *segment, index []Mark) {
 	l.warn("save an index", err)
 }
 
-// loadIndex reads the index of a sealed segment that ends at limit. It returns
-// nil for one that cannot be trusted, whatever the reason.
+// loadIndex reads the index of a sealed segment that ends at limit. It returns nil if the index
+// cannot be trusted, whatever the reason.
 func (l *Log) loadIndex(s *segment, limit Mark) []Mark {
 	piece, _ := pieces.Get().(*[pieceBytes]byte) // holds the index of a segment of the default size
 	defer pieces.Put(piece)

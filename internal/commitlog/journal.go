@@ -11,21 +11,20 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// The journal makes the batches of many logs durable with one fsync. It is only a
-// second copy, for a while: consumers never read it, and each batch is in its
-// segment too before the file that holds it is dropped.
+// The journal makes the batches of many logs durable with one fsync. It is only a temporary
+// second copy. Consumers never read it, and a file is dropped only once its batches are in their
+// segments too.
 //
 //	a round appends a frame, and syncs it                  journal.go
 //	the file is full, and is sealed; another is begun      journal.go
 //	the logs that it covers are flushed                    upkeep.go
 //	the checkpoint moves past it, and it is dropped        journal_drop.go
 //
-// At most two files are in use, which bounds the time to start. If the older has not
-// gone when the newer is full, or the disk is full or fails a write, logs sync their own
-// segments meanwhile.
+// At most two files are in use, which bounds the time to start. Logs sync their own segments
+// instead while both files are full, while the disk is full, and after a failed write.
 //
-// A frame is written only after the one before it is synced. So only the last frame
-// can be torn, and a good frame proves that all before it were once on the disk.
+// A frame is written only after the one before it is synced. So only the last frame can be torn,
+// and a good frame proves that all earlier frames were once on the disk.
 type journal struct {
 	env  *Env
 	dir  string
@@ -34,23 +33,23 @@ type journal struct {
 	// Only Upkeep and Close use the checkpoint, or move oldest.
 	checkpoint *checkpointFile
 
-	watched atomic.Pointer[activeJournal] // active, for CheckFiles, which cannot wait for writeMu
+	watched atomic.Pointer[activeJournal] // the same as active, for CheckFiles, which cannot wait for writeMu
 
-	writeMu sync.Mutex     // held from beginFrame to endFrame; guards all down to mu
+	writeMu sync.Mutex     // held from beginFrame to endFrame; guards the fields from here down to mu
 	active  *activeJournal // nil until a frame needs a file
 	frame   frameBuilder
 	spare   bool          // a dropped file waits to be used again
 	busy    bool          // a frame has been added since the last upkeep
-	resumes time.Duration // monotonic; after a failed write, when to try the next
+	resumes time.Duration // monotonic; after a failed write, when to write again
 	failure error         // an fsync has failed, and nothing more may be written
 
 	mu        sync.Mutex     // guards the rest, and the fields of the files; never held across I/O
-	files     []*journalFile // by base, and a kept file before the one that it came from
+	files     []*journalFile // sorted by base; a kept file comes before the file that it was copied from
 	oldest    int64          // the base of the oldest file that a start must find
 	synced    Mark           // its Offset is the index of the next frame
 	losses    []journalLoss  // found on opening, and not yet noted on the disk
 	damage    []Damage
-	unnoted   bool     // so no file may be dropped, or the damage would be forgotten
+	unnoted   bool     // while set, no file may be dropped, or the damage would be forgotten
 	misplaced []Damage // files that have lost their names in this run
 }
 
@@ -63,7 +62,7 @@ type activeJournal struct {
 	limit int64 // the size at which it is sealed
 }
 
-// nextName is the name of a file that is not yet in place, or no longer.
+// nextName is the name of a file that is being prepared, or that waits to be used again.
 const nextName = "next" + vfs.TempSuffix
 
 // CreateJournal makes an empty journal, in a directory that nothing refers to yet.
@@ -78,10 +77,10 @@ func CreateJournal(fsys vfs.FS, dir string) error {
 	return fsys.SyncDir(dir)
 }
 
-// beginFrame returns an empty frame, which the caller fills and then gives to
-// endFrame. It returns nil if the journal can take none now.
+// beginFrame returns an empty frame, which the caller fills and then gives to endFrame. It
+// returns nil if the journal cannot take a frame now.
 func (j *journal) beginFrame() *frameBuilder {
-	if j.env.isShortOfRoom() { // which is better spent on one copy of a batch
+	if j.env.isShortOfRoom() { // the room is better spent on one copy of a batch than on two
 		return nil
 	}
 	j.writeMu.Lock()
@@ -145,8 +144,8 @@ func (a *activeJournal) cutAndSync(env *Env) error {
 	return vfs.Unsure(a.file.Sync())
 }
 
-// beginFile makes the active file. It uses the spare if there is one: overwriting
-// costs no zeros, and its syncs store no metadata.
+// beginFile makes the active file. It uses the spare if there is one: a file that is overwritten
+// needs no padding with zeros, and its syncs store no metadata.
 func (j *journal) beginFile() (err error) {
 	fsys, temp := j.env.FS, filepath.Join(j.dir, nextName)
 	a := &activeJournal{journalFile: newJournalFile(j.dir, j.synced.Offset, false), tag: newTag(), pos: journalHeaderSize}
@@ -182,7 +181,7 @@ func (j *journal) beginFile() (err error) {
 	return nil
 }
 
-// addFile lists a file that has just been given its name, in place of any that had it before.
+// addFile lists a file that has just been given its name. It replaces any listed file of the same name.
 func (j *journal) addFile(f *journalFile) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -210,7 +209,8 @@ func (j *journal) seal() error {
 	return j.sealActive()
 }
 
-// sealActive needs writeMu. Every frame is synced already, so there is nothing to write.
+// sealActive seals the active file. Every frame is synced already, so there is nothing to write.
+// The caller holds writeMu.
 func (j *journal) sealActive() error {
 	a := j.active
 	if a == nil {

@@ -10,13 +10,13 @@ import (
 // A damaged file of the journal is replayed as far as it can be, and then dropped
 // like any other, once its damage is noted (damage_note.go).
 
-// A journalLoss is damage in the journal, before its logs have been given their names.
+// A journalLoss is damage in the journal. It identifies logs by id, because their names are not known yet.
 type journalLoss struct {
 	file, what string
 	// harmed are the logs whose runs are bad, where the frame's table tells.
 	harmed []LogID
-	// cleared is set where nothing tells which logs were harmed. It has those that appear
-	// in a later frame: if one of them lacks a batch, replay finds the hole and names it.
+	// cleared is set when nothing tells which logs were harmed. It lists the logs that appear in
+	// a later frame. If such a log lacks a batch, replay finds the hole and reports it.
 	cleared map[LogID]bool
 }
 
@@ -102,8 +102,8 @@ func (j *journal) noteDamage() (bool, error) {
 	return err == nil, err
 }
 
-// ReportDamage logs the damage that was found in the journal, and has Damage list it.
-// names has the name of the topic of every log that exists.
+// ReportDamage logs the damage that was found in the journal, and adds it to the list that Damage
+// returns. names has the name of the topic of every log that exists.
 func (s *Scheduler) ReportDamage(names map[LogID]string) {
 	j := s.journal
 	j.mu.Lock()

@@ -14,10 +14,10 @@ import (
 
 // How a file leaves the journal. Only Upkeep and Close do this, one at a time.
 
-// idleBytes is the size of file that an idle journal may hold on to.
+// idleBytes is the size of the largest file that an idle journal may keep.
 const idleBytes = 1 << 20
 
-// release is told that a log's checkpoint covers all its batches before offset.
+// release records that a log's checkpoint covers all its batches before offset.
 func (j *journal) release(id LogID, offset int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -54,7 +54,7 @@ func (j *journal) sealedFiles() []*journalFile {
 	})
 }
 
-// sealIfIdle gives back the disk and the memory of a journal that is not being used.
+// sealIfIdle frees the disk space and the memory of a journal that is not being used.
 func (j *journal) sealIfIdle() error {
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
@@ -104,8 +104,9 @@ func (j *journal) keepWhatIsNeeded(f *journalFile) error {
 	return nil
 }
 
-// copyRuns fails if a log's last run can no longer be read. Nothing in the copy would
-// show that loss, so the file must stay, for a start to find its damage.
+// copyRuns copies the needed runs into a kept file. It fails if a log's last run can no longer be
+// read. The copy would not show that loss, so the original file must stay, for the next start to
+// find its damage.
 func (j *journal) copyRuns(w io.Writer, kept, from *journalFile, needed map[LogID]int64) error {
 	tag := newTag()
 	if _, err := w.Write(journalHeader(kept.base, tag)); err != nil {
@@ -133,8 +134,8 @@ func (j *journal) copyRuns(w io.Writer, kept, from *journalFile, needed map[LogI
 	return err
 }
 
-// dropUnneeded drops the sealed files that no log needs. The checkpoint passes a
-// file before it goes, so a missing file is always damage.
+// dropUnneeded drops the sealed files that no log needs. The checkpoint moves past a file before
+// the file is dropped, so a missing file is always damage.
 func (j *journal) dropUnneeded() error {
 	if noted, err := j.noteDamage(); !noted {
 		return err
@@ -166,11 +167,11 @@ func (j *journal) dropUnneeded() error {
 	return j.removeSpareIfIdle()
 }
 
-// drop removes a file, or makes it the spare if the journal is in use and has none.
+// drop removes a file, or makes it the spare if the journal is in use and has no spare.
 func (j *journal) drop(f *journalFile) error {
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
-	if !j.holds(f) { // it had no frames, and a new file has taken its name
+	if !j.holds(f) { // f had no frames, and a new file has taken its name
 		return nil
 	}
 	var err error
@@ -195,7 +196,7 @@ func (j *journal) holds(f *journalFile) bool {
 	return slices.Contains(j.files, f)
 }
 
-// removeSpareIfIdle leaves the spare to a journal that has an active file.
+// removeSpareIfIdle removes the spare file, unless the journal has an active file.
 func (j *journal) removeSpareIfIdle() error {
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
@@ -217,10 +218,11 @@ func (j *journal) saveCheckpoint() error {
 	return j.saveCheckpointFrom(j.oldest)
 }
 
-// saveCheckpointFrom also makes the file that begins at oldest the first that a start must find.
+// saveCheckpointFrom is saveCheckpoint, and also records that a start must find every file from
+// the index oldest on.
 func (j *journal) saveCheckpointFrom(oldest int64) error {
 	err := j.env.inSlot(func() error {
-		if j.checkpoint.lost { // perhaps with the whole directory
+		if j.checkpoint.lost { // the whole directory may be gone too
 			if err := vfs.MkdirAll(j.env.FS, j.dir); err != nil {
 				return err
 			}

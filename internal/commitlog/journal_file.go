@@ -13,8 +13,8 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// A file of the journal is a header and then frames, back to back. The header is an
-// envelope around the index of its first frame, which also names the file, and its tag.
+// A file of the journal is a header and then frames, back to back. The header is an envelope
+// around the index of the first frame and the file's tag. That index also names the file.
 //
 // A kept file has the same form. It holds those runs of a dropped file that their
 // logs could not take, so its indexes have breaks.
@@ -31,10 +31,10 @@ type journalFile struct {
 	base int64 // the index of its first frame
 	end  int64 // the index after its last synced frame
 	kept bool
-	// unreadable says that it lies on a bad sector, and must not be used again.
+	// unreadable says that the file lies on a bad sector, and must not be used again.
 	unreadable bool
-	// needed has each log that has batches here which its checkpoint does not cover,
-	// and the offset at which those end. The file may go once it is empty.
+	// needed lists the logs that have batches in this file beyond their checkpoints, with the
+	// offset at which each log's batches end. The file may be dropped once needed is empty.
 	needed map[LogID]int64
 }
 
@@ -76,8 +76,8 @@ func journalHeader(base int64, tag uint64) []byte {
 	return envelope.SealInts(journalMagic, base, int64(tag))
 }
 
-// readJournalFile gives read the frames of a file. A bad header hides no frame, as
-// long as the first frame's copy of the tag is good.
+// readJournalFile calls read with a reader of a file's frames. If the file's header is bad, the
+// frames can still be read, as long as the first frame's copy of the tag is good.
 func readJournalFile(fsys vfs.FS, path string, read func(r *frameReader, badHeader bool) error) (err error) {
 	size, err := fsys.Size(path)
 	if err != nil {
@@ -88,7 +88,7 @@ func readJournalFile(fsys vfs.FS, path string, read func(r *frameReader, badHead
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	start := make([]byte, 512) // room for a newer release's header, to be known as such
+	start := make([]byte, 512) // large enough to recognise a newer release's header
 	r := &frameReader{file: vfs.Salvager{File: file}, size: size, pos: journalHeaderSize, tag: start[journalHeaderSize+frameTagPos:][:8]}
 	if _, err := r.file.ReadAt(start, 0); err != nil && !errors.Is(err, io.EOF) {
 		return err
@@ -103,7 +103,7 @@ func readJournalFile(fsys vfs.FS, path string, read func(r *frameReader, badHead
 	return errors.Join(read(r, err != nil), r.err)
 }
 
-// eachFrame shows visit the frames that a survey has found to be synced, or that were added since.
+// eachFrame calls visit with each frame that a survey found to be synced, or that was added since.
 func (f *journalFile) eachFrame(fsys vfs.FS, end int64, visit func(Frame) error) error {
 	return readJournalFile(fsys, f.path, func(r *frameReader, _ bool) error {
 		for next := f.base; next < end; {
@@ -120,7 +120,7 @@ func (f *journalFile) eachFrame(fsys vfs.FS, end int64, visit func(Frame) error)
 	})
 }
 
-// ReadFrames shows visit every frame that can be found in a file of the journal, under any name.
+// ReadFrames calls visit with every frame that can be found in a file of the journal, under any name.
 func ReadFrames(fsys vfs.FS, path string, visit func(Frame) error) error {
 	return (&journalFile{path: path}).eachFrame(fsys, NoLimit, visit)
 }

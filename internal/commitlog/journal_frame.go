@@ -26,9 +26,9 @@ import (
 //	        the table, with 24 bytes for each run:
 //	          u64 topic, i32 partition, u32 length, i64 offset at which it ends
 //
-// The table has a checksum apart from the runs, so that it can name what a damaged
-// run has lost. The tag is random and known only to the file. So neither a piece of
-// a journal in a record's value, nor what a reused file held before, is taken for a frame.
+// The table and the runs have separate checksums, so the table can still say which offsets a
+// damaged run held. The tag is random and known only to the file. So replay never mistakes a
+// piece of a journal in a record's value for a frame, nor a reused file's old contents.
 const (
 	frameHeaderSize = 40
 	frameTagPos     = 8
@@ -40,7 +40,7 @@ const (
 
 var be = binary.BigEndian
 
-// LogID names a log in the journal. It never passes to another log.
+// LogID identifies a log in the journal. It is never reused for another log.
 type LogID struct {
 	Topic     uint64
 	Partition int32
@@ -50,7 +50,7 @@ type LogID struct {
 type Frame struct {
 	Pos, Size   int64
 	Index, Term int64
-	Intact      bool // the runs have their checksum, as the header and the table always do
+	Intact      bool // the runs match their checksum; the header and the table always match theirs
 
 	runs, table []byte
 }
@@ -64,7 +64,7 @@ type Run struct {
 	data []byte
 }
 
-// Runs lists the frame's runs. They are good only as long as the frame is.
+// Runs lists the frame's runs. They are valid only as long as the frame is.
 func (f Frame) Runs() iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		rest, pos := f.runs, f.Pos+frameHeaderSize
@@ -158,7 +158,7 @@ type frameReader struct {
 	err    error
 }
 
-// next returns the next frame whose index is at least from. It is good until the next call.
+// next returns the next frame whose index is at least from. The frame is valid until the next call.
 func (r *frameReader) next(from int64) (Frame, bool) {
 	for ; r.seekTag(); r.pos++ {
 		if f, ok := r.frameAt(r.pos); ok && f.Index >= from {

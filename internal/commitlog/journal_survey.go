@@ -12,13 +12,13 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// A survey of the journal reads its files and changes nothing. As for a partition,
-// recovery, `weir verify` and `weir repair` all act on the same one.
+// A survey of the journal reads its files and changes nothing. As for a partition, recovery,
+// `weir verify` and `weir repair` all act on the same survey.
 //
-// A frame is known to have been synced if the checkpoint says so, or if a later frame
-// or file exists. If such a frame is bad or missing, that is damage. Any other bad
-// frame is the last, and is torn: nobody was told of its batches. A frame that the disk
-// cannot read is damage wherever it is, since it may be whole.
+// A frame is known to have been synced if the checkpoint says so, or if a later frame or file
+// exists. If such a frame is bad or missing, that is damage. Any other bad frame is the last, and
+// is torn: none of its batches was acknowledged. A frame that the disk cannot read is damage
+// wherever it is, since it may be whole.
 
 // JournalSurvey is what the journal's files hold.
 type JournalSurvey struct {
@@ -36,7 +36,8 @@ type JournalSurvey struct {
 	noted  []Damage // found at an earlier start, and not yet repaired
 }
 
-// SurveyJournal reads the journal. Its error is a failure to look, never damage.
+// SurveyJournal reads the journal. An error means that the files could not be examined, and never
+// stands for damage.
 func SurveyJournal(fsys vfs.FS, dir string) (*JournalSurvey, error) {
 	v := &JournalSurvey{fsys: fsys, dir: dir}
 	if err := v.list(); err != nil {
@@ -52,7 +53,7 @@ func SurveyJournal(fsys vfs.FS, dir string) (*JournalSurvey, error) {
 				v.readKept(f, r)
 				return nil
 			})
-		case f.base >= v.oldest: // any other was about to be dropped
+		case f.base >= v.oldest: // an older file was about to be dropped
 			v.skipTo(f.base, dir)
 			err = readJournalFile(fsys, f.path, func(r *frameReader, badHeader bool) error {
 				v.noteHeader(f, badHeader)
@@ -73,7 +74,7 @@ func SurveyJournal(fsys vfs.FS, dir string) (*JournalSurvey, error) {
 	return v, nil
 }
 
-// list reads the small files, and finds the others. A directory that is gone has none.
+// list reads the journal's small files, and lists the files of frames. A missing directory counts as empty.
 func (v *JournalSurvey) list() (err error) {
 	path := filepath.Join(v.dir, CheckpointName)
 	if v.checkpoint, err = readCheckpoint(v.fsys, v.dir); err != nil && !errors.Is(err, envelope.ErrDamaged) {
@@ -143,9 +144,9 @@ func (v *JournalSurvey) readFrames(f *journalFile, r *frameReader, successor int
 		mayBeTorn := successor == NoLimit && frame.Index >= v.checkpoint.last.Synced.Offset && !r.file.Unreadable(frame.Pos, frame.Pos+frame.Size)
 		if !frame.Intact && mayBeTorn {
 			if _, followed := r.next(frame.Index + 1); !followed {
-				return // it is torn
+				return // the frame is torn
 			}
-			r.pos = frame.Pos // and it is read again, since looking ahead took its memory
+			r.pos = frame.Pos // read the frame again, since looking ahead reused its memory
 			if frame, ok = r.next(frame.Index); !ok {
 				return
 			}
@@ -178,7 +179,7 @@ func (v *JournalSurvey) readKept(f *journalFile, r *frameReader) {
 	}
 }
 
-// accept takes note of a frame that was synced.
+// accept records a frame that was synced.
 func (v *JournalSurvey) accept(f *journalFile, frame Frame) {
 	f.note(frame)
 	for _, loss := range v.losses {
@@ -196,7 +197,7 @@ func (v *JournalSurvey) accept(f *journalFile, frame Frame) {
 	v.losses = append(v.losses, loss)
 }
 
-// skipTo passes over frames that were synced, and that file should have held.
+// skipTo skips the synced frames before index, which are missing from file.
 func (v *JournalSurvey) skipTo(index int64, file string) {
 	if index > v.next {
 		v.lose(file, fmt.Sprintf("the journal's frames %d to %d are bad or missing", v.next, index-1))
@@ -216,7 +217,7 @@ func (v *JournalSurvey) Damage(names map[LogID]string) []Damage {
 	return describeLosses(v.noted, v.losses, names)
 }
 
-// EachRun shows visit every run that a start would replay, in order.
+// EachRun calls visit with every run that a start would replay, in order.
 func (v *JournalSurvey) EachRun(visit func(Run) error) error {
 	for _, f := range v.files {
 		if err := f.eachRun(v.fsys, f.end, visit); err != nil {

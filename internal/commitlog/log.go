@@ -8,14 +8,15 @@
 //	next -- tail -+                           v
 //	              `----------------------- written -- stored       write.go, sync.go
 //
-// written is handed to the kernel for the segment, and survives a kill. stored is
-// synced there. The mark synced ends what survives a power cut in either place, and
-// consumers read up to it. A topic's durability mode chooses only when the sync starts,
-// and whether the producer is told at written or at synced. marks.go checks the order.
+// A written batch has been handed to the kernel for the segment, and survives a kill. A stored
+// batch is synced in the segment. A synced batch survives a power cut, in the segment or in the
+// journal, and consumers read only synced batches. A topic's durability mode chooses only when
+// the sync starts, and whether a batch is acknowledged once it is written or once it is synced.
+// marks.go keeps a mark for each of these states, and checks their order.
 //
-// A log writes through its active segment (active.go), and seals that when it is
-// full (roll.go). A sealed segment may then be compressed (compress.go). recover.go tells
-// what happens after a crash.
+// A log writes through its active segment (active.go), and seals the segment when it is full
+// (roll.go). A sealed segment may then be compressed (compress.go). recover.go tells what happens
+// after a crash.
 package commitlog
 
 import (
@@ -33,15 +34,15 @@ type Log struct {
 	id        LogID
 	dir       string
 
-	// The locks nest in this order: writeMu or compressMu, then the active segment's syncMu
-	// or the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk
-	// stalls only those who need the disk.
+	// The locks nest in this order: writeMu or compressMu, then the active segment's syncMu or
+	// the checkpoint's mu, then mu. mu is never held across I/O, so a stalled disk blocks only
+	// the callers that need the disk.
 	writeMu    sync.Mutex // held to write to the active segment, or to replace it
 	compressMu sync.Mutex // held to compress a sealed segment
-	mu         sync.Mutex // guards all from marks down
+	mu         sync.Mutex // guards the fields from marks down
 
 	checkpoint *checkpointFile
-	active     *activeSegment // changes under both locks, so either is enough to read it
+	active     *activeSegment // changed under both writeMu and mu, so either lock is enough to read it
 
 	marks
 	turns
@@ -59,13 +60,13 @@ type Log struct {
 	damage    []Damage
 	rolling   bool // a roll is under way, so the tail's positions are about to change
 
-	producersCounted int // its part of the scheduler's count of producers
+	producersCounted int // this log's part of the scheduler's count of producers
 
 	refusal    error // why appends and reads are refused for good: closed, or failed
 	unwritable error // why appends are refused until the journalled batches can be written
 	misplaced  error // why appends are refused until the active segment has its name again
 	failed     bool  // a sync has failed, and nothing more may touch the files
-	closed     bool  // nor may anything once Close has finished
+	closed     bool  // Close has finished, and nothing more may touch the files
 }
 
 func newLog(s *Scheduler, id LogID, dir string, topic settings.Topic) *Log {
@@ -84,7 +85,7 @@ func (l *Log) Range() (start, end int64) {
 	return l.start, l.synced.Offset
 }
 
-// Bytes is the size of the log's segments as they are stored, without the zeros ahead.
+// Bytes is the size of the log's segments as they are stored, without the padding of zeros.
 func (l *Log) Bytes() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -106,8 +107,8 @@ func (l *Log) Configure(s settings.Topic) {
 	l.requestSync() // the log may be waiting out the old interval
 }
 
-// Watch has c signalled, without blocking, whenever there may be more to read
-// or more room to write, and when the log closes.
+// Watch makes the log signal c, without blocking, whenever there may be more to read or more room
+// to write, and when the log closes.
 func (l *Log) Watch(c chan<- struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -139,8 +140,8 @@ func signal(c chan<- struct{}) {
 
 var errClosed = errcode.New(errcode.Unavailable, "the partition is closed: its topic is being deleted, or the broker is stopping")
 
-// Close syncs all that was appended and records that it did. It is called once.
-// Journalled batches that the segment cannot take stay in the journal, which is no error.
+// Close syncs all that was appended, and saves a checkpoint. Call it once. Journalled batches
+// that cannot be written to the segment stay in the journal, and that is not an error.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	l.refusal = errClosed
@@ -149,7 +150,7 @@ func (l *Log) Close() error {
 	for l.scheduled {
 		l.drained.Wait()
 	}
-	l.scheduled = true // for good, so that it is never given another turn
+	l.scheduled = true // never cleared, so that the log gets no further turn
 	l.mu.Unlock()
 	l.awaitCompression()
 	l.write()
@@ -164,8 +165,8 @@ func (l *Log) Close() error {
 		err = l.cutAndSync()
 	}
 	switch saveErr := l.env.withReserve(l.Checkpoint); {
-	case errors.Is(saveErr, errMisplaced): // which has been reported as damage
-	case lackedRoom(saveErr): // all is synced, and the next start finds it as it would after a kill
+	case errors.Is(saveErr, errMisplaced): // already reported as damage
+	case lackedRoom(saveErr): // everything is synced, and the next start recovers as it would after a kill
 		l.warn("save a checkpoint", saveErr)
 	default:
 		err = errors.Join(err, saveErr)
@@ -178,7 +179,7 @@ func (l *Log) Close() error {
 	l.closed = true
 	l.producers = producers{}
 	l.countProducers()
-	if l.tail.size > 0 { // which stays, for those who are still reading it
+	if l.tail.size > 0 { // the tail stays, for the readers that are still using it
 		l.scheduler.tails.Add(-1)
 	}
 	l.notify()

@@ -24,27 +24,27 @@ func later(a, b Mark) Mark {
 	return a
 }
 
-// marks say how far a log's batches have come. The package comment draws them.
-// Whoever moves one holds the log's mu, and calls checkOrder before releasing it.
+// marks say how far a log's batches have come. The package comment draws them. Code that moves a
+// mark holds the log's mu, and calls checkOrder before releasing it.
 //
-// Every Pos is in the active segment. Past written, it is where the batch will be
-// if no roll comes first, and a roll never comes before a journalled batch.
+// Every Pos is in the active segment. A Pos beyond written is where the batch will be if the
+// segment does not roll first. A journalled batch is always written before a roll.
 type marks struct {
 	// start is the oldest retained offset. It never falls.
 	start int64
-	// stored ends what an fsync of the segment has covered. A checkpoint records it.
+	// stored is the end of what an fsync of the segment has covered. A checkpoint records it.
 	stored Mark
-	// synced ends what is on the disk, in the segment or in the journal. Consumers
-	// read up to it. It never falls.
+	// synced is the end of what is on the disk, in the segment or in the journal. Consumers read
+	// up to it. It never falls.
 	synced Mark
-	// journalled ends what can no longer be undone. It equals synced, except while a
+	// journalled is the end of what can no longer be undone. It equals synced, except while a
 	// round is taking more to the journal.
 	journalled Mark
-	// written ends what the kernel has been given for the segment.
+	// written is the end of what the kernel has been given for the segment.
 	written Mark
-	// next ends what has been given an offset. It falls back when a write fails.
+	// next is the end of what has been given an offset. It falls back when a write fails.
 	next Mark
-	// acked ends what producers have been told is stored. Only in fast mode does it pass synced.
+	// acked is the end of what has been acknowledged to producers. It passes synced only in fast mode.
 	acked int64
 }
 
@@ -53,10 +53,10 @@ func marksAt(start int64, end Mark) marks {
 	return marks{start: start, stored: end, synced: end, journalled: end, written: end, next: end}
 }
 
-// unsynced counts the bytes that a power cut could take.
+// unsynced counts the bytes that a power cut could lose.
 func (m *marks) unsynced() int64 { return m.next.Pos - m.synced.Pos }
 
-// placed ends the batches that are certain to be in the active segment.
+// placed is the end of the batches that are certain to be in the active segment.
 func (m *marks) placed() Mark { return later(m.written, m.journalled) }
 
 // checkOrder panics if the marks are out of order. Only a bug can cause that, and a

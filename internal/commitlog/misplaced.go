@@ -12,14 +12,14 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// A file that another program has removed, moved or replaced can still be written and
-// synced, without an error, and all of that is lost. To look before each acknowledgement
-// would slow them all. So CheckFiles looks once a second, at each file that batches go to:
+// A file that another program has removed, moved or replaced can still be written and synced,
+// without an error, but what is written is lost. Checking the file before each acknowledgement
+// would slow every produce. So CheckFiles looks once a second, at each file that batches go to:
 //
 //	an active segment          its log refuses appends until the file is back
 //	the journal's active file  it is sealed, and its logs are flushed
 //
-// The loss of any other file costs no later batch, so the logs take turns to look for that:
+// The loss of any other file costs no later batch, so the logs take turns to check those files:
 //
 //	a checkpoint               it is written again
 //	a sealed segment           its offsets are damage
@@ -37,8 +37,8 @@ const InspectedPerCheck = 100
 
 var errMisplaced = errors.New("the segment was removed or replaced while in use")
 
-// CheckFiles looks for files that have lost their names. The scheduler's owner calls it
-// every UpkeepEvery, one call at a time. A look that fails is left to the next call.
+// CheckFiles looks for files that have lost their names. The scheduler's owner calls it every
+// UpkeepEvery, one call at a time. If a check fails, the next call tries it again.
 func (s *Scheduler) CheckFiles() {
 	logs := s.openLogs()
 	anyInPlace := false
@@ -109,11 +109,11 @@ func (l *Log) checkInPlace(s *segment) error {
 	return fmt.Errorf("%s: %w", s.path, errMisplaced)
 }
 
-// setInPlace has the log take or refuse appends, and reports whether that is a change.
+// setInPlace makes the log accept or refuse appends, and reports whether that is a change.
 func (l *Log) setInPlace(s *segment, inPlace bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// Once s is sealed or the log closed, the broker itself may have removed it.
+	// Once s is sealed or the log closed, the broker itself may have removed the file.
 	if l.active.segment != s || l.closed || inPlace == (l.misplaced == nil) {
 		return false
 	}
@@ -121,7 +121,7 @@ func (l *Log) setInPlace(s *segment, inPlace bool) bool {
 	if !inPlace {
 		l.misplaced = errcode.New(errcode.WriteFailed, "nothing was written: %s was removed or replaced while in use", s.path)
 		l.env.damaged.Store(true)
-		l.requestSync() // or a batch that awaits a long interval would be acknowledged long after
+		l.requestSync() // otherwise a batch that awaits a long interval would be acknowledged much later
 	}
 	return true
 }
@@ -140,7 +140,7 @@ func (l *Log) inspect() {
 func (l *Log) isInUse() bool { return l.refusal == nil && l.misplaced == nil }
 
 func (l *Log) inspectCheckpoint() {
-	if !l.checkpoint.mu.TryLock() { // it is being saved, and a save notices a removal too
+	if !l.checkpoint.mu.TryLock() { // the checkpoint is being saved, and a save notices a removal too
 		return
 	}
 	defer l.checkpoint.mu.Unlock()
@@ -174,16 +174,17 @@ func (l *Log) inspectSealed() {
 	}
 }
 
-// needs reports whether a sealed segment that ends at end should have its file. Before the
-// broker itself removes one, it moves the start, replaces the segment, or closes the log.
+// needs reports whether a sealed segment that ends at end should have its file. Before the broker
+// itself removes a segment, it moves the start, replaces the segment, or closes the log.
 func (l *Log) needs(s *segment, end int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.isInUse() && end > l.start && l.has(s)
 }
 
-// inspect reports whether the file has become unreadable, or is no longer what was last saved,
-// and if so has the next save replace it. Unless the last save succeeded, it may hold anything.
+// inspect reports whether the checkpoint's file has become unreadable, or differs from what was
+// last saved. If so, the next save replaces the file. If the last save failed, the file may hold
+// anything.
 func (file *checkpointFile) inspect(fsys vfs.FS, dir string, saved bool) (d Damage, harmed bool) {
 	if file.mustBeReplaced() {
 		return Damage{}, false
@@ -201,7 +202,7 @@ func misplacedCheckpoint(dir string) Damage {
 	return Damage{File: filepath.Join(dir, CheckpointName), What: mendedWhat}
 }
 
-// checkInPlace leaves an active file that has lost its name. The logs still hold its
+// checkInPlace stops using an active file that has lost its name. The logs still hold that file's
 // batches, and Upkeep flushes them next.
 func (j *journal) checkInPlace() {
 	a := j.watched.Load()

@@ -15,8 +15,8 @@ type paddedFile struct {
 
 var zeros [256 << 10]byte
 
-// writeAt writes at the end of the contents. If that uses up the zeros it lays more,
-// but none past the position limit. After an error the file may hold some of the bytes.
+// writeAt writes at the end of the contents. If that uses up the zeros, it writes more zeros, but
+// none past the position limit. After an error the file may hold some of the bytes.
 func (p *paddedFile) writeAt(data []byte, pos, limit int64) error {
 	if _, err := p.file.WriteAt(data, pos); err != nil {
 		return err

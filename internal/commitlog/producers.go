@@ -9,8 +9,8 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// NoOldest is the oldest unresolved sequence of a producer that does not say,
-// as Kafka's do not. It may begin anywhere, but never leave a hole.
+// NoOldest stands for the oldest unresolved sequence of a producer that does not send one, such
+// as a Kafka producer. Such a producer may begin at any sequence, but must never skip one.
 const NoOldest = -1
 
 // producers remembers each producer's last few batches, so that a retry is
@@ -23,7 +23,7 @@ type producer struct {
 	recent    []stored // the last limits.Window batches, oldest first
 	age                // the stamp of the last of them, and the offset after it
 
-	room [limits.Window]stored // the memory of recent, which here costs no second cache miss
+	room [limits.Window]stored // backs recent; keeping it in this struct saves a second cache miss
 }
 
 type stored struct {
@@ -32,14 +32,14 @@ type stored struct {
 	offset   int64
 }
 
-// check reports whether b is a repeat, and if so where its original is; or
-// refuses it; or, with neither, lets it be appended.
+// check decides what to do with b. For a repeat it returns the original's offset, and for a batch
+// that must be refused an error. Otherwise b may be appended.
 func (t producers) check(b record.Batch, oldest int64) (offset int64, repeat bool, err error) {
 	if b.Producer() == 0 {
 		return 0, false, nil
 	}
 	sequence := b.Sequence()
-	// Nothing before this batch is still wanted, so it can overtake nothing.
+	// The producer has no earlier batch unresolved, so this batch cannot overtake one.
 	first := int64(sequence) == oldest
 	p := t[b.Producer()]
 	if p == nil {
@@ -58,7 +58,7 @@ func (t producers) check(b record.Batch, oldest int64) (offset int64, repeat boo
 	case sequence == p.next, first && !behind:
 		return 0, false, nil
 	case behind && p.recovered && (first || oldest == NoOldest):
-		return 0, false, nil // its original may be in an older segment; twice is better than never
+		return 0, false, nil // the original may be in an older segment, but storing twice is better than never
 	case behind && !p.recovered:
 		return 0, false, errcode.New(errcode.StaleSequence, "sequence %d is older than the producer's last %d batches", sequence, limits.Window)
 	}
@@ -90,7 +90,7 @@ func (t producers) add(b record.Batch, recovered bool) {
 	p.next, p.age, p.recovered = record.NextSequence(b.Sequence(), b.Count()), age{b.Time(), b.End()}, recovered
 }
 
-// makeRoom forgets the quieter half of a full table.
+// makeRoom forgets the less recently active half of a full table.
 func (t producers) makeRoom() {
 	if len(t) < limits.Producers {
 		return

@@ -9,9 +9,9 @@ import (
 	"github.com/weirmq/weir/internal/limits"
 )
 
-// allProducers bounds the producer tables of all logs together. A batch from a producer
-// that its log knows does not touch it. Whoever adds the entry that passes the bound
-// makes room on its own time, and others who add one meanwhile wait for that.
+// allProducers bounds the producer tables of all logs together. A batch from a producer that its
+// log already knows does not use allProducers. The goroutine whose new entry passes the bound
+// makes room, and other goroutines that add an entry meanwhile wait for it.
 type allProducers struct {
 	count    atomic.Int64
 	sweeping sync.Mutex // taken before any log's locks
@@ -25,8 +25,9 @@ func (a age) compare(b age) int {
 	return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.end, b.end))
 }
 
-// countProducers brings the broker's count up to date with this log's table, and reports
-// whether the caller must call boundProducers, once it holds no lock. The caller holds mu.
+// countProducers brings the broker's count up to date with this log's table, and reports whether
+// that count is over the bound. If so, the caller must call boundProducers once it holds no lock.
+// The caller holds mu.
 func (l *Log) countProducers() (crowded bool) {
 	change := len(l.producers) - l.producersCounted
 	if change == 0 {
@@ -36,7 +37,7 @@ func (l *Log) countProducers() (crowded bool) {
 	return l.scheduler.producers.count.Add(int64(change)) > limits.AllProducers
 }
 
-// recountProducers is countProducers, and all that follows from it, for a caller that holds no lock.
+// recountProducers calls countProducers, and then boundProducers if need be. The caller holds no lock.
 func (l *Log) recountProducers() {
 	l.mu.Lock()
 	crowded := l.countProducers()

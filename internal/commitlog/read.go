@@ -11,8 +11,8 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// Span is a run of whole, checked batches in one segment. It holds the segment
-// open and one piece of it in memory, until Close.
+// Span is a run of whole, checked batches in one segment. Until Close, it keeps the segment open,
+// and keeps one piece of the segment in memory.
 type Span struct {
 	From, To Mark
 
@@ -43,15 +43,15 @@ func (s *Span) Close() {
 	s.log.warn("close a segment", s.log.env.cache.release(s.segment))
 }
 
-// Read returns the batch that holds offset, and as many after it as fit in
-// maxBytes, or in a compressed segment up to a block fewer. At the end of the log it returns nil.
-// Its error may be a Damage.
+// Read returns the batch that holds offset, and as many later batches as fit in maxBytes. In a
+// compressed segment it may stop up to a block sooner. At the end of the log it returns nil. Its
+// error may be a Damage.
 func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
 	span, err := l.seek(offset)
 	if span == nil {
 		return nil, err
 	}
-	// Damage or a failed read only ends the span. The next read starts there, and is told.
+	// Damage or a failed read only ends the span. The next read starts there, and gets the error.
 	sc, end := span.scanner, span.From.Pos+min(maxBytes, NoLimit-span.From.Pos)
 	for more := true; more && !sc.atBlock(); {
 		b := sc.headerAt(sc.At.Pos)
@@ -120,7 +120,7 @@ func (l *Log) open(offset int64) (*Span, Mark, error) {
 			return nil, limit, gone
 		case !errors.Is(err, errForgotten):
 			return nil, limit, err
-		} // retention or compression took it just now, and locate will know
+		} // retention or compression has just removed the segment, so locate the offset again
 	}
 }
 
@@ -192,14 +192,14 @@ func (s *Span) start(limit Mark, before func(Mark) bool) error {
 	return nil
 }
 
-// writtenIn returns the mark written, and whether that is in this segment.
+// writtenIn returns the mark written, and whether the mark is in this segment.
 func (l *Log) writtenIn(s *segment) (Mark, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.written, l.active.segment == s
 }
 
-// agrees reports whether a loaded index describes this segment, by its last entry.
+// agrees reports whether a loaded index describes this segment. It checks only the index's last entry.
 func (s *Scanner) agrees(index []Mark) bool {
 	if len(index) == 0 {
 		return false

@@ -13,7 +13,7 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Recovery is one path, after a crash or not:
+// Recovery takes the same steps after a crash and after a clean stop:
 //
 //  1. NewScheduler takes a survey of the journal (journal_survey.go).
 //  2. Open takes a survey of a log's newest segment (survey.go). Damage is reported,
@@ -21,9 +21,9 @@ import (
 //  3. Replay gives each log the journal's batches that follow its end (replay.go).
 //  4. Only then does the broker read a log, or compare a commit with its end.
 //
-// In the first two steps, what was not known to be synced is written again and synced
-// before anyone may read it. After a kill it may be in the page cache alone, and after a
-// failed fsync its pages may even be marked clean.
+// In the first two steps, data that is not known to be synced is written again and synced before
+// anyone may read it. After a kill such data may be only in the page cache, and after a failed
+// fsync its pages may even be marked clean.
 
 // Create makes an empty partition, in a directory that nothing refers to yet.
 // The caller syncs the parent.
@@ -41,7 +41,8 @@ func Create(fsys vfs.FS, dir string) error {
 	return fsys.SyncDir(dir)
 }
 
-// Open recovers a partition's own files, and Replay must follow. Damage does not fail it: see Damage.
+// Open recovers a partition's own files. The caller must call Replay next. Damage does not make
+// Open fail, and is listed by Damage.
 func (s *Scheduler) Open(id LogID, dir string, topic settings.Topic) (*Log, error) {
 	l := newLog(s, id, dir, topic)
 	if err := l.recover(); err != nil {
@@ -94,7 +95,7 @@ func (l *Log) recover() error {
 
 	// A checkpoint that is only behind is left to Upkeep, which spares a start two fsyncs for each log.
 	l.scheduler.journal.release(l.id, survey.Checkpoint.Synced.Offset)
-	// Neither of these is needed to go on, so a full disk does not stop the opening.
+	// The log can go on without either of these steps, so a full disk does not stop it from opening.
 	err = l.Prune()
 	if len(survey.Findings) > 0 {
 		err = errors.Join(err, l.Checkpoint())
@@ -108,7 +109,7 @@ func (l *Log) recover() error {
 
 // tidyDir clears away what a crash left half made, and makes the other names durable.
 func tidyDir(fsys vfs.FS, dir string, checkpointLost bool) error {
-	if checkpointLost { // perhaps with the whole directory
+	if checkpointLost { // the whole directory may be gone too
 		if err := vfs.MkdirAll(fsys, dir); err != nil {
 			return err
 		}
@@ -128,8 +129,8 @@ func tidyDir(fsys vfs.FS, dir string, checkpointLost bool) error {
 	return fsys.SyncDir(dir)
 }
 
-// openSegments takes up the surveyed segments, and makes the newest the active
-// one. If the newest is gone or unreadable, the log goes on in a new one.
+// openSegments opens the surveyed segments, and makes the newest the active one. If the newest is
+// gone or unreadable, the log goes on in a new one.
 func (l *Log) openSegments(survey *Survey) (err error) {
 	for _, s := range survey.Segments {
 		l.segments = append(l.segments, &segment{base: s.Begin.Offset, path: s.Path, size: s.Size})
@@ -157,9 +158,9 @@ func (l *Log) openSegments(survey *Survey) (err error) {
 	return checkTail(f, survey)
 }
 
-// secureTail makes the disk agree with what the survey saw: the batches from the
-// checkpoint to the end of the log are there, and nothing is after them. Were the
-// cut not durable, a stale batch could come back behind a new one of the same length.
+// secureTail makes the disk agree with what the survey saw: the batches from the checkpoint to
+// the end of the log are there, and nothing is after them. If the cut were not durable, a stale
+// batch could come back behind a new one of the same length.
 func (l *Log) secureTail(survey *Survey) error {
 	file := l.active.file
 	sc := NewScanner(file, survey.Synced, survey.End)
@@ -176,7 +177,7 @@ func (l *Log) secureTail(survey *Survey) error {
 	return l.env.inSlot(func() error { return vfs.Unsure(file.Sync()) })
 }
 
-// logTornTail says what is about to be cut off, unless that is only the zeros ahead.
+// logTornTail logs the tail that is about to be cut off, unless it is only the padding of zeros.
 func (l *Log) logTornTail(survey *Survey) {
 	if survey.Torn > 0 {
 		l.env.Logger.Warn("cut a torn tail, which was never known to be synced",
@@ -203,7 +204,7 @@ func (l *Log) reportFindings(findings []Finding) {
 		case LostCheckpoint:
 			f.What += ", so the newest segment could not be checked against it"
 		case LostOldest:
-			// A ring's start can be ahead of the stored one, and past what is gone.
+			// A ring's start can be ahead of the stored start, and so past the lost offsets.
 			if l.start >= f.To {
 				continue
 			}

@@ -27,7 +27,7 @@ func (s *Survey) resumesAt() Mark {
 // sealUnreadable seals the last of l.segments. It cuts off a torn tail, but nothing that could not be read.
 func (l *Log) sealUnreadable(survey *Survey) (err error) {
 	fsys, newest := l.env.FS, l.segments[len(l.segments)-1]
-	if newest.base == survey.End.Offset { // it has no offsets, so its successor takes its name
+	if newest.base == survey.End.Offset { // the segment has no offsets, so its successor takes its name
 		l.segments = l.segments[:len(l.segments)-1]
 		if survey.unreadableEnd {
 			return vfs.Publish(fsys, newest.path, newest.path+DamagedSuffix)

@@ -15,8 +15,8 @@ import (
 // replayChunk is the least that a log gathers for one write during a replay.
 const replayChunk = 16 << 10
 
-// openJournal surveys the journal, and makes what that saw durable. New frames go to
-// a new file, so a torn frame is never cut: nothing will follow it.
+// openJournal surveys the journal, and makes the frames that it finds durable. New frames go to a
+// new file, so a torn frame need not be cut off: nothing will follow it.
 func openJournal(env *Env, dir string) (*journal, error) {
 	v, err := SurveyJournal(env.FS, dir)
 	if err != nil {
@@ -38,8 +38,8 @@ func openJournal(env *Env, dir string) (*journal, error) {
 	return j, nil
 }
 
-// secureLastFrame writes the last frame again and syncs it, as secureTail does for a
-// segment. After a kill it may be in the page cache alone, and consumers are about to read it.
+// secureLastFrame writes the last frame again and syncs it, as secureTail does for a segment.
+// After a kill the frame may be only in the page cache, and consumers are about to read it.
 func secureLastFrame(fsys vfs.FS, v *JournalSurvey) (err error) {
 	if v.newest == nil {
 		return nil
@@ -49,7 +49,7 @@ func secureLastFrame(fsys vfs.FS, v *JournalSurvey) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	// A last frame that counts and is not intact lies on an unreadable sector, and is left as it is.
+	// If the last frame counts and is not intact, it lies on an unreadable sector. Leave it as it is.
 	if last := v.last; last.Intact && last.Index >= v.checkpoint.last.Synced.Offset {
 		r := &frameReader{file: vfs.Salvager{File: file}, size: last.Pos + last.Size}
 		if again, ok := r.frameAt(last.Pos); !ok || !again.Intact {
@@ -62,8 +62,8 @@ func secureLastFrame(fsys vfs.FS, v *JournalSurvey) (err error) {
 	return vfs.Unsure(file.Sync())
 }
 
-// Replay gives logs that have just been opened the batches that only the journal
-// holds. It must come before any other use of them. After an error it may be tried again.
+// Replay gives logs that have just been opened the batches that only the journal holds. Call it
+// before any other use of those logs. After an error it may be tried again.
 func (s *Scheduler) Replay(logs ...*Log) error {
 	byID := make(map[LogID]*Log, len(logs))
 	for _, l := range logs {
@@ -99,7 +99,7 @@ func (f *journalFile) replay(fsys vfs.FS, logs map[LogID]*Log) error {
 	return err
 }
 
-// filesAhead describes, as they are now, the files that have batches past the end of any of these logs.
+// filesAhead returns copies of the journalFiles that have batches past the end of any of these logs.
 func (j *journal) filesAhead(logs map[LogID]*Log) (ahead []journalFile) {
 	ends := make(map[LogID]int64, len(logs))
 	for id, l := range logs {
@@ -137,14 +137,14 @@ func (l *Log) replay(run Run) error {
 // Apply adds a stamped batch that the journal has made durable, and shows it to consumers.
 // It consults no clock or limit, and must not be mixed with calls to Append.
 //
-// A batch before the log's end is skipped. One beyond the end leaves a hole, which is
-// damage: the log goes on from that batch, so that no offset is given out twice.
+// A batch before the log's end is skipped. A batch beyond the end leaves a hole, which is damage:
+// the log goes on from that batch, so that no offset is given out twice.
 func (l *Log) Apply(b record.Batch) error {
 	l.mu.Lock()
 	if b.Offset() != l.next.Offset {
 		end := l.next.Offset
 		l.mu.Unlock()
-		if b.Offset() < end { // and if it reaches past the end, the rest of it is a hole
+		if b.Offset() < end { // if the batch reaches past the end, its later offsets become a hole
 			return l.skipTo(b.End(), JournalHole)
 		}
 		if err := l.skipTo(b.Offset(), JournalHole); err != nil {
@@ -165,12 +165,12 @@ func (l *Log) Apply(b record.Batch) error {
 	return l.failure()
 }
 
-// ResumeAt is for a commit found past the end when the broker starts. The
-// records before it were once synced and read, so they are damage, and their
-// offsets must not be used again.
+// ResumeAt moves the log's end up to a commit that a start has found past the end. The missing
+// records were once synced and read, so their loss is damage, and their offsets must not be used
+// again.
 func (l *Log) ResumeAt(offset int64) error { return l.skipTo(offset, CommittedPastEnd) }
 
-// skipTo has the log go on at offset, if it ends before that, and reports what is lost.
+// skipTo moves the log's end up to offset, if the log ends sooner, and reports the lost offsets.
 func (l *Log) skipTo(offset int64, lost func(dir string, from, to int64) Damage) error {
 	_, end := l.Range()
 	if offset <= end {

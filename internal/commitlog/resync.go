@@ -12,7 +12,7 @@ func (s *Scanner) Resync() {
 		s.resyncToBlock()
 		return
 	}
-	// The bad batch's length and count say where the next one is, if what is there agrees with both.
+	// The bad batch's length and count lead to the next batch. Trust them if the header there agrees with both.
 	if b := record.Batch(s.bytes(s.At.Pos, record.HeaderSize)); len(b) >= record.HeaderSize && b.Size() >= record.HeaderSize && b.Count() > 0 {
 		next := Mark{s.At.Offset + b.Count(), s.At.Pos + b.Size(), s.At.Time}
 		if s.endsAt(next) || next.Offset < s.Limit.Offset && s.startsWith(next) {
@@ -25,8 +25,8 @@ func (s *Scanner) Resync() {
 		s.moveToLimit()
 		return
 	}
-	// A record's value could itself hold runs of batches. If a later run goes back
-	// in offsets, only one of the two is the log's: the longer, or the one that ends it.
+	// A record's value could itself hold runs of batches. If a later run goes back in offsets,
+	// only one of the two runs belongs to the log: the longer run, or the run that ends the log.
 	for pos := to.Pos; ; {
 		rival, end, found := s.nextRun(pos)
 		if !found {
@@ -47,9 +47,9 @@ func (s *Scanner) moveToLimit() {
 	}
 }
 
-// nextRun finds the first intact batch from pos on that fits: no earlier than At
-// in offset and time, and followed by its own successor or the end. It returns
-// the marks around that batch and the headers that follow on from it.
+// nextRun finds the first intact batch from pos on that could belong to the log. Such a batch is
+// no earlier than At in offset and time, and is followed by its own successor or the end. It
+// returns the marks around that batch and the headers that follow on from it.
 func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 	for ; len(s.bytes(pos, record.HeaderSize)) >= record.HeaderSize; pos++ {
 		b := s.headerAt(pos)
@@ -68,20 +68,20 @@ func (s *Scanner) nextRun(pos int64) (from, to Mark, found bool) {
 	return from, to, false
 }
 
-// nothingAt reports whether the batches end at pos: the file does, or the zeros ahead begin
-// in a segment whose end is not known.
+// nothingAt reports whether the batches end at pos. They do if the file ends there, or if the
+// segment's end is not known and its padding of zeros begins there.
 func (s *Scanner) nothingAt(pos int64) bool {
 	b := s.bytes(pos, record.HeaderSize)
 	return len(b) < record.HeaderSize || s.Limit.Offset == NoLimit && bytes.Equal(b[:record.HeaderSize], zeros[:record.HeaderSize])
 }
 
-// startsWith reports whether the bytes at the mark claim its offset.
+// startsWith reports whether the header at the mark's position has the mark's offset.
 func (s *Scanner) startsWith(at Mark) bool {
 	b := s.bytes(at.Pos, record.HeaderSize)
 	return len(b) >= record.HeaderSize && record.Batch(b).Offset() == at.Offset
 }
 
-// endsAt reports whether the mark is the limit, in offset too if that is known.
+// endsAt reports whether the mark is at the limit's position, and also at the limit's offset if that is known.
 func (s *Scanner) endsAt(at Mark) bool {
 	return at.Pos == s.Limit.Pos && (at.Offset == s.Limit.Offset || s.Limit.Offset == NoLimit)
 }

@@ -10,10 +10,9 @@ import (
 // The caller decides where the start should move, with the help of Expired or
 // Oldest. TrimTo applies that decision, and consults no clock or limit.
 
-// TrimTo moves the start up to offset, and removes the segments that lie wholly
-// before the start. The start is on the disk before any file goes, so that a
-// missing file is never taken for damage. On a copy-on-write disk even that
-// takes room, which the reserve gives.
+// TrimTo moves the start up to offset, and removes the segments that lie wholly before the start.
+// The start is on the disk before any file goes, so that a missing file is never taken for
+// damage. On a copy-on-write disk even saving the start takes room, which the reserve gives.
 func (l *Log) TrimTo(offset int64) error {
 	return l.env.withReserve(func() error { return l.storeAndTrimTo(offset) })
 }
@@ -23,7 +22,7 @@ func (l *Log) storeAndTrimTo(offset int64) error {
 	pastStored := offset > l.stored.Offset
 	l.mu.Unlock()
 	var err error
-	if pastStored { // which a checkpoint's start cannot be
+	if pastStored { // a checkpoint's start cannot be past the stored end
 		err = l.store()
 	}
 	return errors.Join(err, l.trimTo(offset))
@@ -39,7 +38,7 @@ func (l *Log) trimTo(offset int64) error {
 	if moved { // a full topic has room again
 		l.notify()
 	}
-	saved := min(offset, l.start) <= l.checkpoint.last.Start // an earlier try may have moved it and failed
+	saved := min(offset, l.start) <= l.checkpoint.last.Start // an earlier try may have moved the start and failed to save it
 	n := 0
 	for n+1 < len(l.segments) && l.segments[n+1].base <= l.start {
 		n++
@@ -105,12 +104,12 @@ func (l *Log) Expired() (end int64, expired bool) {
 // RollIfOld seals the active segment after a quarter of the topic's retention.
 // So a record outlives its retention by a quarter at most, in a quiet topic too.
 //
-// A roll takes room. On a full disk it waits until the whole segment has expired, and
-// can be removed at once. Records are refused there, so the segment gets no younger.
+// A roll takes room. On a full disk, RollIfOld waits until the whole segment has expired and can
+// be removed at once. A full disk refuses new records, so the segment does expire.
 func (l *Log) RollIfOld() error {
 	l.mu.Lock()
 	retention := l.settings.Retention()
-	oldest := l.ageByStamp(l.active.first) // to roll early loses nothing
+	oldest := l.ageByStamp(l.active.first) // rolling early loses nothing
 	newest := l.age(cmp.Or(l.latest, l.active.last), l.next.Offset)
 	empty := l.placed().Pos == SegmentHeaderSize
 	l.mu.Unlock()

@@ -16,9 +16,9 @@ func (l *Log) rollUnlessEmpty() error {
 	return l.failIfUnsure(l.roll(0))
 }
 
-// roll seals the active segment and starts another where it ends, or at the offset
-// skipTo if that is later. The old one is whole on the disk before the new one has
-// a name. The caller holds writeMu.
+// roll seals the active segment and starts another where it ends, or at the offset skipTo if that
+// is later. The old segment is fully synced before the new segment gets its name. The caller
+// holds writeMu.
 func (l *Log) roll(skipTo int64) error {
 	l.setRolling(true)
 	defer l.setRolling(false)
@@ -29,7 +29,7 @@ func (l *Log) roll(skipTo int64) error {
 		return err
 	}
 	sealed := l.active
-	if err := l.checkInPlace(sealed.segment); err != nil { // no checkpoint will look at it again
+	if err := l.checkInPlace(sealed.segment); err != nil { // no later checkpoint will check this segment
 		return err
 	}
 	at := Mark{Offset: max(sealed.end.Offset, skipTo), Pos: SegmentHeaderSize, Time: sealed.end.Time}

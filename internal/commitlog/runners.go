@@ -14,7 +14,7 @@ type runners struct {
 	all     sync.WaitGroup
 }
 
-// idleRunners is how many wait for work: one for the rounds, and one for a log's own turn.
+// idleRunners is how many runners wait for work: one for the rounds, and one for a log's own turn.
 const idleRunners = 2
 
 // run starts a task at once, and does not wait for it.

@@ -20,8 +20,8 @@ var pieces = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
 // NoLimit is the Offset of a limit whose offset is not known.
 const NoLimit = math.MaxInt64
 
-// Scanner walks the batches of a segment, and believes none that it has not
-// checked. Recovery, reads, index building and the offline tools all use it.
+// Scanner walks the batches of a segment, and checks each batch before trusting it. Recovery,
+// reads, index building and the offline tools all use it.
 //
 // A batch that lies on an unreadable sector is not intact, like any other damaged batch.
 type Scanner struct {
@@ -54,8 +54,8 @@ func (s *Scanner) Done() bool {
 	return s.At.Pos >= s.Limit.Pos && (s.At.Offset >= s.Limit.Offset || s.Limit.Offset == NoLimit)
 }
 
-// Next steps over the batch at At and returns its header, which is good until
-// the next call. It returns nil if no intact batch with that offset is there.
+// Next steps over the batch at At and returns its header, which is valid until the next call. It
+// returns nil if no intact batch with that offset is there.
 func (s *Scanner) Next() record.Batch {
 	b := s.headerAt(s.At.Pos)
 	if b == nil || b.Offset() != s.At.Offset || !s.intact(s.At.Pos, b) {
@@ -76,7 +76,7 @@ func (s *Scanner) headerAt(pos int64) record.Batch {
 	return s.header[:]
 }
 
-// intact reports whether the batch at pos has the checksum that its header claims.
+// intact reports whether the batch at pos matches the checksum in its header.
 func (s *Scanner) intact(pos int64, header record.Batch) bool {
 	if s.blocks != nil && s.blocks.trusted && header.Size() > blockBytes {
 		return s.blocksAreIntact(pos, pos+header.Size())
@@ -122,7 +122,7 @@ func (s *Scanner) bytes(pos, n int64) []byte {
 	return s.window[pos-s.from:]
 }
 
-// Copy writes the file's bytes from pos to end, a piece at a time. It fails at any that is unreadable.
+// Copy writes the file's bytes from pos to end, a piece at a time. It fails at the first unreadable piece.
 func (s *Scanner) Copy(w io.Writer, pos, end int64) error {
 	return s.eachPiece(pos, end, func(piece []byte, at int64) error {
 		if s.salvager.Unreadable(at, at+int64(len(piece))) {
@@ -133,7 +133,8 @@ func (s *Scanner) Copy(w io.Writer, pos, end int64) error {
 	})
 }
 
-// eachPiece lends visit the file's bytes from pos to end, with their position.
+// eachPiece calls visit with each piece of the file from pos to end, and the piece's position.
+// visit must not keep the piece.
 func (s *Scanner) eachPiece(pos, end int64, visit func(piece []byte, at int64) error) error {
 	for pos < end {
 		piece := s.bytes(pos, 1)
@@ -156,8 +157,8 @@ func (s *Scanner) ReadBatch(header record.Batch, buf *bytes.Buffer) (record.Batc
 	return buf.Bytes(), err
 }
 
-// NonZero is the length of the file's bytes from pos to end, less the zeros that end them.
-// An unreadable byte is not zero.
+// NonZero is the length of the file's bytes from pos to end, without any trailing zeros. An
+// unreadable byte is not zero.
 func (s *Scanner) NonZero(pos, end int64) (length int64, err error) {
 	err = s.eachPiece(pos, end, func(piece []byte, at int64) error {
 		if n := len(bytes.TrimRight(piece, "\x00")); n > 0 {

@@ -18,13 +18,13 @@ import (
 //	a heavy log, or one that is alone    syncs its own segment, beside the round
 //	all the others                       share one write and one fsync of the journal
 //
-// So the number of fsyncs does not grow with the number of partitions, and a large
-// batch is written only once. A log has no goroutine or timer of its own. The
-// scheduler's owner calls Upkeep for what is not urgent.
+// So the number of fsyncs does not grow with the number of partitions, and a large batch is
+// written only once. A log has no goroutine or timer of its own. The scheduler's owner calls
+// Upkeep for the work that is not urgent.
 type Scheduler struct {
 	env     *Env
 	journal *journal
-	began   time.Duration // monotonic; intervals tick from here, so logs that share one share a round
+	began   time.Duration // monotonic; intervals tick from here, so logs with the same interval share a round
 	tails   atomic.Int64  // how many logs have batches in memory
 	failed  atomic.Bool   // some log or the journal has met vfs.ErrUnsure
 	runners runners
@@ -33,7 +33,7 @@ type Scheduler struct {
 
 	upkeepMu sync.Mutex // held to drop the journal's files, or to replay them
 
-	uninspected []*Log // await their turns in CheckFiles, which alone uses this
+	uninspected []*Log // the logs that await their turns in CheckFiles; only CheckFiles uses this
 
 	// Only the round under way uses these.
 	taken, sharing []*Log
@@ -55,8 +55,8 @@ type tick struct {
 	logs  []*Log
 }
 
-// aloneAfter is how many rounds in a row a log must have to itself before it leaves
-// the journal. Under keyed load a log has the odd round to itself by chance.
+// aloneAfter is how many rounds in a row a log must have to itself before it leaves the journal.
+// Under keyed load a log sometimes has a round to itself by chance.
 const aloneAfter = 4
 
 // NewScheduler recovers the journal in journalDir. The logs are opened next, and then given to Replay.
@@ -72,8 +72,9 @@ func NewScheduler(env *Env, journalDir string) (*Scheduler, error) {
 	}, nil
 }
 
-// InSlot runs work that syncs other files than the logs', one at a time, within the bound on
-// fsyncs. The work may use logs, which take slots of their own, so only a few callers may be in here at once.
+// InSlot runs work that syncs files other than the logs', one file at a time. The work counts
+// against the bound on fsyncs. It may also use logs, which take slots of their own, so only a few
+// callers may be in InSlot at once.
 func (s *Scheduler) InSlot(work func() error) error { return s.env.inSlot(work) }
 
 func (s *Scheduler) add(l *Log) {
@@ -102,8 +103,8 @@ func (s *Scheduler) enqueue(l *Log) {
 // runRounds runs one round after another, for as long as any log is due.
 func (s *Scheduler) runRounds() {
 	for {
-		// The fsync will hold this thread. First let the goroutines that are ready
-		// send the last round's replies, and add what they have read to this one.
+		// The fsync will hold this thread. First let the goroutines that are ready send the last
+		// round's replies, and add the batches that they have received to this round.
 		runtime.Gosched()
 		logs := s.takeDue()
 		if s.isAlone(logs) {
@@ -170,7 +171,7 @@ func (s *Scheduler) shareJournal(logs []*Log) {
 	}
 }
 
-// finishTurns tells the logs that shared a frame what became of it.
+// finishTurns tells the logs that shared a frame whether the frame reached the disk.
 func (s *Scheduler) finishTurns(err error) {
 	for _, l := range s.sharing {
 		switch {
@@ -186,7 +187,8 @@ func (s *Scheduler) finishTurns(err error) {
 	}
 }
 
-// giveOwnTurn has a worker sync the log's segment. Groups grow while logs wait for one.
+// giveOwnTurn has a worker sync the log's segment. While a log waits for a worker, more batches
+// join its next fsync.
 func (s *Scheduler) giveOwnTurn(l *Log) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -241,7 +243,8 @@ func (s *Scheduler) fail(cause error) {
 	s.env.OnFail(cause)
 }
 
-// Close follows the closing of every log. It empties the journal of all that their segments hold.
+// Close is called after every log has been closed. It drops from the journal all the batches that
+// their segments hold.
 func (s *Scheduler) Close() error {
 	s.mu.Lock()
 	for _, t := range s.ticks {
@@ -256,7 +259,7 @@ func (s *Scheduler) Close() error {
 		return err
 	}
 	err = s.env.withReserve(func() error { return errors.Join(s.journal.dropUnneeded(), s.journal.saveCheckpoint()) })
-	if lackedRoom(err) { // the next start replays what stays
+	if lackedRoom(err) { // the next start replays the files that are left
 		s.journal.warn("empty the journal", err)
 		err = nil
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// A segment's file is a header and then batches, back to back. The header is an
-// envelope around its first offset and the append time of the batch before it.
-// Only the last segment, the active one, is written to. The others are sealed:
-// synced in full before their successor was made, and ending where it begins.
+// A segment's file is a header and then batches, back to back. The header is an envelope around
+// its first offset and the append time of the batch before it. Only the last segment, the active
+// one, is written to. The others are sealed. A sealed segment was fully synced before its
+// successor was made, and ends where the successor begins.
 const (
 	SegmentHeaderSize = envelope.Overhead + 16
 	SegmentSuffix     = ".log"
@@ -32,7 +32,7 @@ type segment struct {
 
 	// Guarded by the log's mu.
 	size int64  // of the file, once sealed
-	last moment // when its last batch was appended; zero until needed for an inherited, sealed one
+	last moment // when its last batch was appended; for an inherited, sealed segment, zero until it is needed
 
 	// Guarded by the log's compressMu.
 	plainUntil time.Duration // monotonic; no compression is tried before then
@@ -63,7 +63,7 @@ func withSuffix(path, suffix string) string {
 	return strings.TrimSuffix(path, filepath.Ext(path)) + suffix
 }
 
-// find is the place in l.segments of the one that begins at base. The caller holds mu.
+// find returns the index in l.segments of the segment that begins at base. The caller holds mu.
 func (l *Log) find(base int64) (i int, found bool) {
 	return slices.BinarySearchFunc(l.segments, base, func(s *segment, base int64) int { return cmp.Compare(s.base, base) })
 }
@@ -82,11 +82,12 @@ func (l *Log) removeSegment(s *segment) error {
 // SegmentHeader encodes the header of a segment that begins at the mark.
 func SegmentHeader(at Mark) []byte { return envelope.SealInts(segmentMagic, at.Offset, at.Time) }
 
-// ReadSegmentHeader returns the mark at which a segment's batches begin. With
-// envelope.ErrDamaged, which may be vfs.ErrUnreadable too, the mark is still right, but for its time.
+// ReadSegmentHeader returns the mark at which a segment's batches begin. If the error is
+// envelope.ErrDamaged, the mark is still right except for its time. That error may match
+// vfs.ErrUnreadable too.
 func ReadSegmentHeader(f io.ReaderAt, base int64) (Mark, error) {
 	at := Mark{Offset: base, Pos: SegmentHeaderSize}
-	buf := make([]byte, 512) // room for a newer release's header, to be known as such
+	buf := make([]byte, 512) // large enough to recognise a newer release's header
 	salvager := vfs.Salvager{File: f}
 	n, err := salvager.ReadAt(buf, 0)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -106,8 +107,8 @@ func ReadSegmentHeader(f io.ReaderAt, base int64) (Mark, error) {
 	return at, nil
 }
 
-// segmentBytes is the size at which a segment is sealed. Space is freed a
-// segment at a time, so a cap on the topic's size makes them smaller.
+// segmentBytes is the size at which a segment is sealed. Space is freed a segment at a time, so a
+// cap on the topic's size makes its segments smaller.
 func segmentBytes(s settings.Topic) int64 {
 	size := s.SegmentBytes
 	if s.RetentionBytes > 0 {

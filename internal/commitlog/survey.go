@@ -23,21 +23,21 @@ import (
 //	| header | known to be synced | perhaps synced, perhaps torn | zeros |
 //	                              ^ checkpoint
 //
-// A bad byte on the left is damage. The first bad byte on the right ends the log,
-// and all from there on is a torn tail. "A good batch follows, so this is damage"
-// would be wrong, as unsynced sectors reach the disk in any order.
+// A bad byte on the left is damage. The first bad byte on the right ends the log, and all from
+// there on is a torn tail. A good batch after that byte does not make it damage, because unsynced
+// sectors reach the disk in any order.
 //
 // A batch on the right that the disk cannot read is another matter: it may be whole, and
 // acknowledged. It is damage, and the log goes on to the last intact batch after it.
 
 // Survey is what a partition's files hold.
 type Survey struct {
-	// Checkpoint is the one on the disk. If that is lost, Start is where the first
-	// segment begins, and the other fields are zero.
+	// Checkpoint is the checkpoint on the disk. If it is lost, Start is where the first segment
+	// begins, and the other fields are zero.
 	Checkpoint     Checkpoint
 	CheckpointLost bool
 	Segments       []*SegmentSurvey // the files that are there, by offset
-	Head           *Hole            // the retained offsets before the first of them, or nil
+	Head           *Hole            // the retained offsets before the first of Segments, or nil
 	Findings       []Finding        // all the damage in what was read, oldest first
 
 	// Newest is the last of Segments, or nil if the newest segment is gone.
@@ -103,9 +103,9 @@ const (
 	AllSegments                // every one that has not expired
 )
 
-// Visit is shown the header of each intact batch, in order, and how many of its
-// offsets are retained. sc has just stepped over the batch, so sc.ReadBatch can
-// fetch the rest of it.
+// Visit is called with the header of each intact batch, in order, and with how many of the
+// batch's offsets are retained. sc has just stepped over the batch, so sc.ReadBatch can fetch the
+// rest of it.
 type Visit func(header record.Batch, retained int64, sc *Scanner) error
 
 // surveyor is a survey under way.
@@ -118,8 +118,8 @@ type surveyor struct {
 	undated []*Mark // the ends of holes, waiting for the next append time that can be read
 }
 
-// TakeSurvey reads a partition. Its error is a failure to look, never damage, and
-// comes with what had been found until then.
+// TakeSurvey reads a partition. An error means that the files could not be examined, and never
+// stands for damage. With an error it also returns what it had found so far.
 func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, error) {
 	v := &surveyor{Survey: &Survey{}, fsys: fsys, dir: dir, visit: visit}
 	if err := v.list(); err != nil {
@@ -147,14 +147,14 @@ func TakeSurvey(fsys vfs.FS, dir string, scope Scope, visit Visit) (*Survey, err
 	}
 	if v.Newest == nil && (!v.CheckpointLost || len(v.Segments) > 0) {
 		gone := lostSegment(SegmentPath(dir, known.Segment), known.Segment, v.End.Offset)
-		gone.Unsized = gone.From == gone.To // it may have been written to since the checkpoint
+		gone.Unsized = gone.From == gone.To // the lost segment may have been written to since the checkpoint
 		v.found(LostNewest, gone)
 	}
 	v.date(known.Synced.Time)
 	return v.Survey, nil
 }
 
-// list reads the checkpoint and finds the segments. A directory that is gone has neither.
+// list reads the checkpoint and finds the segments. A missing directory counts as empty.
 func (v *surveyor) list() (err error) {
 	if v.checkpointFile, err = readCheckpoint(v.fsys, v.dir); err != nil && !errors.Is(err, envelope.ErrDamaged) {
 		return fmt.Errorf("%s: %w", filepath.Join(v.dir, CheckpointName), err)
@@ -222,8 +222,9 @@ func (v *surveyor) findLostFiles() {
 	}
 }
 
-// findLostSuccessor notices a segment that is gone, and that no checkpoint names. Only a
-// sealed segment is compressed or has an index, and that is written once its successor is on the disk.
+// findLostSuccessor detects a lost segment that no checkpoint names. A segment is compressed or
+// given an index only once it is sealed and its successor is on the disk. So if the last segment
+// is compressed or has an index, its successor has been lost.
 func (v *surveyor) findLostSuccessor() error {
 	if v.Newest != nil && IsCompressed(v.Newest.Path) {
 		return v.readFile(v.Newest, v.endAfterCompressed)
@@ -238,7 +239,7 @@ func (v *surveyor) findLostSuccessor() error {
 	return nil
 }
 
-// endAfterCompressed has the survey go on as if the checkpoint named the successor of the last segment.
+// endAfterCompressed makes the survey go on as if the checkpoint named the successor of the last segment.
 func (v *surveyor) endAfterCompressed(last *SegmentSurvey, f io.ReaderAt) error {
 	table, err := ReadBlockTable(f, last.Size, last.Begin.Offset)
 	if err != nil {
@@ -258,11 +259,11 @@ func (v *surveyor) successorOf(i int) int64 {
 	if i+1 < len(v.Segments) {
 		return v.Segments[i+1].Begin.Offset
 	}
-	return v.Checkpoint.Segment // which is gone
+	return v.Checkpoint.Segment // that segment is gone
 }
 
 func (v *surveyor) readSealed(s *SegmentSurvey, successor int64) error {
-	if successor <= v.Checkpoint.Start { // it has expired, and is about to be removed
+	if successor <= v.Checkpoint.Start { // the segment has expired, and is about to be removed
 		return nil
 	}
 	scan := v.scanSealed
@@ -280,7 +281,7 @@ func (v *surveyor) readFile(s *SegmentSurvey, scan func(*SegmentSurvey, io.Reade
 	return errors.Join(scan(s, f), f.Close())
 }
 
-// found adds a finding, unless an earlier start has noted the same.
+// found adds a finding, unless an earlier start has noted the same damage.
 func (v *surveyor) found(kind FindingKind, d Damage) {
 	if d.Unsized && slices.Contains(v.Findings, Finding{Noted, d}) {
 		return
@@ -294,8 +295,8 @@ func (v *surveyor) hole(from, to Mark) *Hole {
 	return h
 }
 
-// date gives the holes just passed the time of what follows them. With the time
-// of what went before, a seek by time could pass over lost records in silence.
+// date gives the holes just passed the append time of the batch after them. If they had the time
+// of the batch before them, a seek by time could skip lost records without reporting them.
 func (v *surveyor) date(time int64) {
 	for _, m := range v.undated {
 		m.Time = max(m.Time, time)

@@ -91,8 +91,8 @@ func (v *surveyor) scanBothSides(s *SegmentSurvey, sc *Scanner) error {
 	return v.scanTail(s, sc)
 }
 
-// scanPastUnreadable goes on from a batch past the checkpoint that the disk cannot read.
-// As when the checkpoint is lost, all up to the last intact batch counts as synced.
+// scanPastUnreadable goes on from a batch past the checkpoint that the disk cannot read. As when
+// the checkpoint is lost, everything up to the last intact batch counts as synced.
 func (v *surveyor) scanPastUnreadable(s *SegmentSurvey, f io.ReaderAt, sc *Scanner) (err error) {
 	if v.Synced, err = lastIntact(f, sc.At, s.Size); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (v *surveyor) scanPastUnreadable(s *SegmentSurvey, f io.ReaderAt, sc *Scann
 	return nil
 }
 
-// readHeader begins a segment's index. A bad header is damage, but hides no batch.
+// readHeader begins a segment's index. A bad header is damage, but the batches after it can still be read.
 func (v *surveyor) readHeader(s *SegmentSurvey, f io.ReaderAt) (err error) {
 	s.Begin, err = ReadSegmentHeader(f, s.Begin.Offset)
 	s.index = []Mark{s.Begin}
@@ -131,7 +131,7 @@ func (v *surveyor) scanSynced(s *SegmentSurvey, sc *Scanner) error {
 	for !sc.Done() {
 		at := sc.At
 		if header := sc.Next(); header != nil {
-			if at.Pos != resumed { // there the mark's time is unknown, and would lead a search past the damage
+			if at.Pos != resumed { // just after damage the mark's time is unknown, so an entry there would lead a search past the damage
 				s.index = extend(s.index, at)
 			}
 			if err := v.intact(header, sc); err != nil {
@@ -150,8 +150,8 @@ func (v *surveyor) scanSynced(s *SegmentSurvey, sc *Scanner) error {
 	return nil
 }
 
-// scanTail reads on from the checkpoint, where sc stands. It adds each batch to
-// s.index and shows it to v.intact. Then it sets v.End and v.Torn.
+// scanTail reads on from the checkpoint, where sc stands. It adds each batch to s.index and
+// passes it to v.intact. Then it sets v.End and v.Torn.
 func (v *surveyor) scanTail(s *SegmentSurvey, sc *Scanner) (err error) {
 	for {
 		at := sc.At
@@ -172,7 +172,7 @@ func (v *surveyor) scanTail(s *SegmentSurvey, sc *Scanner) (err error) {
 	return err
 }
 
-// intact takes note of the batch that sc has just stepped over.
+// intact records the batch that sc has just stepped over.
 func (v *surveyor) intact(header record.Batch, sc *Scanner) error {
 	v.date(header.Time())
 	if v.visit == nil {

@@ -7,35 +7,36 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Group commit. An fsync costs about the same for one batch as for hundreds, so
-// all that arrives during one fsync shares the next. No timer gathers a group:
-// a lone producer gets an fsync to itself at once, and groups grow by
-// themselves as the load rises or the disk slows.
+// Group commit. An fsync costs about the same for one batch as for hundreds, so all the batches
+// that arrive during one fsync share the next fsync. No timer gathers a group: a lone producer
+// gets an fsync to itself at once, and groups grow by themselves as the load rises or the disk
+// slows.
 //
 // A log asks for a sync, and the scheduler (scheduler.go) gives it a turn. In its
 // turn the log either syncs its own segment, or gives its batches to the journal.
 //
-// The invariant: synced moves only to a point that was written before the
-// fsync began. What is written while it runs may or may not be covered by it.
+// The invariant: synced moves only to a point that was written before the fsync began. An fsync
+// may or may not cover what is written while it runs.
 
 // heavyBytes is how much a log must have unsynced to deserve an fsync of its own.
 // Writing that much twice would cost about as much as the fsync.
 const heavyBytes = 64 << 10
 
-// turns is a log's standing with the scheduler. The log's mu guards it.
+// turns is the state of a log's turns with the scheduler. The log's mu guards it.
 type turns struct {
 	wanted    bool          // a sync has been asked for since the last turn began
 	scheduled bool          // the log is waiting for a turn, or having one
 	tick      time.Duration // the interval whose next tick the log awaits, or 0
 	awaited   bool          // WhenSynced has been called since the last turn began
-	// syncsOften says that the last turn synced the segment for someone who was waiting, so zeros ahead are worth laying.
+	// syncsOften says that the last turn synced the segment for a waiting caller, so padding the
+	// file with zeros is worth its cost.
 	syncsOften bool
-	// cannotCheckpoint says that the last checkpoint could not be saved. The log then syncs
-	// its own segment, since the journal would have to keep all that it was given.
+	// cannotCheckpoint says that the last checkpoint could not be saved. The log then syncs its
+	// own segment, since the journal could never drop the log's batches.
 	cannotCheckpoint bool
 }
 
-// scheduleSync asks for a sync when the log's mode says. The caller holds mu.
+// scheduleSync asks for a sync, at the time that the log's durability mode sets. The caller holds mu.
 func (l *Log) scheduleSync() {
 	if l.settings.Durability == settings.Sync {
 		l.requestSync()
@@ -47,7 +48,7 @@ func (l *Log) scheduleSync() {
 	}
 }
 
-// requestSync asks for a sync as soon as can be. The caller holds mu.
+// requestSync asks for a sync as soon as possible. The caller holds mu.
 func (l *Log) requestSync() {
 	if l.unsynced() == 0 || l.failed {
 		return
@@ -94,12 +95,12 @@ func (l *Log) takeOwnTurn() {
 	l.wanted, l.awaited = false, false
 	l.mu.Unlock()
 	l.write()
-	_ = l.sync(false) // after an error the log has failed, and has told everyone
+	_ = l.sync(false) // after an error the log has failed, and has told every waiter
 	l.endTurn()
 }
 
-// sync makes what has been written durable in the segment, shows it to consumers
-// and tells its producers. With force it syncs even if nothing was written, to make a cut durable.
+// sync makes the written batches durable in the segment, shows them to consumers and acknowledges
+// them. With force it syncs even if nothing was written, to make a truncation durable.
 func (l *Log) sync(force bool) error {
 	l.mu.Lock()
 	active := l.active
@@ -113,7 +114,7 @@ func (l *Log) sync(force bool) error {
 	switch {
 	case failed:
 		return vfs.ErrUnsure
-	case sealed || closed: // just now, and that synced it
+	case sealed || closed: // the segment has just been sealed or closed, which synced it
 		return nil
 	case target == stored && !force:
 		return nil
@@ -131,7 +132,7 @@ func (l *Log) sync(force bool) error {
 	return nil
 }
 
-// markSynced shows consumers all up to a mark that is on the disk. The caller holds mu.
+// markSynced lets consumers read up to a mark, which must be on the disk. The caller holds mu.
 func (l *Log) markSynced(to Mark) {
 	l.synced = later(l.synced, to)
 	l.journalled = later(l.journalled, to)
@@ -167,7 +168,7 @@ func (l *Log) journalSynced() {
 	l.endTurn()
 }
 
-// takeBackFromJournal follows a write to the journal that failed, and was cut off.
+// takeBackFromJournal is called after a write to the journal has failed and been cut off.
 func (l *Log) takeBackFromJournal() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

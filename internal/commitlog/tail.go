@@ -9,15 +9,15 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// A tail is a log's newest batches, in memory. It ends at the mark next, and
-// reaches back over all that the segment or the journal is yet to be given.
+// A tail is a log's newest batches, in memory. It ends at the mark next, and holds every batch
+// that has yet to be given to the segment or the journal.
 //
 // It is kept in chunks, and a full chunk is written to the segment in one call.
 // So small batches share a write, and a batch never moves once it is here. The
 // more logs have a tail, the smaller their chunks, which bounds the memory.
 //
-// The log's mu guards it. Its methods count bytes back from the end, so a roll,
-// which changes positions, does not concern it.
+// The log's mu guards it. Its methods count bytes back from the end, so a roll, which changes
+// positions, does not affect the tail.
 type tail struct {
 	chunks []*chunk
 	size   int64
@@ -29,7 +29,7 @@ type chunk struct {
 	latest  moment // when the last of them was appended
 }
 
-// A chunk's capacity is a power of two. Those up to 1<<pooledShift are used again.
+// A chunk's capacity is a power of two. Chunks of up to 1<<pooledShift bytes are reused.
 const (
 	smallestChunk = 2 << 10
 	largestChunk  = 64 << 10 // unless one batch needs more
@@ -74,7 +74,8 @@ func (t *tail) add(b record.Batch, at moment) record.Batch {
 	return c.batches[len(c.batches)-len(b):]
 }
 
-// from returns the rest of the chunk that holds the byte which is back bytes before the end.
+// from finds the byte that lies back bytes before the end. It returns that byte's chunk, and the
+// chunk's data from that byte on.
 func (t *tail) from(back int64) ([]byte, *chunk) {
 	for i := len(t.chunks) - 1; ; i-- {
 		c := t.chunks[i]
@@ -127,8 +128,9 @@ func (t *tail) cutLast(n int64) {
 	}
 }
 
-// addToTail copies a batch to the tail, in a chunk of at least atLeast bytes if it needs
-// a new one. If a chunk is now full, writeTo is the offset at which that ends. The caller holds mu.
+// addToTail copies a batch to the tail. If that needs a new chunk, the chunk has at least atLeast
+// bytes. If a chunk is now full, writeTo is the offset at which the full chunk ends. The caller
+// holds mu.
 func (l *Log) addToTail(b record.Batch, at moment, atLeast int) (added record.Batch, writeTo int64) {
 	if !l.tail.hasRoom(len(b)) {
 		if l.tail.size == 0 {
@@ -146,7 +148,7 @@ func (l *Log) addToTail(b record.Batch, at moment, atLeast int) (added record.Ba
 	return l.tail.add(b, at), writeTo
 }
 
-// trimTail lets go of what neither the segment nor the journal will need. The caller holds mu.
+// trimTail frees the chunks that neither the segment nor the journal will need. The caller holds mu.
 func (l *Log) trimTail() {
 	if l.tail.size == 0 {
 		return
@@ -176,7 +178,7 @@ type contents struct {
 	segment *segment // in use, so its file is open
 }
 
-// ReadAt must not be asked for more than is synced.
+// ReadAt implements io.ReaderAt. The caller must not read beyond what is synced.
 func (c contents) ReadAt(p []byte, pos int64) (int, error) {
 	l, inFile := c.log, int64(len(p))
 	l.mu.Lock()

@@ -11,13 +11,13 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 )
 
-// Clock has two faces, because the date can jump and elapsed time cannot.
+// Clock gives both the date and the elapsed time, because the date can jump and elapsed time cannot.
 type Clock interface {
 	Wall() int64         // Unix ms
 	Mono() time.Duration // since any fixed moment
 }
 
-// SystemClock is the machine's.
+// SystemClock is the machine's clock.
 var SystemClock Clock = systemClock{time.Now()}
 
 type systemClock struct{ zero time.Time }
@@ -29,7 +29,7 @@ func (c systemClock) Mono() time.Duration { return time.Since(c.zero) }
 type moment struct {
 	wall int64
 	mono time.Duration
-	ours bool // by this process, so that mono is known
+	ours bool // this process appended the batch, so mono is known
 }
 
 // stamped is the same moment of elapsed time, for a batch with another append time.
@@ -48,8 +48,8 @@ func (l *Log) TimeAt(offset int64) (int64, error) {
 	return span.To.Time, nil
 }
 
-// OffsetAt is the offset of the first record appended at or after t, or the
-// end. If damage hides which that is, it is the first offset that it could be.
+// OffsetAt is the offset of the first record appended at or after t, or the end. If damage hides
+// that record, OffsetAt returns the lowest offset that the record could have.
 func (l *Log) OffsetAt(t int64) (int64, error) {
 	l.mu.Lock()
 	segments, offset, end := slices.Clone(l.segments), l.start, l.synced
@@ -74,7 +74,8 @@ func (l *Log) OffsetAt(t int64) (int64, error) {
 	return offset, nil
 }
 
-// findTime searches the segment that holds from. Not found, it returns the segment's end.
+// findTime searches the segment that holds from. If no record there is late enough, it returns
+// the segment's end.
 func (l *Log) findTime(from, t int64) (offset int64, found bool, err error) {
 	span, limit, err := l.open(from)
 	if span == nil {
@@ -93,9 +94,9 @@ func (l *Log) findTime(from, t int64) (offset int64, found bool, err error) {
 	return limit.Offset, false, nil
 }
 
-// timeBefore is the append time of the last batch before a segment, from its
-// header. If that cannot be read it is as late as can be, which errs towards
-// reading and keeping more.
+// timeBefore is the append time of the last batch before a segment, from its header. If the
+// header cannot be read, it returns the latest possible time, so that the caller reads and keeps
+// too much rather than too little.
 func (l *Log) timeBefore(s *segment) int64 {
 	s, err := l.acquireCurrent(s)
 	if err != nil {

@@ -19,15 +19,15 @@ import (
 const (
 	// UpkeepEvery is how often the scheduler's owner must call Upkeep.
 	UpkeepEvery = time.Second
-	// quietAfter is how long a log must go without an append before its journalled
-	// batches are flushed. A busy log is flushed only when the journal turns over.
+	// quietAfter is how long a log must go without an append before its journalled batches are
+	// flushed. A busy log is flushed only when a file of the journal is sealed.
 	quietAfter = 5 * time.Second
-	// flushBytes is about how much is on its way to the disk at once, as a file of the journal
-	// is emptied. The journal's own fsyncs, for which producers wait, queue behind that.
+	// flushBytes is about how many bytes are flushed at once while a file of the journal is
+	// emptied. The journal's own fsyncs, for which producers wait, queue behind those bytes.
 	flushBytes = 1 << 20
 )
 
-// NeedsUpkeep is signalled when Upkeep should not wait for its time, since a file of the journal is full.
+// NeedsUpkeep is signalled when Upkeep should run at once, because a file of the journal is full.
 func (s *Scheduler) NeedsUpkeep() <-chan struct{} { return s.journal.full }
 
 // Upkeep does all that is due. It logs what fails, and tries that again the next time.
@@ -37,7 +37,7 @@ func (s *Scheduler) Upkeep() {
 	if s.failed.Load() {
 		return
 	}
-	s.journal.inspect() // which CheckFiles cannot do meanwhile, and both come once a second
+	s.journal.inspect() // CheckFiles cannot inspect the journal during an upkeep, and both run once a second
 	mayFlush := s.flushRule()
 	s.tendLogs(mayFlush)
 	err := s.tendJournal(mayFlush)
@@ -48,8 +48,9 @@ func (s *Scheduler) Upkeep() {
 	}
 }
 
-// flushRule returns what to ask before each flush. It says no if the batches that are only in the journal
-// might take more than half of the reserve's room. They are safe where they are, and commits need that room.
+// flushRule returns a function to call before each flush. The function returns false if the
+// batches that are only in the journal might take more than half of the reserve's room. Those
+// batches are safe in the journal, and commits need the room.
 func (s *Scheduler) flushRule() (mayFlush func() bool) {
 	if !s.env.isShortOfRoom() {
 		return func() bool { return !s.env.isShortOfRoom() } // the reserve may be spent at any moment
@@ -67,7 +68,7 @@ func (s *Scheduler) flushRule() (mayFlush func() bool) {
 	return func() bool { return err == nil && needed <= free/2 }
 }
 
-// tendLogs flushes the logs that have gone quiet, and checkpoints any other whose segment has been synced.
+// tendLogs flushes the logs that have gone quiet, and checkpoints any other log whose segment has been synced.
 func (s *Scheduler) tendLogs(mayFlush func() bool) {
 	now := s.env.Clock.Mono()
 	logs := slices.DeleteFunc(s.openLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
@@ -100,9 +101,9 @@ func (l *Log) isQuiet(now time.Duration) bool {
 	return l.stored != l.synced && (now-l.latest.mono >= quietAfter || l.unwritable != nil)
 }
 
-// tendJournal drops each sealed file, once the logs that it covers are flushed. The
-// batches of a log that is not open, or cannot be flushed, are first copied to a kept file,
-// but not into the reserve's room.
+// tendJournal drops each sealed file, once the logs that it covers are flushed. The batches of a
+// log that is not open, or cannot be flushed, are first copied to a kept file. That copy never
+// uses the reserve's room.
 func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 	j := s.journal
 	j.checkInPlace() // so that a lost file is flushed in this upkeep
@@ -142,9 +143,9 @@ func (s *Scheduler) openLogs() []*Log {
 // Forget lets the journal drop the batches of logs that have been deleted for good.
 func (s *Scheduler) Forget(deleted func(LogID) bool) { s.journal.forget(deleted) }
 
-// InParallel calls do with each number below n. It runs a few at a time, since a disk
-// serves several fsyncs in about the time of one. Of many errors it returns the first,
-// or the first that is vfs.ErrUnsure.
+// InParallel calls do with each number below n. It runs a few at a time, since a disk serves
+// several fsyncs in about the time of one. It returns the first error that is vfs.ErrUnsure, or
+// else the first error.
 func InParallel(n int, do func(i int) error) error { return inParallel(n, n, do) }
 
 func inParallel(n, atOnce int, do func(i int) error) error {

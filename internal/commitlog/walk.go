@@ -6,8 +6,8 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// Walk reads a whole log, and lends each batch to visit. It steps over damage,
-// which the log reports, and says whether there was any.
+// Walk reads a whole log, and calls visit with each batch, which visit must not keep. It steps
+// over damage, and returns whether it met any. The log reports the damage.
 func (l *Log) Walk(visit func(record.Batch) error) (damaged bool, err error) {
 	var buf []byte
 	for offset, end := l.Range(); offset < end; {
@@ -29,8 +29,8 @@ func (l *Log) Walk(visit func(record.Batch) error) (damaged bool, err error) {
 	return damaged, nil
 }
 
-// Each lends the span's batches to visit, one by one. It reads them into buf's
-// memory, and returns that for another use.
+// Each calls visit with each of the span's batches, which visit must not keep. It reads the
+// batches into buf's memory, and returns the buffer for reuse.
 func (s *Span) Each(buf []byte, visit func(record.Batch) error) ([]byte, error) {
 	buf, err := s.AppendTo(buf[:0])
 	for rest := buf; err == nil && len(rest) > 0; {

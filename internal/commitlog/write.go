@@ -9,8 +9,8 @@ import (
 // write hands the kernel all that has been appended.
 func (l *Log) write() { l.writeTo(NoLimit) }
 
-// writeTo hands the kernel at least the batches before the offset end, and rolls whenever
-// the next one does not fit. A failure is undone, and producers hear of it that way.
+// writeTo hands the kernel at least the batches before the offset end, and rolls whenever the
+// next batch does not fit. If a write fails, undo tells the producers.
 func (l *Log) writeTo(end int64) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
@@ -76,8 +76,8 @@ func (l *Log) writeJournalled() error {
 	}
 }
 
-// writeBatches writes the batches that follow written, and moves that mark. None
-// of them was appended after latest. Zeros may be laid ahead, up to zerosLimit.
+// writeBatches writes the batches that follow written, and moves that mark. None of them was
+// appended after latest. It may pad the file with zeros, up to zerosLimit.
 func (l *Log) writeBatches(data []byte, latest moment, zerosLimit int64) error {
 	active := l.active
 	if err := active.write(data, zerosLimit); err != nil {
@@ -95,9 +95,9 @@ func (l *Log) writeBatches(data []byte, latest moment, zerosLimit int64) error {
 	return nil
 }
 
-// undo survives a failed write. Part of it may be in the file, so producers are
-// told that nothing was written only once its removal is on the disk. All that
-// was appended behind it goes too, since its offsets followed on.
+// undo recovers from a failed write. Part of the write may be in the file, so undo cuts that part
+// off and syncs before it tells producers that nothing was written. Later batches are undone too,
+// since their offsets follow on from the failed ones.
 //
 // A journalled batch is never undone. It stays in the tail, where consumers can
 // read it, and the log refuses produces until a write succeeds.

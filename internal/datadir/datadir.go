@@ -15,8 +15,8 @@
 //	    settings               files, even where case is folded
 //	    0/ 1/ ...              its partitions
 //
-// A topic is made as .new and deleted as .gone. Either takes effect in one
-// rename, and opening removes what a crash left under those names.
+// A topic is made as .new and deleted as .gone. Making or deleting takes effect in one rename,
+// and opening removes what a crash left under those names.
 package datadir
 
 import (
@@ -45,11 +45,11 @@ const (
 	goneSuffix  = ".gone"
 )
 
-// InternalLogs names the broker's own partitions. Format 1 has only the first.
-// The journal knows each by its place in this list, so a new one goes at the end.
+// InternalLogs names the broker's own partitions. Format 1 has only the first. The journal
+// identifies each log by its place in this list, so a new log goes at the end.
 var InternalLogs = []string{OffsetsName, QueuesName, ScheduledName}
 
-// TopicDirName names a topic's directory, but for its suffix.
+// TopicDirName names a topic's directory, without its suffix.
 func TopicDirName(id uint64, name string) string { return fmt.Sprintf("%016x-%s", id, name) }
 
 // ParseTopicDir undoes TopicDirName for an entry of the topics directory.

@@ -20,15 +20,15 @@ const (
 	datedInts  = 5 // topic, partition, from, to, date
 )
 
-// Dates is what the broker knows of its records' ages that their stamps do not say.
+// Dates corrects the ages of records whose stamps are wrong.
 type Dates struct {
-	// Behind says that the clock is known to be behind. Each partition's list then ends with
-	// its undated records, and a partition with no list has no others.
+	// Behind says that the clock is known to be behind. Each partition's list then ends with its
+	// undated records, and in a partition with no list every record is undated.
 	Behind bool
 	Logs   map[commitlog.LogID][]commitlog.Dated
 }
 
-// NewDates returns Dates that say that every stamp may be believed.
+// NewDates returns Dates that say that every stamp may be trusted.
 func NewDates() *Dates { return &Dates{Logs: map[commitlog.LogID][]commitlog.Dated{}} }
 
 // Of returns one partition's dates.
@@ -65,13 +65,13 @@ func WriteDates(fsys vfs.FS, dir string, d *Dates) error {
 	return vfs.Replace(fsys, filepath.Join(dir, DatesName), d.File())
 }
 
-// ReadDates reads the file, if there is one. One that is bad is envelope.ErrDamaged.
+// ReadDates reads the file, if there is one. For a bad file it returns envelope.ErrDamaged.
 func ReadDates(fsys vfs.FS, dir string) (*Dates, error) {
 	file, err := vfs.ReadFile(fsys, filepath.Join(dir, DatesName))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return NewDates(), nil
-	case err != nil && !errors.Is(err, vfs.ErrUnreadable): // which fails the checksum
+	case err != nil && !errors.Is(err, vfs.ErrUnreadable): // an unreadable file fails the checksum below
 		return nil, err
 	}
 	return DecodeDates(file)

@@ -18,7 +18,7 @@ const (
 	settingsMagic = "WTOP"
 )
 
-// readSmallFile takes a file on an unreadable sector for one that is damaged.
+// readSmallFile reads a file, and reports an unreadable sector as damage.
 func readSmallFile(fsys vfs.FS, path string) ([]byte, error) {
 	data, err := vfs.ReadFile(fsys, path)
 	if errors.Is(err, vfs.ErrUnreadable) {
@@ -34,7 +34,7 @@ func (e unreadable) Unwrap() []error { return []error{e.error, envelope.ErrDamag
 // FormatFile is the contents of the file that gives the directory's version.
 func FormatFile() []byte { return envelope.Seal(formatMagic, nil) }
 
-// ReadFormat returns the version in that file. Its error may be fs.ErrNotExist,
+// ReadFormat returns the version in the format file. Its error may be fs.ErrNotExist,
 // envelope.ErrDamaged or envelope.ErrNewer.
 func ReadFormat(fsys vfs.FS, dir string) (version int, err error) {
 	data, err := readSmallFile(fsys, filepath.Join(dir, FormatName))

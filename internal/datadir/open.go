@@ -14,7 +14,7 @@ import (
 
 // HoldsLogs recognises a data directory that has lost its format file.
 func HoldsLogs(fsys vfs.FS, dir string) bool {
-	names, _ := fsys.List(dir) // with an error there are none
+	names, _ := fsys.List(dir) // after an error the list is empty
 	topics, _ := fsys.List(filepath.Join(dir, TopicsName))
 	return slices.Contains(names, OffsetsName) || slices.ContainsFunc(topics, func(entry string) bool {
 		_, _, _, ok := ParseTopicDir(entry)
@@ -22,7 +22,8 @@ func HoldsLogs(fsys vfs.FS, dir string) bool {
 	})
 }
 
-// checkOurs keeps a mistyped path from costing someone a file of a name that Weir uses.
+// checkOurs refuses a directory that is not Weir's. Otherwise a mistyped path could destroy
+// someone's file that has a name that Weir uses.
 func checkOurs(fsys vfs.FS, dir string) error {
 	switch err := CheckFormat(fsys, dir); {
 	case errors.Is(err, envelope.ErrNewer):
@@ -30,7 +31,7 @@ func checkOurs(fsys vfs.FS, dir string) error {
 	case err == nil, errors.Is(err, fs.ErrPermission), HoldsLogs(fsys, dir):
 		return nil
 	}
-	names, _ := fsys.List(dir) // it may not exist yet, and the lock meets any other error
+	names, _ := fsys.List(dir) // the directory may not exist yet, and taking the lock reports any other error
 	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName, DatesName, runningName} {
 		if slices.Contains(names, name) && !slices.Contains(names, RestoringName) {
 			return fmt.Errorf("%s is not Weir's, and Weir needs that name: give it a data directory of its own", filepath.Join(dir, name))
@@ -61,8 +62,8 @@ func Lock(fsys vfs.FS, dir string) (vfs.Lock, error) {
 	return lock, nil
 }
 
-// Prepare upgrades an old directory, makes what a new one lacks, and returns any damage
-// that the broker can go on past. The topics directory comes last, so once that exists, anything
+// Prepare upgrades an old directory, makes what a new directory lacks, and returns any damage
+// that does not stop the broker. The topics directory comes last, so once that exists, anything
 // else that is missing is damage.
 func Prepare(fsys vfs.FS, dir string) (damage []commitlog.Damage, err error) {
 	names, err := fsys.List(dir)
@@ -120,8 +121,8 @@ func createMissingLogs(fsys vfs.FS, dir string, logs []string) error {
 
 func createTopicsDir(fsys vfs.FS, dir string) error {
 	topics := filepath.Join(dir, TopicsName)
-	// Entries in an internal log or the journal prove that there were topics. To start without them
-	// would discard those entries, when perhaps the topics are only not mounted.
+	// Entries in an internal log or the journal prove that there were topics. Starting without
+	// the topics would discard those entries, and the topics may just not be mounted yet.
 	for _, name := range slices.Concat(InternalLogs, []string{JournalName}) {
 		if c, err := commitlog.ReadCheckpoint(fsys, filepath.Join(dir, name)); err == nil && c.Synced.Offset > 0 {
 			return fmt.Errorf("damaged: %s is gone: put it back, or make it again, empty, to start with no topics", topics)

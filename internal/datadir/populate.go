@@ -10,18 +10,18 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// The file RestoringName is in the data directory from before a restore writes
-// anything until all is durable. While it is there the directory is not a
-// broker's, and another restore may clear it.
+// The file RestoringName is in the data directory from before a restore writes anything until all
+// is durable. While the file is there, the directory is not a broker's, and another restore may
+// clear it.
 
-// ErrRestoring refuses a data directory that has that file.
+// ErrRestoring refuses a data directory that has the file RestoringName.
 var ErrRestoring = errors.New("it holds a restore that did not finish: run `weir restore` again")
 
-// Populate makes a data directory, in one step as far as a crash can tell. dir
-// must be missing or empty. fill makes the topics and any internal logs that are
-// not empty, with their contents durable. If it fails, all that it made is removed.
+// Populate makes a data directory, atomically with respect to a crash. dir must be missing or
+// empty. fill makes the topics and any internal logs that are not empty, with their contents
+// durable. If fill fails, all that it made is removed.
 func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
-	// Once before the lock, so that none is left in a stranger's directory.
+	// Check once before taking the lock, so that no lock file is left in someone else's directory.
 	if err := checkVacant(fsys, dir); err != nil {
 		return err
 	}
@@ -58,8 +58,8 @@ func Populate(fsys vfs.FS, dir string, fill func() error) (err error) {
 		syncDir,
 	)
 	if err != nil {
-		// The marker stays. Without it the next start would be that of a new,
-		// empty broker, and the failure could go unnoticed.
+		// The marker stays. Without it the next start would begin as a new, empty broker, and the
+		// failure could go unnoticed.
 		return errors.Join(err, empty())
 	}
 	return inTurn(unmark, syncDir)

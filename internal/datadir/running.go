@@ -11,7 +11,7 @@ import (
 // runningName is an empty file that is there from a broker's start until its clean stop.
 const runningName = "running"
 
-// MarkRunning makes that file, and reports whether the last broker left it behind.
+// MarkRunning makes the file runningName, and reports whether the last broker left it behind.
 func MarkRunning(fsys vfs.FS, dir string) (leftBehind bool, err error) {
 	path := filepath.Join(dir, runningName)
 	if _, err := fsys.Size(path); !errors.Is(err, fs.ErrNotExist) {
@@ -24,7 +24,7 @@ func MarkRunning(fsys vfs.FS, dir string) (leftBehind bool, err error) {
 	return false, errors.Join(f.Close(), fsys.SyncDir(dir))
 }
 
-// MarkStopped removes that file.
+// MarkStopped removes the file runningName.
 func MarkStopped(fsys vfs.FS, dir string) error {
 	if err := fsys.RemoveAll(filepath.Join(dir, runningName)); err != nil {
 		return err

@@ -41,8 +41,8 @@ func ListTopics(fsys vfs.FS, dir string) (topics []Topic, err error) {
 	return topics, err
 }
 
-// SettleTopics makes the topics' names durable. It returns what is left of any making or
-// deleting that a crash interrupted, for the caller to remove.
+// SettleTopics makes the topics' names durable. It returns the directories left over from topics
+// that a crash caught half made or half deleted, for the caller to remove.
 func SettleTopics(fsys vfs.FS, dir string) (leftovers []string, err error) {
 	topics := filepath.Join(dir, TopicsName)
 	entries, err := fsys.List(topics)
@@ -86,12 +86,12 @@ func isUnwritten(fsys vfs.FS, dir string) bool {
 	})
 }
 
-// CreateTopic makes a topic's directory at path, with its settings and its empty
-// partitions, and calls open. If that fails the topic is taken back, or the next start
-// would fail on it too. After an error other than vfs.ErrUnsure there is no such topic,
-// and any files are at UnfinishedTopic(path), for the caller to remove.
+// CreateTopic makes a topic's directory at path, with its settings and its empty partitions, and
+// calls open. If open fails, the topic is undone. Otherwise the next start would fail on it too.
+// After an error other than vfs.ErrUnsure there is no such topic, and any files are at
+// UnfinishedTopic(path), for the caller to remove.
 func CreateTopic(fsys vfs.FS, path string, s settings.Topic, open func() error) (err error) {
-	// It is held throughout, since a want of descriptors is the likeliest reason to take a topic back.
+	// Keep this directory open throughout, since a lack of descriptors is the likeliest reason to undo a topic.
 	topics, err := fsys.OpenDir(filepath.Dir(path))
 	if err != nil {
 		return err
@@ -116,8 +116,8 @@ func CreateTopic(fsys vfs.FS, path string, s settings.Topic, open func() error) 
 // UnfinishedTopic is where the topic at path is while it is being made.
 func UnfinishedTopic(path string) string { return withSuffix(path, vfs.TempSuffix) }
 
-// CreatePartitions makes a topic's partitions from first up to end. They count
-// only once its settings refer to them.
+// CreatePartitions makes a topic's partitions from first up to end. They count only once the
+// topic's settings include them.
 func CreatePartitions(fsys vfs.FS, topicDir string, first, end int) error {
 	for i := first; i < end; i++ {
 		if err := createPartition(fsys, PartitionPath(topicDir, i)); err != nil {
@@ -127,7 +127,7 @@ func CreatePartitions(fsys vfs.FS, topicDir string, first, end int) error {
 	return fsys.SyncDir(topicDir)
 }
 
-// createPartition makes a partition where only a crash can have left anything.
+// createPartition makes a partition at dir. Anything already there can only be left over from a crash.
 func createPartition(fsys vfs.FS, dir string) error {
 	if err := fsys.RemoveAll(dir); err != nil {
 		return err

@@ -7,9 +7,9 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Upgrade raises an older directory's format to this release's. It must come
-// before any other write: an older release looks only at the format file before
-// it changes a directory, and would harm one that holds what it does not know.
+// Upgrade raises an older directory's format to this release's. It must come before any other
+// write: an older release looks only at the format file before it changes a directory, and would
+// harm a directory that holds files it does not know.
 //
 // The new logs and the journal are made first, empty, which an older release does not
 // notice. So once the format has risen, a missing one is always damage.

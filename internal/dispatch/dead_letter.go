@@ -38,13 +38,13 @@ func (g *Group) HasDeadLetters(id TopicID) bool {
 	return t != nil && t.deadLetters.len() > 0
 }
 
-// DeadLetters takes up to most of a topic's failed jobs, and no more bytes of them
-// than a delivery has. Report each with Sent, NotSent or Vanished.
+// DeadLetters takes a topic's failed jobs: no more than most, and no more bytes than a delivery
+// may have. The caller reports each job back with Sent, NotSent or Vanished.
 func (g *Group) DeadLetters(id TopicID, most int) (letters []DeadLetter) {
 	for bytes := 0; g.HasDeadLetters(id) && len(letters) < most && bytes < g.cfg.DeliveryBytes; {
 		j := g.topics[id].deadLetters.pop()
 		j.listed = false
-		if j.State == Failed { // and not retried or skipped since it was listed
+		if j.State == Failed { // the job has not been retried or skipped since it was listed
 			j.beingSent = true
 			bytes += int(j.Size)
 			letters = append(letters, DeadLetter{j.place(), j.Attempts, j.Error})

@@ -2,13 +2,13 @@ package dispatch
 
 import "iter"
 
-// Entry is one change to a group's durable state. Each states a result and not a
-// step, so an entry that is repeated does no harm, and a snapshot is just more entries.
+// Entry is one change to a group's durable state. Each entry states a result and not a step, so
+// an entry that is repeated does no harm, and a snapshot is just more entries.
 type Entry struct {
 	Kind EntryKind
 	Place
-	// Committed is an offset before which the whole partition is finished. It is
-	// true whatever came before, so it is where to resume if entries are lost to damage.
+	// Committed is an offset before which the whole partition is finished. That holds whatever
+	// the earlier entries said, so the group resumes there if entries are lost to damage.
 	Committed int64
 
 	Missed   int64    // for EntryPosition and EntrySeek
@@ -41,8 +41,8 @@ func (g *Group) logJob(j *job) {
 	g.log(j.entry())
 }
 
-// logBefore logs the jobs before offset that have no entry yet. Without that, an
-// entry for a later offset would make them look finished.
+// logBefore logs the jobs before offset that have no entry yet. Otherwise an entry for a later
+// offset would make them look finished.
 func (g *Group) logBefore(p *partition, offset int64) {
 	for j := p.unlogged; j != nil && j.offset < offset; j = p.unlogged {
 		p.unlogged, p.logged = j.newer, j.offset+1

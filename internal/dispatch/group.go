@@ -5,8 +5,8 @@
 // caller passes in events and the time, calls Decide, and carries out the
 // Decisions. The transcripts in testdata show it at work.
 //
-// A group knows only the records that it has taken up and not finished. Those are
-// its jobs. So its size follows the work in hand, and not the backlog:
+// A group knows only the records that it has taken up and not finished. Those are its jobs. So a
+// group's memory grows with the work in hand, and not with the backlog:
 //
 //	          committed               next                 end
 //	              v                     v                    v
@@ -26,8 +26,8 @@
 // What must stay true:
 //
 //   - A job has at most one lease, and a lease's number is never used again.
-//   - Of a partition's jobs with one key, only the oldest can be leased. The next
-//     one's turn comes when the caller reports that the outcome is on the disk.
+//   - Of a partition's jobs with one key, only the oldest can be leased. The next job's turn
+//     comes when the caller reports that the oldest job's outcome is on the disk.
 //   - The entries decided so far, cut short at any point, add up to a state in
 //     which no unfinished record is forgotten (entry.go and saved.go).
 package dispatch
@@ -53,9 +53,9 @@ type Place struct {
 
 // Config holds a group's bounds.
 type Config struct {
-	// MaxPending bounds the jobs. At that many, the group takes up no more.
+	// MaxPending bounds the jobs. With that many jobs, the group takes up no more records.
 	MaxPending int
-	// DeliveryBytes bounds the records of one delivery, unless it has only one.
+	// DeliveryBytes bounds the records of one delivery, unless the delivery has only one record.
 	DeliveryBytes int
 	// FirstLease is the number of the first lease.
 	FirstLease uint64
@@ -63,15 +63,17 @@ type Config struct {
 
 // Decisions is what the events since the last Decide have led to.
 type Decisions struct {
-	// Entries are to be appended to the log, in order. They are good until the next event.
+	// Entries are to be appended to the log, in order. They are valid until the next event.
 	Entries []Entry
 	// Deliveries may be sent once the entries are written.
 	Deliveries []Delivery
-	// Revoked are leases that have ended without their workers' word.
+	// Revoked are leases that have ended with no outcome from their workers.
 	Revoked []Revocation
-	// Finished is for Synced, once the entries are on the disk. It is 0 if they finish no job.
+	// Finished is the value to pass to Synced, once the entries are on the disk. It is 0 if the
+	// entries finish no job.
 	Finished uint64
-	// KeyWaits says that a job is waiting for just that, so the sync should start at once.
+	// KeyWaits says that a job is waiting for its key until the entries are on the disk, so the
+	// sync should start at once.
 	KeyWaits bool
 }
 
@@ -85,7 +87,7 @@ type Group struct {
 
 	lastLease uint64
 	finished  uint64       // how many jobs have ever finished
-	unsynced  line[*job]   // the last of those, whose outcomes may not be on the disk
+	unsynced  line[*job]   // the most recently finished jobs, whose outcomes may not be on the disk
 	toServe   line[*topic] // topics in which a job and a worker may both be free
 	decided   Decisions
 }
@@ -112,12 +114,12 @@ func (g *Group) Decide(now Time) Decisions {
 	return d
 }
 
-// reusedEntries is the largest list of entries whose memory is kept for the next.
+// reusedEntries is the largest list of entries whose memory is kept for the next Decisions.
 const reusedEntries = 512
 
-// Synced reports that the entries of a Decisions are on the disk. The jobs that
-// they finished are forgotten, and the next job of each of their keys becomes
-// ready. It calls moved for the partition of each.
+// Synced tells the group that the entries of a Decisions are on the disk. The group forgets the
+// jobs that those entries finished, and the next job of each of their keys becomes ready. Synced
+// calls moved with the partition of each forgotten job.
 func (g *Group) Synced(finished uint64, moved func(TopicID, int32)) {
 	for g.finished-uint64(g.unsynced.len()) < finished {
 		j := g.unsynced.pop()

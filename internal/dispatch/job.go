@@ -9,20 +9,20 @@ const (
 	Running               // leased
 	Waiting               // for its next attempt
 	Failed                // it has no attempt left
-	finished              // kept only until that is on the disk
+	finished              // kept only until its finishing is on the disk
 )
 
 // Job is what the log keeps of a record that has been taken up and is not finished.
 type Job struct {
 	Record
 	State State
-	// Alone says that its worker has held no other lease during this one.
+	// Alone says that the job's worker has held no other lease during this job's lease.
 	Alone bool
-	// Solo says that its next attempt is its last, and needs a worker to itself.
+	// Solo says that the job's next attempt is its last, and needs a worker to itself.
 	Solo bool
 
-	Attempts uint32 // those that count, a running one included
-	Outages  uint32 // attempts that were given back since the last that counted; they lengthen the backoff
+	Attempts uint32 // the attempts that count, including a running one
+	Outages  uint32 // attempts that were given back since the last counted attempt; they lengthen the backoff
 	Losses   uint32 // leases lost in a row
 
 	Since Time   // when it entered its state
@@ -76,7 +76,7 @@ func (j *job) setState(s State) {
 	j.count(1)
 }
 
-// change moves a job to another state, logs that, and puts it where that state belongs.
+// change moves a job to another state, logs the change, and calls place.
 func (g *Group) change(now Time, j *job, s State) {
 	g.withdraw(j)
 	j.setState(s)
@@ -85,7 +85,7 @@ func (g *Group) change(now Time, j *job, s State) {
 	g.place(j)
 }
 
-// place puts a job where its state belongs: in a line, or under a timer.
+// place puts a job in a line or under a timer, as its state requires.
 func (g *Group) place(j *job) {
 	t := j.partition.topic
 	switch {
@@ -125,7 +125,7 @@ func (g *Group) withdraw(j *job) {
 	}
 }
 
-// finish ends a job for good. It still holds its key, until Synced.
+// finish ends a job for good. The job still holds its key, until Synced.
 func (g *Group) finish(j *job) {
 	g.withdraw(j)
 	j.setState(finished)

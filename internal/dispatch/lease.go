@@ -19,7 +19,7 @@ type Delivery struct {
 	Bytes    int // of the records
 }
 
-// Attempt is a lease, and which attempt at its record it is, from 1.
+// Attempt is a lease, with the number of the attempt at its record. The first attempt is 1.
 type Attempt struct {
 	Lease
 	Count uint32
@@ -60,8 +60,8 @@ func (g *Group) serve(now Time, t *topic) bool {
 	return true
 }
 
-// takeAsking returns the worker that has waited longest of those that may have a
-// delivery now, or nil. One that may not drops out of line, until it is offered again.
+// takeAsking returns the longest-waiting worker that may have a delivery now, or nil. A worker
+// that may not have one leaves the line until offer puts it back.
 func (t *topic) takeAsking() *worker {
 	for t.asking.len() > 0 {
 		w := t.asking.pop()
@@ -73,8 +73,8 @@ func (t *topic) takeAsking() *worker {
 	return nil
 }
 
-// serveSolo gives a solo job to a worker that holds nothing. If there is none, it
-// has one worker drain, since under a backlog no worker would ever be empty.
+// serveSolo gives a solo job to a worker that holds no lease. If there is no such worker, it
+// makes one worker drain, since under a backlog no worker would ever become empty by itself.
 func (g *Group) serveSolo(now Time, t *topic) bool {
 	if t.solo.count == 0 {
 		g.stopDraining(t)
@@ -94,7 +94,7 @@ func (g *Group) serveSolo(now Time, t *topic) bool {
 	return true
 }
 
-// startDraining chooses the worker that holds the fewest leases, unless one is draining already.
+// startDraining makes the worker with the fewest leases drain, unless a worker is draining already.
 func (t *topic) startDraining() {
 	if t.draining != nil {
 		return
@@ -160,7 +160,7 @@ func (g *Group) Holder(l Lease) (WorkerID, bool) {
 	return 0, false
 }
 
-// Extend makes a lease that runs out by time last for d from now. It reports false if the lease has ended.
+// Extend makes a timed lease last for d from now. It reports false if the lease has ended.
 func (g *Group) Extend(now Time, l Lease, d time.Duration) bool {
 	j := g.leased(l)
 	if j == nil || j.worker.Lease == 0 {
@@ -182,7 +182,7 @@ func (g *Group) release(j *job) {
 	g.removeIfDone(w)
 }
 
-// revoke ends a job's lease, if it has one, and has the worker told.
+// revoke ends a job's lease, if it has one, and records the revocation for the worker.
 func (g *Group) revoke(j *job) {
 	if j.worker != nil {
 		g.decided.Revoked = append(g.decided.Revoked, Revocation{j.worker.id, Lease{j.place(), j.lease}})

@@ -5,7 +5,7 @@ import "slices"
 // A line is a first-in, first-out list.
 type line[T comparable] struct {
 	items []T
-	front int // the index in items of the first that is still in line
+	front int // the index in items of the first item that is still in line
 }
 
 func (l *line[T]) len() int { return len(l.items) - l.front }
@@ -37,7 +37,7 @@ func (l *line[T]) remove(item T) {
 // turn only by finishing, so such a job can stay in the list and be passed over.
 type readyLine struct {
 	jobs  line[*job]
-	count int // not counting those that have left
+	count int // not counting the jobs that have finished
 }
 
 func (l *readyLine) push(j *job) {

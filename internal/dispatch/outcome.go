@@ -16,7 +16,7 @@ type Outcome struct {
 // OutcomeKind says what happens to the record next.
 type OutcomeKind uint8
 
-// The kinds of outcome. A worker may report those up to GivenBack.
+// The kinds of outcome. A worker may report any kind except Gone.
 const (
 	Done          OutcomeKind = iota // the record is finished
 	FailedOnce                       // it is tried again after the backoff, if it has attempts left
@@ -65,14 +65,14 @@ func (g *Group) fail(now Time, j *job, o Outcome) {
 	}
 }
 
-// promptLosses is how many leases in a row a job may lose and still go back at
-// once, where attempts have no limit. A job that kills each worker that takes it
-// would otherwise be first in line for ever, and nothing beside it would finish.
+// promptLosses is how many leases in a row a job may lose and still be ready again at once, when
+// attempts have no limit. A job that kills each worker that takes it would otherwise be first in
+// line for ever, and no job that ran beside it would finish.
 const promptLosses = 3
 
-// lose counts an attempt whose worker never said how it ended. Perhaps the job
-// killed the worker, and perhaps a job beside it did. So only a job that ran
-// alone can fail this way, and any other gets one more attempt, alone.
+// lose counts an attempt whose worker never said how it ended. Perhaps the job killed the worker,
+// and perhaps a job beside it did. So only a job that ran alone can fail for good this way. Any
+// other job gets one more attempt, on a worker of its own.
 func (g *Group) lose(now Time, j *job, why string) {
 	t := j.partition.topic
 	t.counts.Failures++
@@ -126,14 +126,14 @@ func (j *job) backoff(now Time) time.Duration {
 	return backoff(j.partition.topic.settings, j.Attempts+j.Outages, j.seed(now))
 }
 
-// seed differs between jobs, and is the same for the same events.
+// seed returns the source of a job's jitter. It differs between jobs, and is the same for the same events.
 func (j *job) seed(now Time) *rand.PCG {
 	return rand.NewPCG(uint64(now), uint64(j.offset)<<16^uint64(j.partition.index))
 }
 
-// backoff is the pause after the nth failure in a row. It doubles from the first
-// backoff up to the longest. It strays by up to a fifth, within those two, so that
-// jobs that failed together drift apart.
+// backoff is the pause after the nth failure in a row. It doubles from the first backoff up to
+// the longest. It varies at random by up to a fifth, within those two bounds, so that jobs that
+// failed together drift apart.
 func backoff(s Settings, n uint32, jitter *rand.PCG) time.Duration {
 	d := s.FirstBackoff
 	for ; n > 1 && d < s.MaxBackoff; n-- {

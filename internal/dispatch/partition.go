@@ -9,8 +9,8 @@ type partition struct {
 	next   int64 // the first offset that has not been taken up
 	missed int64 // records that were gone before they were finished
 
-	// logged is next as the entries have it. A job is logged only when it or a later
-	// one first changes, so most jobs need no entry for being taken up.
+	// logged is the value of next that the entries add up to. A job is logged only when it or a
+	// later job first changes, so most jobs need no entry for being taken up.
 	logged int64
 	// unlogged is the oldest job at or after logged, or nil.
 	unlogged *job
@@ -27,8 +27,8 @@ type Record struct {
 	Size uint32 // in bytes
 }
 
-// Wanted is how many more records of a topic the group would take up now. It
-// keeps enough ready to fill all its workers, and asks for more in one piece.
+// Wanted is how many more records of a topic the group would take up now. The group keeps enough
+// jobs ready to fill all its workers, and asks for more records in bulk.
 func (g *Group) Wanted(id TopicID) int {
 	const spare = 64
 	t := g.topics[id]
@@ -63,7 +63,7 @@ func (g *Group) TakeUp(now Time, from Place, records []Record) {
 	}
 }
 
-// add makes j its partition's newest job, behind any other with its key.
+// add makes j its partition's newest job, behind any other job with the same key.
 func (g *Group) add(j *job) {
 	p := j.partition
 	if p.jobs == nil {
@@ -88,7 +88,7 @@ func (g *Group) add(j *job) {
 	j.count(1)
 }
 
-// forget removes a finished job whose outcome is on the disk, and gives its key's turn to the next.
+// forget removes a finished job whose outcome is on the disk, and gives its key's turn to the next job.
 func (g *Group) forget(j *job) {
 	p := j.partition
 	delete(p.jobs, j.offset)
@@ -110,8 +110,9 @@ func (g *Group) forget(j *job) {
 	}
 }
 
-// passKey follows the forgetting of the job whose turn it was. Jobs behind it may
-// have been forgotten out of turn, because they were skipped or had expired.
+// passKey gives a key's turn to the next job, after the job that had the turn is forgotten. Some
+// of the jobs behind it may have been forgotten out of turn, because they were skipped or had
+// expired.
 func (g *Group) passKey(j *job) {
 	next := j.nextOfKey
 	for next != nil && next.forgotten {

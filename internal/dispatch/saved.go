@@ -22,7 +22,7 @@ type SavedPartition struct {
 	committed    int64 // as the last entry gave it
 }
 
-// Apply plays one entry. EntryDelete is for the caller, who then drops the whole Saved.
+// Apply plays one entry. The caller handles EntryDelete itself, by dropping the whole Saved.
 func (s Saved) Apply(e Entry) {
 	t := s[e.Topic]
 	if t == nil { // a snapshot has dropped the group's first entries, and will restate them
@@ -51,9 +51,9 @@ func (s Saved) Apply(e Entry) {
 	}
 }
 
-// Rewind is for a log that has lost entries to damage. A lost entry may have been
-// the only word of some job, so each partition goes back to the offset before which
-// all is known to be finished. Records are then repeated, and none is lost.
+// Rewind is called when the log has lost entries to damage. A lost entry may have been the only
+// trace of some job, so each partition goes back to the offset before which every record is known
+// to be finished. Records are then repeated, and none is lost.
 func (s Saved) Rewind() {
 	for _, t := range s {
 		for _, p := range t.Partitions {
@@ -86,8 +86,8 @@ func (s Saved) Entries() iter.Seq[Entry] {
 	return slices.Values(entries)
 }
 
-// GiveBackLeases undoes the attempts that are running. A backup does so, since
-// they were not lost, and must not count against a job once it is restored.
+// GiveBackLeases undoes the attempts that are running. A backup calls it, because those leases
+// were not lost, and must not count against their jobs after a restore.
 func (s Saved) GiveBackLeases() {
 	for _, t := range s {
 		for _, p := range t.Partitions {
@@ -102,7 +102,7 @@ func (s Saved) GiveBackLeases() {
 	}
 }
 
-// RestartBackoffs has each waiting job wait out the whole of its backoff again, from now.
+// RestartBackoffs makes each waiting job wait out the whole of its backoff again, from now.
 func (s Saved) RestartBackoffs(now Time) {
 	for _, t := range s {
 		for _, p := range t.Partitions {
@@ -116,8 +116,8 @@ func (s Saved) RestartBackoffs(now Time) {
 	}
 }
 
-// Restore returns a group in a saved state. No lease outlives a restart, so those
-// that were running are lost. Decide hands over the entries that say so.
+// Restore returns a group in a saved state. No lease outlives a restart, so the jobs that were
+// running lose their leases. Decide hands over the entries that say so.
 func Restore(now Time, cfg Config, saved Saved) *Group {
 	g := New(cfg)
 	for _, id := range slices.Sorted(maps.Keys(saved)) {

@@ -26,12 +26,12 @@ type topic struct {
 	fresh       readyLine // never leased
 	retries     readyLine // their backoff is over
 	solo        readyLine // they need a worker to themselves
-	retriedLast bool      // retries take turns with the others, so that neither starves
+	retriedLast bool      // retries take turns with the others, so that no line starves
 
 	deadLetters line[*job] // failed jobs that are to go to the dead-letter topic
 
 	workers    []*worker     // those that take new leases
-	asking     line[*worker] // those of them that may have asked for one
+	asking     line[*worker] // the workers that may have asked for a delivery
 	slots      int           // deliveries that the workers can run at once
 	capacity   int           // records that they can run at once
 	draining   *worker       // gets nothing new, so that it will be free for a solo job
@@ -81,8 +81,8 @@ func (g *Group) Configure(id TopicID, s Settings) {
 	}
 }
 
-// Seek moves the group to a place in a topic that it has begun, and adds to the
-// partition's missed records. The partition's jobs are forgotten, and their leases end.
+// Seek moves the group to a place in a topic that it has begun, and adds missed to the
+// partition's count of missed records. The partition's jobs are forgotten, and their leases end.
 func (g *Group) Seek(to Place, missed int64) {
 	t := g.topics[to.Topic]
 	old := t.partition(to.Partition)
@@ -109,8 +109,8 @@ func (g *Group) Drop(id TopicID) {
 	delete(g.topics, id)
 }
 
-// partition returns the partition with this index. One that is new to the group
-// holds only records that are newer than the group, so it begins at 0.
+// partition returns the partition with this index. A partition that is new to the group holds
+// only records that are newer than the group, so it begins at 0.
 func (t *topic) partition(index int32) *partition {
 	for i := int32(len(t.partitions)); i <= index; i++ {
 		t.partitions = append(t.partitions, &partition{topic: t, index: i})
@@ -118,7 +118,8 @@ func (t *topic) partition(index int32) *partition {
 	return t.partitions[index]
 }
 
-// existingPartition is for an index that a client has given. It may return nil.
+// existingPartition returns the partition with an index that a client has given, or nil if the
+// group has no such partition.
 func (g *Group) existingPartition(id TopicID, index int32) *partition {
 	t := g.topics[id]
 	if t == nil || index < 0 || int(index) >= len(t.partitions) {
@@ -141,7 +142,7 @@ func (t *topic) nextLine() *readyLine {
 	return &t.fresh
 }
 
-// mayServe has the next Decide look at a topic.
+// mayServe makes the next Decide try to serve a topic.
 func (g *Group) mayServe(t *topic) {
 	if !t.toBeServed {
 		t.toBeServed = true

@@ -1,12 +1,12 @@
 package dispatch
 
-// What a Group can be asked. Nothing here changes it.
+// These methods query a Group, and never change it.
 
 // Position is how far a group has come in one partition.
 type Position struct {
-	// Committed is the lowest offset whose finishing is not on the disk.
+	// Committed is the lowest offset that the disk does not show as finished.
 	Committed int64
-	// Finished is the partition's end less the group's lag.
+	// Finished is the partition's end minus the group's lag.
 	Finished int64
 	Missed   int64
 }
@@ -23,7 +23,7 @@ func (g *Group) Position(id TopicID, index int32) Position {
 // Counts returns the counts of a topic that the group has begun.
 func (g *Group) Counts(id TopicID) Counts { return g.topics[id].counts }
 
-// IsFinished reports whether the group is done with a record. That may not be on the disk yet.
+// IsFinished reports whether the group is done with a record. The outcome may not be on the disk yet.
 func (g *Group) IsFinished(at Place) bool {
 	p := g.existingPartition(at.Topic, at.Partition)
 	return p != nil && at.Offset < p.next && g.find(at) == nil

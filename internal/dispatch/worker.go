@@ -106,8 +106,8 @@ func (g *Group) offer(w *worker) {
 	}
 }
 
-// Retire gives a worker no more leases. It keeps those that it has. One whose
-// leases run out by time leaves the group with the last of them.
+// Retire gives a worker no more leases. The worker keeps the leases that it has. A worker with
+// timed leases leaves the group when its last lease ends.
 func (g *Group) Retire(id WorkerID) {
 	w := g.workers[id]
 	if w == nil {
@@ -155,7 +155,7 @@ func (g *Group) remove(id WorkerID) []*job {
 	return held
 }
 
-// Workers lists the workers, those that only hold leases included, sorted.
+// Workers lists the workers, sorted. It includes those that only hold leases.
 func (g *Group) Workers() []WorkerID {
 	return slices.Sorted(maps.Keys(g.workers))
 }

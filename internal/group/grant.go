@@ -7,8 +7,8 @@ package group
 //	   |                                                              ^
 //	   +-------------------- the plan changes ------------------------+
 //
-// It also ends, from any state, with its member or its topic. The moment it
-// ends, the partition is granted to whoever the plan names then.
+// A grant also ends, from any state, when its member leaves or its topic is deleted. As soon as a
+// grant ends, the partition is granted to the member that the plan then names.
 
 import (
 	"cmp"
@@ -37,9 +37,9 @@ func (g *Group) Grants(id MemberID) []Grant {
 	return grants
 }
 
-// Collect is Grants for a caller that will pass them on to the member. A grant
-// that was never collected can be taken back with no release, which is how a
-// burst of joins settles without a round trip for each.
+// Collect is Grants for a caller that will pass them on to the member. A grant that was never
+// collected can be taken back with no release, so a burst of joins needs no round trip for each
+// join.
 func (g *Group) Collect(id MemberID) []Grant {
 	if m := g.member(id); m != nil {
 		for _, s := range m.inOrder() {
@@ -58,17 +58,17 @@ func (g *Group) Owner(p Partition) (MemberID, bool) {
 	return s.owner.id, true
 }
 
-// Holds is the fence for commits: it reports whether this is p's current grant
-// and belongs to the member. A revoked grant holds until it is released, so that
-// its owner can commit the last of its work.
+// Holds is the fence for commits: it reports whether grant is p's current grant and belongs to
+// the member. A revoked grant holds until it is released, so that its owner can commit the last
+// of its work.
 func (g *Group) Holds(id MemberID, p Partition, grant uint64) bool {
 	s := g.owned(p)
 	return s != nil && s.owner.id == id && s.grant == grant
 }
 
-// Release ends grants that the member has stopped using, and ignores any that it
-// no longer holds. They need not have been revoked: a partition that the plan
-// still gives to the member is granted to it afresh.
+// Release ends grants that the member has stopped using, and ignores any that the member no
+// longer holds. The grants need not have been revoked: a partition that the plan still gives to
+// the member is granted to it afresh.
 func (g *Group) Release(now Time, id MemberID, grants ...Grant) Decisions {
 	for _, grant := range grants {
 		if g.Holds(id, grant.Partition, grant.ID) {
@@ -80,9 +80,9 @@ func (g *Group) Release(now Time, id MemberID, grants ...Grant) Decisions {
 	return g.decisions()
 }
 
-// Void gives the partitions' grants new IDs, so that a commit on its way cannot
-// undo a seek. All else stays as it was: an owner that knew the old ID may still
-// be at work, so it must release the new one before the partition can move.
+// Void gives the partitions' grants new IDs, so that a commit on its way cannot undo a seek.
+// Nothing else changes. An owner that knew the old ID may still be at work, so it must release
+// the new ID before the partition can move.
 func (g *Group) Void(_ Time, partitions ...Partition) Decisions {
 	for _, p := range partitions {
 		if s := g.owned(p); s != nil {
@@ -121,7 +121,7 @@ func (g *Group) revoke(now Time, s *slot) {
 	}
 	m := s.owner
 	s.revocation = &revocation{by: now + m.releaseTimeout}
-	// It goes last, unless the member has shortened its time to release.
+	// The new revocation goes last, unless the member has shortened its release timeout.
 	place := sort.Search(len(m.due), func(i int) bool { return m.due[i].by > s.revocation.by })
 	m.due = slices.Insert(m.due, place, s.revocation)
 	g.changed(m)

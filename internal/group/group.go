@@ -17,7 +17,7 @@
 //   - A partition has at most one grant, and a grant's ID is never used again.
 //   - A member that knows of a grant keeps it until it releases it, leaves or is
 //     dropped, or until the topic is deleted.
-//   - A revocation is never withdrawn, for its release may be on the way.
+//   - A revocation is never withdrawn, because the member's release may be on the way.
 //
 // The rejected design is Kafka's classic one, in which every member stops, joins
 // again and waits for the slowest. Here, as in KIP-848, a partition that does
@@ -81,7 +81,7 @@ type slot struct {
 
 	owner      *member // who has it, or nil
 	grant      uint64
-	told       bool        // the owner may know that it has the partition
+	told       bool        // the owner may have been told that it has the partition
 	revocation *revocation // nil unless the owner must release it
 }
 

@@ -6,17 +6,19 @@ package group
 
 import "slices"
 
-// choices is how many of a giver's topics are compared for one move. The others have their turn at later moves.
+// choices is how many of a giving member's topics are compared for one move. Its other topics
+// have their turn at later moves.
 const choices = 16
 
-// A move takes the last partition of one share to another share of its topic.
+// A move takes the last partition of one share to another share of the same topic.
 type move struct{ from, to *share }
 
-// A round of levelling remembers what each giver has left to offer. A share that
-// nobody would take from is not looked at again until the next round.
+// A round of levelling remembers what each giving member has left to offer. A share that nobody
+// would take from is not looked at again until the next round.
 type round map[*member]*offers
 
-// offers are the shares that a member may give from, each list in the order of their turns.
+// offers are the shares that a member may give partitions from. Each list is in the order in
+// which its shares are tried.
 type offers struct {
 	idle []*share // those with a partition whose move would interrupt nobody
 	all  []*share
@@ -38,7 +40,7 @@ func (g *Group) level() (moved bool) {
 	}
 }
 
-// nextMove returns the best move of the most loaded member that has one.
+// nextMove returns the best move of the most loaded member that has any move.
 func (r round) nextMove(members []*member) (best move, ok bool) {
 	if len(members) == 0 {
 		return move{}, false
@@ -51,7 +53,7 @@ func (r round) nextMove(members []*member) (best move, ok bool) {
 	if best, ok = r.bestMove(heaviest); ok {
 		return best, true
 	}
-	// The most loaded member has nothing that a lighter one reads, but others may.
+	// No lighter member reads a topic of the most loaded member, but another member may have a move.
 	for _, m := range members {
 		if m.load <= load {
 			continue
@@ -103,8 +105,9 @@ func newOffers(m *member) *offers {
 	return o
 }
 
-// takeTurns calls keep on the shares at the front of a queue, until it has kept
-// as many as choices. Those go to the back, and the others leave the queue.
+// takeTurns calls keep on the shares at the front of a queue, until keep has accepted as many as
+// the constant choices. The accepted shares go to the back, and the rejected shares leave the
+// queue.
 func takeTurns(queue []*share, keep func(*share) bool) []*share {
 	for left, kept := len(queue), 0; left > 0 && kept < choices; left-- {
 		sh := queue[0]
@@ -129,7 +132,7 @@ func (a move) better(b move) bool {
 	return len(a.from.slots)-len(a.to.slots) > len(b.from.slots)-len(b.to.slots)
 }
 
-// putIdleLast orders a share so that its last partition is the one that it would miss least.
+// putIdleLast orders a share so that its last partition is the one that is cheapest to move.
 func (sh *share) putIdleLast() {
 	var idle []*slot
 	inUse := slices.DeleteFunc(sh.slots, func(s *slot) bool {

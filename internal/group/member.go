@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Drop reports a member that the group has put out.
+// Drop reports a member that the group has removed for missing a deadline.
 type Drop struct {
 	Member MemberID
 	Reason Reason
@@ -39,9 +39,9 @@ type member struct {
 	load   int      // the slots in all its shares
 
 	owned  map[*slot]bool
-	sorted []*slot // owned, by partition; nil since owned last changed
-	// due has the revocations, earliest first. Those that are over are removed
-	// when they reach the front, so the first is always still to be released.
+	sorted []*slot // the slots of owned, sorted by partition; set to nil whenever owned changes
+	// due has the revocations, earliest first. A finished revocation is removed when it reaches
+	// the front, so the first in the list is always still to be released.
 	due []*revocation
 }
 
@@ -51,8 +51,8 @@ type revocation struct {
 	over bool
 }
 
-// Join adds a member. For one that is in the group already, it replaces the
-// subscription and counts as a heartbeat.
+// Join adds a member. If the member is in the group already, Join replaces the subscription and
+// counts as a heartbeat.
 func (g *Group) Join(now Time, id MemberID, spec Spec) Decisions {
 	i, ok := g.searchMember(id)
 	if !ok {
@@ -74,8 +74,8 @@ func (g *Group) Leave(now Time, id MemberID) Decisions {
 	return g.rebalance(now)
 }
 
-// Heartbeat renews a member's session, and reports whether it is a member. Only
-// Tick ends a session, so a late heartbeat that arrives before it still counts.
+// Heartbeat renews a member's session, and reports whether it is a member. Only Tick ends a
+// session, so a late heartbeat that arrives before the Tick still counts.
 func (g *Group) Heartbeat(now Time, id MemberID) bool {
 	m := g.member(id)
 	if m != nil {
@@ -84,8 +84,8 @@ func (g *Group) Heartbeat(now Time, id MemberID) bool {
 	return m != nil
 }
 
-// Tick drops the members that have reached a deadline. It drops them all before
-// it plans again, so that nothing is granted to one that is about to go.
+// Tick drops the members that have reached a deadline. It drops them all before it plans again,
+// so that nothing is granted to a member that is about to go.
 func (g *Group) Tick(now Time) Decisions {
 	for _, m := range g.members {
 		if at, reason := m.deadline(); at <= now {

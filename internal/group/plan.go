@@ -4,10 +4,10 @@ package group
 // subscriber whose load is smaller by two or more. So members with the same
 // topics differ by at most one.
 //
-// It is never drawn up from nothing. Partitions with no member go to the least
-// loaded subscribers, and then the most loaded members give up one partition at
-// a time, for as long as that helps (level.go). Among members with the same
-// topics nobody both gives and takes, so no balanced plan lies fewer moves away.
+// The plan is never made from scratch. Partitions with no member go to the least loaded
+// subscribers, and then the most loaded members give up one partition at a time, for as long as
+// that helps (level.go). Among members with the same topics nobody both gives and takes, so no
+// balanced plan could be reached in fewer moves.
 
 import (
 	"cmp"
@@ -23,8 +23,7 @@ type share struct {
 	slots  []*slot
 }
 
-// subscribe makes m's topics the named ones. It keeps its share of any topic
-// that it had before.
+// subscribe sets m's topics to the named ones. m keeps its share of any topic that it had before.
 func (g *Group) subscribe(m *member, names []string) {
 	before := make(map[string]*share, len(m.shares))
 	for _, sh := range m.shares {
@@ -50,7 +49,7 @@ func (g *Group) plan() {
 	for _, t := range g.topics {
 		g.placeUnplanned(t)
 	}
-	// Every move lowers the sum of the squares of the loads, so this ends.
+	// Every move lowers the sum of the squares of the loads, so this loop ends.
 	for g.level() {
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// batchBytes is where a batch, or one group's record in it, is ended. A seek of
-// every partition that a broker can have takes less, so it is stored all or none.
+// batchBytes is the size at which a batch, or one group's record in a batch, is ended. A seek of
+// every partition that a broker can have is smaller than this, so a seek is stored all or none.
 const batchBytes = 4 << 20
 
 // Batches gathers entries into batches. Its zero value is empty.
@@ -16,7 +16,7 @@ type Batches struct {
 	full  []record.Batch // sealed
 	open  record.Batch
 	count int           // records in open
-	added int64         // bytes of entries, ever
+	added int64         // bytes of all the entries ever added
 	step  dispatch.Time // added to jobs' times
 
 	key, value []byte // room for the record being made
@@ -76,7 +76,7 @@ func (b *Batches) Take() []record.Batch {
 	return full
 }
 
-// recycle offers the memory of a batch that is no longer needed.
+// recycle takes a batch that is no longer needed, to reuse its memory.
 func (b *Batches) recycle(spent record.Batch) {
 	if b.open == nil {
 		b.open = reuse(spent)

@@ -65,7 +65,7 @@ func appendJob(b []byte, j *dispatch.Job) []byte {
 	if j.State == dispatch.Waiting && j.Due > j.Since {
 		wait = max(0, (j.Due+time.Millisecond-1).Milliseconds()-since) // rounded up, so that it is never early
 	}
-	since = min(since, latest) // or a clock that is far ahead would write what no start can read
+	since = min(since, latest) // otherwise a clock that is far ahead would write an entry that no start can read
 	b = appendNumbers(b, int64(j.Size), int64(j.Attempts), int64(j.Outages), int64(j.Losses), since, wait)
 	return appendText(b, j.Error)
 }

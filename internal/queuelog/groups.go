@@ -1,6 +1,6 @@
-// Package queuelog keeps the shared groups' attempts and outcomes in the log
-// __queues. Package dispatch says what an entry means. This one gives its bytes
-// (entry.go), adds entries up (groups.go), and appends them (store.go).
+// Package queuelog keeps the shared groups' attempts and outcomes in the log __queues. Package
+// dispatch says what an entry means. This package encodes entries (entry.go), adds entries up
+// (groups.go), and appends them (store.go).
 package queuelog
 
 import (
@@ -30,7 +30,7 @@ func (g Groups) Apply(group string, e dispatch.Entry) {
 // ApplyBatch plays a batch of entries.
 func (g Groups) ApplyBatch(b record.Batch) error { return DecodeBatch(b, g.Apply) }
 
-// DropTopics forgets the state in topics that are gone, and groups that have no other.
+// DropTopics forgets the state in topics that are gone, and groups that are left with no topic.
 func (g Groups) DropTopics(gone func(topic uint64) bool) {
 	for name, saved := range g {
 		maps.DeleteFunc(saved, func(topic uint64, _ *dispatch.SavedTopic) bool { return gone(topic) })
@@ -40,7 +40,7 @@ func (g Groups) DropTopics(gone func(topic uint64) bool) {
 	}
 }
 
-// Furthest is, for each partition that a group has reached, the highest offset that any has. It is by topic and partition.
+// Furthest returns the highest offset that any group has reached in each partition, by topic and partition.
 func (g Groups) Furthest() map[uint64]map[int32]int64 {
 	furthest := map[uint64]map[int32]int64{}
 	for _, saved := range g {
@@ -56,7 +56,7 @@ func (g Groups) Furthest() map[uint64]map[int32]int64 {
 	return furthest
 }
 
-// Batches restates the groups.
+// Batches encodes the groups' state as batches of entries.
 func (g Groups) Batches() []record.Batch {
 	var b Batches
 	for _, name := range slices.Sorted(maps.Keys(g)) {

@@ -9,10 +9,10 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// A snapshot restates every group in a new segment, and then drops the segments
-// before it. No group stops meanwhile. A group's entries from between the roll and
-// its restatement add up to only part of its state, and the restatement supplies
-// the rest. A crash half way leaves entries that only repeat what came before them.
+// A snapshot restates every group in a new segment, and then drops the segments before it. No
+// group stops meanwhile. A group may add entries after the roll and before it is restated. Those
+// entries give only part of its state, and the restatement supplies the rest. A crash half way
+// leaves entries that only repeat what came before them.
 
 // afterWrite starts a snapshot if the log has grown enough. spent is the batch just written.
 func (s *Store) afterWrite(spent record.Batch) {

@@ -17,7 +17,7 @@ import (
 // Config is what a Store needs from its broker. All its fields are required.
 type Config struct {
 	Logger *slog.Logger
-	// SnapshotBytes is how far the log may outgrow twice its last snapshot before it takes another.
+	// SnapshotBytes says when to take a snapshot: once the log is this much larger than twice the last snapshot.
 	SnapshotBytes func() int64
 	// WithRoom runs each write, and may free some space and run it again.
 	WithRoom func(write func() error) error
@@ -28,10 +28,10 @@ type Config struct {
 
 // Store appends entries to one ordinary log, which must be in fast mode.
 //
-// The groups' state in memory is ahead of the log, and not behind it as the ledger
-// is, because a dispatcher cannot wait for the disk between two leases. So an entry
-// is never dropped. If a write fails, the store keeps it and tries again, and what
-// was waiting for it (a lease, or the next job of a key) goes on waiting.
+// The groups' state in memory is ahead of the log, whereas the ledger's is behind its log. That
+// is because a dispatcher cannot wait for the disk between two leases. So an entry is never
+// dropped. If a write fails, the store keeps the entries and tries again, and whatever was
+// waiting for them (a lease, or the next job of a key) goes on waiting.
 type Store struct {
 	cfg Config
 	log *commitlog.Log
@@ -41,9 +41,9 @@ type Store struct {
 	close   context.CancelFunc
 	tasks   sync.WaitGroup // the writer, and a snapshot
 
-	// The writer's own.
+	// Only the writer uses these.
 	taken    []record.Batch // sealed, and not yet written
-	waiting  []Waiter       // for those
+	waiting  []Waiter       // the waiters of the batches in taken
 	unsynced []syncWaiter   // by end
 	end      int64          // of what has been written
 	appended chan error
@@ -57,12 +57,12 @@ type Store struct {
 	snapshotBytes int64 // of the last snapshot
 }
 
-// Waiter is told how far a submission, and all before it, have come. Either function
-// may be nil, and neither may block. An error means that the broker is stopping.
+// Waiter is told when a submission, and all earlier submissions, are written and synced. Either
+// function may be nil, and neither may block. An error means that the broker is stopping.
 type Waiter struct {
 	Written func(error) // they would survive a kill
 	Synced  func(error) // they would survive a power cut
-	// Urgent starts the sync at once. Otherwise the log's interval does.
+	// Urgent starts the sync at once. Otherwise the sync waits for the log's interval.
 	Urgent bool
 }
 
@@ -71,7 +71,8 @@ type syncWaiter struct {
 	done func(error)
 }
 
-// A stall is a time in which writes fail. The store always has one, which may not have begun.
+// A stall is a period in which writes fail. The store always holds a stall: the current one, or
+// else one that has not begun.
 type stall struct {
 	begun chan struct{}
 	cause error // set before begun is closed
@@ -135,14 +136,14 @@ func (w Waiter) fail(err error) {
 	}
 }
 
-// Sync returns once all that has been submitted is on the disk. While writes are
-// failing it returns an error instead, though the entries may yet be stored.
+// Sync returns once all that has been submitted is on the disk. While writes are failing Sync
+// returns an error instead, though the entries may yet be stored.
 func (s *Store) Sync(ctx context.Context) error {
 	s.mu.Lock()
 	stall := s.stall
 	s.mu.Unlock()
 	synced := make(chan error, 1)
-	if stall.err() == nil { // or each caller would leave a waiter behind
+	if stall.err() == nil { // otherwise each caller would leave a waiter behind
 		s.Submit("", nil, Waiter{Synced: func(err error) { synced <- err }, Urgent: true})
 	}
 	select {

@@ -15,7 +15,8 @@ func (s *Store) wakeWriter() {
 	}
 }
 
-// writer is the store's one lasting goroutine. All that is submitted during one write shares the next.
+// writer is the store's one long-lived goroutine. All the entries that are submitted during one
+// write share the next write.
 func (s *Store) writer() {
 	for {
 		select {
@@ -41,8 +42,8 @@ func (s *Store) writer() {
 	}
 }
 
-// write appends all that has been submitted, and tells those who wait for that.
-// After an error it keeps what is not written, for the next call.
+// write appends all that has been submitted, and tells the waiters. After an error it keeps what
+// is not written, for the next call.
 func (s *Store) write() error {
 	s.mu.Lock()
 	stopped := s.stopped != nil
@@ -71,7 +72,7 @@ func (s *Store) write() error {
 	return nil
 }
 
-// appendFirst returns once the first batch that was taken is in a file.
+// appendFirst appends the first batch of taken, and returns once that batch is written to a file.
 func (s *Store) appendFirst() error {
 	batch := s.taken[0]
 	s.log.Append(batch, commitlog.NoOldest, func(offset int64, err error) {
@@ -104,7 +105,7 @@ func (s *Store) tellWritten() {
 	s.tellSynced() // the log may have had nothing more to sync
 }
 
-// syncEnded is told how an urgent sync ended. Once one has failed, no other will succeed.
+// syncEnded is told how an urgent sync ended. Once a sync has failed, no later sync will succeed.
 func (s *Store) syncEnded(_ int64, err error) {
 	if err != nil {
 		s.mu.Lock()
@@ -142,7 +143,7 @@ func (s *Store) noteStall(err error) {
 	}
 }
 
-// stop fails all who wait, and all who come later. What they submitted may or may not be stored.
+// stop fails every present and future waiter. Their entries may or may not be stored.
 func (s *Store) stop(cause error) {
 	s.mu.Lock()
 	if s.stopped != nil {

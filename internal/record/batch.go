@@ -1,6 +1,6 @@
-// Package record is the format of a batch, the one unit on the wire and on
-// disk. A producer encodes it, the broker checks and stamps it, and a consumer
-// gets the very bytes that were stored.
+// Package record is the format of a batch, the one unit on the wire and on disk. A producer
+// encodes it, the broker checks and stamps it, and a consumer gets the same bytes that were
+// stored.
 //
 //	0  u32  CRC-32C of all that follows
 //	4  u32  length of the whole batch
@@ -28,7 +28,7 @@ import (
 const (
 	// HeaderSize is the size of a batch with no records.
 	HeaderSize = 42
-	// MaxSequence is the last sequence before they wrap to 0, as in Kafka.
+	// MaxSequence is the highest sequence. The next one is 0, as in Kafka.
 	MaxSequence = 1<<31 - 1
 
 	flagGap = 1 // the batch has no records, and stands for Count offsets that are lost
@@ -54,7 +54,7 @@ func (b Batch) Offset() int64 { return int64(be.Uint64(b[8:])) }
 // Time is when the broker appended the batch, in Unix ms.
 func (b Batch) Time() int64 { return int64(be.Uint64(b[16:])) }
 
-// Producer identifies who numbered the batch; 0 is nobody.
+// Producer identifies the producer that numbered the batch. It is 0 if there is none.
 func (b Batch) Producer() uint64 { return be.Uint64(b[24:]) }
 
 // Sequence is the producer's number for the first record.
@@ -96,14 +96,14 @@ func (b Batch) Seal(producer uint64, sequence uint32, count int) {
 	b.Stamp(0, 0)
 }
 
-// Stamp gives the batch its place in a log.
+// Stamp sets the batch's offset and append time, which give it its place in a log.
 func (b Batch) Stamp(offset, time int64) {
 	be.PutUint64(b[8:], uint64(offset))
 	be.PutUint64(b[16:], uint64(time))
 	be.PutUint32(b, Checksum(0, b[4:]))
 }
 
-// Gap makes the batch that says that count offsets, at most MaxSequence, are lost.
+// Gap makes a batch that stands for count lost offsets. count is at most MaxSequence.
 func Gap(offset, time int64, count int) Batch {
 	b := Begin(nil)
 	be.PutUint16(b[40:], flagGap)

@@ -109,8 +109,8 @@ func (b Batch) Records() Reader {
 	return Reader{data: b[HeaderSize:], left: b.Count()}
 }
 
-// Next decodes the next record into rec. Its bytes are the batch's own, and
-// rec.Headers is reused. After false, ask Err.
+// Next decodes the next record into rec. The record points into the batch's bytes, and
+// rec.Headers is reused. When Next returns false, call Err.
 func (r *Reader) Next(rec *Record) bool {
 	if r.left == 0 || r.err != nil {
 		if r.err == nil && len(r.data) > 0 {

@@ -9,16 +9,16 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// Every due time is stored as a date, since only a date means anything after a
-// restart. But a delay must not change when the date is set. So the store compares
-// the date with elapsed time whenever it reads the clock, and if the date has
-// jumped, it first writes an entry that moves the delayed records by as much.
+// Every due time is stored as a date, since only a date means anything after a restart. But a
+// delay must not change when the date is set. So the store compares the date with elapsed time
+// whenever it reads the clock, and if the date has jumped, the store first writes an entry that
+// moves the delayed records by as much.
 //
-// A clock that is behind may be put right while the broker is stopped, when no one sees
-// the step. So while the date is known to be behind, the log also notes what it reads.
-// The next start takes all since the last reading for a step, and no delay ends early.
+// A clock that is behind may be put right while the broker is stopped, when no one sees the step.
+// So while the date is known to be behind, the store also logs the clock's readings. The next
+// start treats all the time since the last reading as a step, so no delay ends early.
 
-// When says when records are due: at At if that is set, and otherwise after Delay.
+// When says when records are due: at the time At if At is set, and otherwise after Delay.
 type When struct {
 	Delay time.Duration
 	At    time.Time
@@ -27,28 +27,28 @@ type When struct {
 const (
 	// wobble is how far the date may stray from elapsed time, in ms, before that counts as a step.
 	wobble = 10
-	// noteEvery is how often, in ms, the log notes what a clock that is behind reads.
+	// noteEvery is how often, in ms, the store logs the reading of a clock that is behind.
 	noteEvery = 60_000
 )
 
-// A clock reads the date, and knows what elapsed time says that the date should be.
+// A clock reads the date, and also works out from elapsed time what the date should be.
 type clock struct {
 	commitlog.Clock
-	skew time.Duration // the date less the monotonic time, as of the last step
+	skew time.Duration // the date minus the monotonic time, as of the last step
 
 	isBehind bool
 	// startedBehind holds until the date is set forward. A clock that only runs on past the
 	// newest stamp has not been put right.
 	startedBehind bool
-	// firstMoved is the first id that a step moves. Those before it were stored under
-	// a true date, so the step that puts a wrong clock right must leave them be.
+	// firstMoved is the first id that a step moves. Records with lower ids were stored under a
+	// true date, so the step that puts a wrong clock right must not move them.
 	firstMoved int64
 }
 
-// behind is what the log says of a clock that is behind. It is zero if the clock is not.
+// behind is what the log says of a clock that is behind. It is zero if the clock is not behind.
 type behind struct {
 	from int64 // the first id of the records whose times go by that clock
-	read int64 // the date that it gave
+	read int64 // the date that the clock gave
 }
 
 func (b behind) entry() Entry { return Entry{Kind: EntryBehind, ID: b.from, Time: b.read} }
@@ -70,7 +70,7 @@ type reading struct {
 // passed is the latest due time that has certainly come.
 func (r reading) passed() int64 { return min(r.wall, r.steady) }
 
-// newClock follows the replay of the log.
+// newClock must be called after the log has been replayed.
 func (s *Store) newClock() clock {
 	c := clock{Clock: s.cfg.Clock}
 	r := c.read()
@@ -89,7 +89,8 @@ func (s *Store) earliestToday() int64 {
 	return max(s.cfg.EarliestToday, s.log.LastStamp()-commitlog.DateSlack)
 }
 
-// read tries again if it was interrupted between the two faces, which would look like a step.
+// read reads the date and the elapsed time. It tries again if it was interrupted between the two,
+// because the pause would look like a step.
 func (c *clock) read() (r reading) {
 	for range 100 {
 		before := c.Mono()
@@ -106,8 +107,8 @@ func (c *clock) read() (r reading) {
 // follow takes a reading's date as true.
 func (c *clock) follow(r reading) { c.skew = time.Duration(r.wall)*time.Millisecond - r.mono }
 
-// now reads the clock, and first stores what has become of it. It fails
-// once the broker has stopped. The caller holds turn.
+// now reads the clock, and first stores any change in the clock's state. It fails once the broker
+// has stopped. The caller holds turn.
 func (s *Store) now() (reading, error) {
 	if err := s.cfg.Running(); err != nil {
 		return reading{}, err
@@ -115,7 +116,8 @@ func (s *Store) now() (reading, error) {
 	return s.readAndNote(noteEvery)
 }
 
-// noteLastReading is for a stop. The next start could not see a step, and would add the time since the last note to delays.
+// noteLastReading is called as the broker stops. The next start cannot see whether the date was
+// stepped, so it adds all the time since the last note to delays.
 func (s *Store) noteLastReading() error {
 	if s.state.count == 0 {
 		return nil
@@ -124,8 +126,9 @@ func (s *Store) noteLastReading() error {
 	return err
 }
 
-// readAndNote stores any step of the date. If the date is behind, it notes that too, unless
-// it did so within the last so many ms. The clock changes only once that is on the disk.
+// readAndNote reads the clock, and stores any step of the date. If the date is behind, it also
+// stores the reading, unless it stored one in the last every ms. s.clock changes only once those
+// entries are on the disk.
 func (s *Store) readAndNote(every int64) (reading, error) {
 	c, earliest := s.clock, s.earliestToday()
 	r := c.read()
@@ -167,14 +170,15 @@ type ClockNote struct {
 	steps  int
 }
 
-// ClockNote returns the present one.
+// ClockNote returns the current note.
 func (s *Store) ClockNote() ClockNote {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return ClockNote{s.state.behind, s.state.steps}
 }
 
-// Export gives emit the entry that says that the clock is behind, if it is.
+// Export calls emit with the entry that says that the clock is behind. If the clock is not
+// behind, it does nothing.
 func (n ClockNote) Export(emit func(record.Batch) error) error {
 	if n.behind.from == 0 {
 		return nil

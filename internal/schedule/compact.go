@@ -8,12 +8,13 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// A record that is due in a year must not keep the entries around it. Once the log
-// is more than twice the size of the records that wait, the oldest of those are
-// copied to its end, a few at a time, and its start moves past where they were.
+// A record that is due in a year must not stop the log from dropping the entries around it. Once
+// the log is more than twice the size of the records that wait, the oldest waiting records are
+// copied to the log's end, a few at a time, and the log's start moves past the old copies.
 //
-// A crash between the two leaves both copies, and a replay keeps the later. An
-// entry that ends a record comes after every copy of it, so it outlives them all.
+// A crash between the two steps leaves both copies, and a replay keeps the later copy. An
+// appended or cancelled entry comes after every copy of its record, so the entry outlives them
+// all.
 
 // movedBatchBytes keeps a batch of moved records small. They fall due one by one,
 // and each is read with the whole of its batch.
@@ -21,14 +22,14 @@ const movedBatchBytes = 16 << 10
 
 var errShortOfRoom = errcode.New(errcode.DiskFull, "disk full: the room that is left is kept for commits")
 
-// LogSettings are those of __scheduled. Compaction frees a segment at a time, so they are small.
+// LogSettings are the settings of __scheduled. Compaction frees a segment at a time, so the segments are small.
 func LogSettings() settings.Topic {
 	s := settings.Default()
 	s.SegmentBytes = 4 << 20
 	return s
 }
 
-// compact moves the log's start by one step if it is too large, and reports whether it did.
+// compact moves the log's start by one step if the log is too large, and reports whether it did.
 // The caller holds turn.
 func (s *Store) compact() (bool, error) {
 	if s.log.Bytes() <= 2*s.state.bytes+int64(s.cfg.Limits.SnapshotBytes) {
@@ -57,10 +58,10 @@ func (s *Store) compact() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if s.state.behind.from != 0 { // the entry that says so may be about to go
+	if s.state.behind.from != 0 { // the entry that says that the clock is behind may be about to be dropped
 		moved.add(s.state.behind.entry())
 	}
-	// The copies may not have the reserve, which is too small for them and is needed for commits.
+	// The copies must not use the reserve, which is too small for them and is needed for commits.
 	copies := moved.finish()
 	if len(copies) > 0 && s.cfg.ShortOfRoom() {
 		return false, errShortOfRoom

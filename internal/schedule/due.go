@@ -16,7 +16,7 @@ const (
 	smallestTurn = 16 // records that a topic is offered, however many topics share the round
 
 	retryPause = 50 * time.Millisecond // before a topic that refused a record is offered it again
-	longestNap = time.Second           // while records wait, so that a step of the date is noticed
+	longestNap = time.Second           // the longest sleep while records wait, so that a step of the date is noticed
 	warnPause  = time.Minute
 )
 
@@ -42,7 +42,8 @@ func (s *Store) AppendDue() error {
 	return nil
 }
 
-// work does one round and one step of compaction. It returns how long to wait before the next, or never.
+// work does one round and one step of compaction. It returns how long to wait before the next
+// round, or the constant never.
 func (s *Store) work() time.Duration {
 	s.turn.Lock()
 	defer s.turn.Unlock()
@@ -70,7 +71,7 @@ func (s *Store) work() time.Duration {
 	return pause
 }
 
-// untilDue is how long it is until a round has something to do, or never.
+// untilDue is how long it is until a round has something to do, or the constant never.
 func (s *Store) untilDue() time.Duration {
 	if s.state.count == 0 {
 		return never
@@ -142,8 +143,8 @@ func (s *Store) makeOffers(now reading) (offers []offer) {
 	return offers
 }
 
-// pace sets when a topic is next offered records, and how many. One that stays
-// full is offered one record at a time, so that waiting for it costs little.
+// pace sets when a topic is next offered records, and how many. A topic that stays full is
+// offered one record at a time, so that waiting for it costs little.
 func (s *Store) pace(topicID uint64, taken int, refusal error) {
 	t := s.state.topics[topicID]
 	switch {
@@ -156,8 +157,8 @@ func (s *Store) pace(topicID uint64, taken int, refusal error) {
 	}
 }
 
-// markAppended stores that records have reached their topics. If the log refuses,
-// they leave the state all the same, or every round would append them again.
+// markAppended stores that records have reached their topics. If the log refuses the entries, the
+// records still leave the state in memory. Otherwise every round would append them again.
 func (s *Store) markAppended() error {
 	if len(s.unmarked) == 0 {
 		return nil
@@ -175,8 +176,8 @@ func (s *Store) markAppended() error {
 	return fmt.Errorf("%d records were appended, and could not be marked so: %w", len(s.unmarked), err)
 }
 
-// warn logs at most one failure a minute, since each is tried again many times a
-// second. It passes over a topic that is being deleted, and a broker that is stopping.
+// warn logs at most one failure a minute, since each is tried again many times a second. It logs
+// nothing for a topic that is being deleted, or while the broker is stopping.
 func (s *Store) warn(message string, err error) {
 	if err == nil || errcode.Is(err, errcode.Unavailable) || errcode.Is(err, errcode.UnknownTopic) {
 		return

@@ -38,11 +38,11 @@ const (
 	EntryMoved                          // the record with this id waits, and this is now its only copy
 	EntryAppended                       // the record with this id is on the disk in its topic
 	EntryCancelled                      // the record with this id is withdrawn
-	EntryStepped                        // the date jumped by Time ms, and so do delayed records from ID up
+	EntryStepped                        // the date jumped by Time ms, and the delayed records from ID up move by as much
 	EntryBehind                         // delayed records from ID up go by a clock that is behind, and read Time; with ID 0, none do
 )
 
-// AnyPartition leaves the choice to the record's key, when the record is due.
+// AnyPartition leaves the partition to be chosen by the record's key, when the record is due.
 const AnyPartition = -1
 
 const (
@@ -95,7 +95,8 @@ func (b *Builder) Seal() record.Batch {
 	return batch
 }
 
-// Entries lends visit each entry of a stamped batch, with its offset.
+// Entries calls visit with each entry of a stamped batch, and the entry's offset. visit must not
+// keep the entry's bytes.
 func Entries(b record.Batch, visit func(offset int64, e Entry) error) error {
 	records := b.Records()
 	var r record.Record

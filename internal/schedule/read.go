@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// turnBytes is where one turn stops taking more records, to store, read or move.
+	// turnBytes is the size at which one turn stops taking more records to store, read or move.
 	turnBytes = 1 << 20
 	// spanBytes is how much of the log a scan reads at a time.
 	spanBytes = 256 << 10
 )
 
-// scan lends visit each batch from the one that holds offset, until it reaches end or
-// has read limit bytes. It steps over damage, and returns the offset that it reached.
+// scan calls visit with each batch from the one that holds offset, until it reaches end or has
+// read limit bytes. visit must not keep the batch. scan steps over damage, and returns the offset
+// that it reached.
 func (s *Store) scan(offset, end, limit int64, visit func(record.Batch) error) (int64, error) {
 	buf := s.spare
 	defer func() {
@@ -58,7 +59,7 @@ func (s *Store) lose(d commitlog.Damage) {
 	}
 }
 
-// withinBytes is the first items that fit in limit, and at least one.
+// withinBytes returns as many of the first items as fit in limit, and at least one.
 func withinBytes(items []item, limit int64) []item {
 	for i, it := range items {
 		limit -= int64(it.size)
@@ -90,7 +91,7 @@ func (s *Store) load(items []item) ([]Entry, error) {
 		return nil
 	}
 	for len(wanted) > 0 {
-		// Entries that lie close together share a read, whose bytes their sizes foretell.
+		// Entries that lie close together share a read. Their sizes give the length of that read.
 		first, last, size := offset(wanted[0]), offset(wanted[0]), int64(1)
 		for _, i := range wanted[1:] {
 			if offset(i) != last+1 || size >= spanBytes {
@@ -148,9 +149,9 @@ func (s *Store) NextID() int64 {
 	return s.state.end + 1
 }
 
-// Export gives emit batches of moved entries for a topic's records with ids below end.
-// It holds up no other work while emit runs. A record that it misses has been
-// cancelled, is lost to damage, or was on the disk in its topic before Export returned.
+// Export calls emit with batches of moved entries for a topic's records with ids below end. It
+// holds up no other work while emit runs. A record that Export leaves out has been cancelled, is
+// lost to damage, or was on the disk in its topic before Export returned.
 func (s *Store) Export(topic uint64, end int64, emit func(record.Batch) error) error {
 	for from := int64(0); from < end; {
 		entries, next, err := s.loadFrom(topic, from, end)

@@ -13,7 +13,7 @@ type state struct {
 	bytes  int64
 	end    int64 // the offset after the last entry
 	behind behind
-	steps  int // how many have been applied
+	steps  int // how many steps of the date have been applied
 }
 
 // A topic is its waiting records, and the pace at which they are offered to it.
@@ -43,8 +43,9 @@ func (s *state) applyBatch(b record.Batch, exists func(topic uint64) bool) error
 	})
 }
 
-// offset is where an item's entry is. Compaction keeps the log far shorter than
-// 2^32 entries, so the low bits and the log's end are enough to tell.
+// offset returns the offset of an item's entry. The item holds only the low 32 bits. Compaction
+// keeps the log far shorter than 2^32 entries, so those bits and the log's end give the whole
+// offset.
 func (s *state) offset(it item) int64 { return s.end - int64(uint32(s.end)-it.place) }
 
 func (s *state) get(topicID uint64, id int64) (item, bool) {
@@ -91,7 +92,7 @@ func (s *state) tally(t *topic, sign int) {
 	s.bytes += int64(sign) * t.bytes
 }
 
-// step moves the delayed records whose ids are from or more.
+// step moves the delayed records whose ids are at least from, by ms.
 func (s *state) step(from, ms int64) {
 	for _, t := range s.topics {
 		for it := range t.from(from) {

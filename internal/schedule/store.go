@@ -1,5 +1,5 @@
-// Package schedule keeps records that are not yet due in the log __scheduled, and
-// hands each to its topic when it is. It knows topics only by identity.
+// Package schedule keeps records that are not yet due in the log __scheduled, and hands each to
+// its topic when it falls due. It knows topics only by identity.
 //
 //	Submit --> scheduled --+--> on the disk in its topic --> appended    due.go
 //	             |   ^     `--> cancelled                                store.go
@@ -33,14 +33,14 @@ type Config struct {
 	EarliestToday int64
 	// WithRoom runs a small write that a full disk must not stop, and may give it the reserve's room.
 	WithRoom func(write func() error) error
-	// ShortOfRoom reports whether the disk's room is the reserve's.
+	// ShortOfRoom reports whether the only room left on the disk is the reserve's.
 	ShortOfRoom func() bool
 	// Running returns an error once the broker has stopped.
 	Running func() error
 	// Exists reports whether there is a topic with this identity.
 	Exists func(topic uint64) bool
-	// Append starts to append due records to a topic, in order. wait returns those
-	// that are then on the disk, and the reason if that is not all of them.
+	// Append starts to append due records to a topic, in order. wait returns the ids of the
+	// records that reached the disk, and an error if some did not.
 	Append func(topic uint64, due []Record) (wait func() (ids []int64, err error))
 }
 
@@ -60,17 +60,17 @@ type Store struct {
 	wake    chan struct{}
 	running sync.WaitGroup
 
-	// turn is held, across I/O, for one bounded piece of work on the log. A record
-	// is appended to its topic and marked in one turn, so a cancel is before or after both.
+	// turn is held, across I/O, for one bounded piece of work on the log. A record is appended to
+	// its topic and marked in one turn, so a cancel never comes between the two.
 	turn      sync.Mutex
 	clock     clock
 	spare     []byte        // the buffer of the last scan
-	unmarked  []Entry       // of records that are in their topics, if the log refused to say so
+	unmarked  []Entry       // the appended entries that the log has refused, for records that are in their topics
 	compactAt time.Duration // monotonic; when a compaction that failed is tried again
 	warnAt    time.Duration // monotonic; when the next warning may be logged
 
 	mu      sync.Mutex // guards the rest; never held across I/O
-	state   state      // changes under both locks, so either is enough to read it
+	state   state      // changed under both turn and mu, so either lock is enough to read it
 	queue   []submission
 	queued  int64     // the size of the queue's requests
 	drained sync.Cond // signalled when queued falls or closed is set

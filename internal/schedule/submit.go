@@ -12,7 +12,7 @@ import (
 type Request struct {
 	Topic      uint64
 	When       When
-	Batch      record.Batch // that record.Check has accepted
+	Batch      record.Batch // already accepted by record.Check
 	Partitions []int32      // one for each record, or none if all are AnyPartition
 }
 
@@ -65,8 +65,8 @@ func (s *Store) take() (taken []submission) {
 	return taken
 }
 
-// storeNext stores some submissions under one fsync.
-// Each is a batch of its own, so that damage to one costs no other.
+// storeNext stores some submissions under one fsync. Each submission is a batch of its own, so
+// damage to one submission loses no other.
 func (s *Store) storeNext() {
 	taken := s.take()
 	if len(taken) == 0 {
@@ -98,7 +98,8 @@ func (s *Store) storeNext() {
 	}
 }
 
-// decide refuses a request, or makes its entries. count and bytes are of the records ahead of it.
+// decide refuses a request, or makes its entries. count and bytes describe the records that are
+// ahead of this request.
 func (s *Store) decide(r Request, now reading, count, bytes int64) (record.Batch, error) {
 	due, err := r.When.due(now)
 	switch bounds := s.cfg.Limits; {

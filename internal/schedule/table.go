@@ -82,7 +82,7 @@ func (p *page) item(i int) item {
 	return item{Position{s.due(), p.id(i)}, s.packed&1 != 0, s.place, s.size}
 }
 
-// start is a position that none of the page's items is before.
+// start returns a position at or before every item of the page.
 func (p *page) start() Position {
 	if p.earliest == unknown {
 		p.earliest = never
@@ -93,14 +93,14 @@ func (p *page) start() Position {
 	return Position{p.earliest, p.id(0)}
 }
 
-// resize moves the slots to an array with a little room. append would double it.
+// resize moves the slots to an array with a little spare room. append would double the array.
 func (p *page) resize() {
 	n := len(p.slots)
 	p.slots = append(make([]slot, 0, min(n+n/8+4, pageSlots)), p.slots...)
 }
 
-// locate returns the page that has id or else the next higher one, and its slot there.
-// If all ids are lower, the page is one past the last.
+// locate returns the page and slot of id, or else of the next higher id. If all ids are lower,
+// the page is one past the last.
 func (t *table) locate(id int64) (pageIndex, slotIndex int, found bool) {
 	endsAtOrAfter := func(n int) bool { return t.pages[n].id(len(t.pages[n].slots)-1) >= id }
 	if last := len(t.pages) - 1; last < 0 || !endsAtOrAfter(last) { // as for every new record
@@ -134,7 +134,8 @@ func (t *table) put(it item) {
 	t.bytes += int64(it.size)
 }
 
-// makeRoom opens a slot just before slot i of page n, in a page with this base, and says where.
+// makeRoom opens a slot just before slot i of page n, in a page with this base, and returns the
+// new slot's place.
 func (t *table) makeRoom(n, i int, base int64) (pageIndex, slotIndex int) {
 	takes := func(n int) bool {
 		return n >= 0 && n < len(t.pages) && t.pages[n].base == base && len(t.pages[n].slots) < pageSlots
@@ -183,8 +184,8 @@ func (t *table) remove(id int64) {
 	t.merge(n - 1)
 }
 
-// merge joins page n and the next if they are small. Otherwise a few records that
-// wait long, among many that do not, would each keep a page.
+// merge joins page n and the next page if both are small. Otherwise a few long-waiting records,
+// among many that soon go, would each keep a page.
 func (t *table) merge(n int) {
 	if n < 0 || n+1 >= len(t.pages) {
 		return
@@ -196,7 +197,8 @@ func (t *table) merge(n int) {
 	}
 }
 
-// from yields the items whose ids are id or more, by id. The loop may replace items, and no more.
+// from yields the items whose ids are id or more, by id. The loop may replace items, but must not
+// add or remove any.
 func (t *table) from(id int64) iter.Seq[item] {
 	return func(yield func(item) bool) {
 		for n, i, _ := t.locate(id); n < len(t.pages); n, i = n+1, 0 {
@@ -209,7 +211,7 @@ func (t *table) from(id int64) iter.Seq[item] {
 	}
 }
 
-// earliest is when the first record is due, or never.
+// earliest is when the first record is due, or the constant never.
 func (t *table) earliest() int64 {
 	due := int64(never)
 	for n := range t.pages {

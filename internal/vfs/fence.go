@@ -5,14 +5,14 @@ import (
 	"sync/atomic"
 )
 
-// A Fence is a file system that can be shut, for as long as its paths may lead into
-// someone else's directory. It then refuses every change by path. Open files work on.
+// A Fence is a file system that can be shut while its paths may lead into someone else's
+// directory. A shut fence refuses every change by path. Files that are already open still work.
 type Fence struct {
 	FS
 	reason atomic.Pointer[error]
 }
 
-// Shut has changes fail with reason.
+// Shut makes every change fail with reason.
 func (f *Fence) Shut(reason error) { f.reason.Store(&reason) }
 
 // Lift undoes Shut.
@@ -26,7 +26,7 @@ func (f *Fence) Err() error {
 	return nil
 }
 
-// fenced is a fence's refusal. It reads as its reason, and is fs.ErrPermission too, which
+// fenced is a fence's refusal. Its text is the reason's. It also matches fs.ErrPermission, which
 // tells the caller of a rename that nothing has changed.
 type fenced struct{ error }
 

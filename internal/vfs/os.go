@@ -9,7 +9,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// OS is the real file system. What it makes is private to its owner.
+// OS is the real file system. The files and directories that it makes are private to their owner.
 var OS FS = osFS{}
 
 type osFS struct{}

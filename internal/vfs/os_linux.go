@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Sync is fdatasync, which stores the data and the size but not the times. Over
-// bytes that the file already had, it therefore costs no journal commit.
+// Sync is fdatasync, which stores the data and the size but not the times. So after an overwrite
+// of existing bytes, it needs no commit of the file system's journal.
 func (f osFile) Sync() error {
 	raw, err := f.SyscallConn()
 	if err != nil {

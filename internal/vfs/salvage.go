@@ -13,15 +13,17 @@ var ErrUnreadable = errors.New("the disk cannot read some of it")
 
 const (
 	sectorSize = 512
-	// maxUnreadable is where a Salvager gives up. So much is a failing or detached
-	// device, whose data may be perfectly good, and each try can take seconds.
+	// maxUnreadable is how many unreadable bytes make a Salvager give up. That many mean a
+	// failing or detached device, whose data may be perfectly good, and each try can take
+	// seconds.
 	maxUnreadable = 1 << 20
 	// filler stands for an unreadable byte. Zeros would look like the unused end of a file.
 	filler = 0xff
 )
 
-// A Salvager reads all that can be read of a file. When the disk fails a read, it tries
-// each sector by itself, and gives filler for those that fail again. It is for one goroutine.
+// A Salvager reads all that can be read of a file. When the disk fails a read, it tries each
+// sector by itself, and gives filler for those that fail again. It is not safe for concurrent
+// use.
 type Salvager struct {
 	File io.ReaderAt
 

@@ -49,14 +49,14 @@ type File interface {
 	Truncate(size int64) error
 	// Sync makes the contents and the size durable.
 	Sync() error
-	// IsAt reports whether path names this file, which it does not once that is removed, moved or replaced.
+	// IsAt reports whether path still names this file. It does not once the file is removed, moved or replaced.
 	IsAt(path string) (bool, error)
 }
 
 // Lock is a lock on a file, held until Close.
 type Lock interface {
 	io.Closer
-	// IsAt is as for a File. Once path names another file or none, the lock keeps nobody out.
+	// IsAt is like File.IsAt. Once path names another file or none, the lock keeps nobody out.
 	IsAt(path string) (bool, error)
 }
 
@@ -70,10 +70,9 @@ type Dir interface {
 // ErrLocked means that another process holds a lock.
 var ErrLocked = errors.New("locked by another process")
 
-// ErrUnsure marks a failure after which nobody knows what the disk holds: that
-// of a sync, or of a rename that may have half happened. Linux forgets dirty
-// pages when an fsync fails, so a second try would succeed and prove nothing.
-// Whoever gets this error must stop.
+// ErrUnsure marks a failure after which nobody knows what the disk holds: a failed sync, or a
+// failed rename that may have half happened. Linux forgets dirty pages when an fsync fails, so a
+// second try would succeed and prove nothing. Whoever gets this error must stop.
 var ErrUnsure = errors.New("the state of the disk is unknown")
 
 type unsure struct{ error }
@@ -133,8 +132,8 @@ func Replace(fsys FS, path string, data []byte) error {
 	return err
 }
 
-// SyncDir opens a directory and syncs it. A failed sync is ErrUnsure. A failure to
-// open it, for want of descriptors say, is not: the call can be made again.
+// SyncDir opens a directory and syncs it. A failed sync is ErrUnsure. A failure to open the
+// directory, as when descriptors run out, is not ErrUnsure, and the call can be made again.
 func SyncDir(fsys FS, dir string) error {
 	d, err := fsys.OpenDir(dir)
 	if err != nil {
@@ -166,8 +165,8 @@ func PublishIn(fsys FS, dir Dir, from, to string) error {
 	}
 }
 
-// isRefusal reports whether a rename was turned down before it changed anything.
-// An I/O error, or any that is not known here, may have come half way.
+// isRefusal reports whether a rename was turned down before it changed anything. After an I/O
+// error, or an error that is not known here, the rename may have half happened.
 func isRefusal(err error) bool {
 	for _, refusal := range []error{fs.ErrPermission, fs.ErrNotExist, fs.ErrExist, syscall.EROFS} {
 		if errors.Is(err, refusal) {
@@ -191,8 +190,8 @@ func MkdirAll(fsys FS, dir string) error {
 	if err != nil && !existed {
 		return err
 	}
-	// A parent that we may not read is not one that we changed. Nor is one on a
-	// read-only file system, such as squashfs, that has no sync to offer.
+	// If we may not read the parent, we did not change it. Nor did we change a parent on a
+	// read-only file system, such as squashfs, which cannot sync.
 	err = fsys.SyncDir(parent)
 	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.EROFS)) {
 		return nil
