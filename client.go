@@ -53,7 +53,7 @@ func TLS(config *tls.Config) DialOption { return func(c *dialConfig) { c.tls = c
 // for ever.
 func RetryFor(d time.Duration) DialOption { return func(c *dialConfig) { c.retryFor = d } }
 
-// Logger gets word of outages, gaps and failed records. The default is [slog.Default].
+// Logger sets the logger for outages, gaps and failed records. The default is [slog.Default].
 func Logger(l *slog.Logger) DialOption { return func(c *dialConfig) { c.log = l } }
 
 // Name is shown as the owner of this client's partitions. The default is the
@@ -84,7 +84,6 @@ func Dial(ctx context.Context, addr string, opts ...DialOption) (*Client, error)
 	return &Client{core: core}, nil
 }
 
-// Close gives the records of [Client.ProduceAsync] five seconds to be
-// acknowledged, and returns what [Client.Flush] would. Calls that are still
-// running end with [ErrClosed].
+// Close gives the records of [Client.ProduceAsync] five seconds to be acknowledged, and returns
+// the error that [Client.Flush] would return. Calls that are still running end with [ErrClosed].
 func (c *Client) Close() error { return c.core.Close() }

@@ -12,9 +12,9 @@ import (
 // time, and a record is committed only after handler has returned nil for it.
 // After a crash some are delivered again, so handler should be idempotent.
 //
-// By default each batch is committed while the next is handled. A crash usually
-// repeats the batch in hand; the handler never gets twice [BatchSize] ahead of the
-// commits being sent. See [CommitEachRecord] and [CommitEvery].
+// By default each batch is committed while the next is handled. A crash usually repeats the batch
+// that was being handled. The handler is always less than twice [BatchSize] ahead of the commits
+// being sent. See [CommitEachRecord] and [CommitEvery].
 //
 // A record that fails is logged and tried again after a pause, while other
 // partitions go on: see [Attempts], [Backoff], [Permanent], [RetryAfter], [Outage]
@@ -24,14 +24,14 @@ import (
 // partition is lost. A partition that is only being handed over lets the current
 // call finish.
 //
-// Consume blocks until ctx ends, or [UntilEnd] or [Limit] is reached. It then
-// commits what is finished, leaves the group and returns nil. It outlasts restarts
-// of the broker, and waits for topics that do not exist yet.
+// Consume blocks until ctx ends, or [UntilEnd] or [Limit] is reached. It then commits what is
+// finished, leaves the group and returns nil. It keeps running through restarts of the broker,
+// and waits for topics that do not exist yet.
 //
-// With [Shared], the broker hands out single records, in order for each key, and each
-// is acknowledged when handler returns nil for it. The handler's context is cancelled
-// if its lease ends. When Consume returns nil, every acknowledgement is durable, except
-// any that were lost with a connection that it has since replaced.
+// With [Shared], the broker hands out single records, in order for each key, and each record is
+// acknowledged when handler returns nil for it. The handler's context is cancelled if the
+// record's lease ends. When Consume returns nil, every acknowledgement is durable, except any
+// that were lost with a connection that Consume has since replaced.
 func (c *Client) Consume(ctx context.Context, group string, topics []string, handler func(context.Context, Message) error, opts ...Option) error {
 	return c.consume(ctx, group, topics, opts, client.Handler[Header]{
 		Handle: func(ctx context.Context, msgs []client.Message[Header]) error {
@@ -40,9 +40,9 @@ func (c *Client) Consume(ctx context.Context, group string, topics []string, han
 	})
 }
 
-// ConsumeBatches is [Client.Consume] with a handler that takes consecutive records
-// of one partition, and may keep the slice. If it fails, other than with [Outage]
-// or [Stop], those records are tried again one at a time.
+// ConsumeBatches is [Client.Consume] with a handler that takes consecutive records of one
+// partition, and may keep the slice. If the handler fails, other than with [Outage] or [Stop],
+// those records are tried again one at a time.
 //
 // With [Shared], a batch is of one topic, from any of its partitions, and is no more
 // than this handler's share of the records that are ready. [RetryAfter] then counts
@@ -68,8 +68,8 @@ func (c *Client) consume(ctx context.Context, group string, topics []string, opt
 	return client.Consume(ctx, c.core, group, o, handler)
 }
 
-// Permanent marks a handler's error as one that no further attempt can mend. The
-// record is treated as if it had used up its [Attempts]. Permanent(nil) is nil.
+// Permanent marks a handler's error as one that no further attempt can fix. The record is treated
+// as if it had used up its [Attempts]. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -84,8 +84,8 @@ func RetryAfter(d time.Duration, err error) error {
 	return client.RetryAfterError{Delay: d, Err: err}
 }
 
-// Outage marks a handler's error as no fault of the record's: it is tried again
-// after a pause, and no attempt is counted. Outage(nil) is nil.
+// Outage marks a handler's error as not the record's fault. The record is tried again after a
+// pause, and no attempt is counted. Outage(nil) is nil.
 func Outage(err error) error {
 	if err == nil {
 		return nil
@@ -95,9 +95,9 @@ func Outage(err error) error {
 
 type outageError struct{ client.OutageError }
 
-// Stop, returned by a handler, ends Consume, which returns err (it may be nil).
-// The record or batch does not count as handled. What came before is committed.
-// In a shared group it is ready again at once, or if err is an [Outage], after the backoff.
+// Stop, returned by a handler, ends Consume, which returns err (it may be nil). The record or
+// batch does not count as handled. The records before it are committed. In a shared group the
+// record is ready again at once, or after the backoff if err is an [Outage].
 func Stop(err error) error { return stopError{client.StopError{Err: err}} }
 
 type stopError struct{ client.StopError }

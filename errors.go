@@ -7,11 +7,10 @@ import (
 	"github.com/weirmq/weir/internal/errcode"
 )
 
-// Every error of a produce or an administrative call is exactly one of these
-// two, to [errors.Is].
+// Every error of a produce or an administrative call matches exactly one of these two with [errors.Is].
 var (
-	// ErrRejected means that the request did not take effect. After a produce,
-	// it speaks of the records whose offset is -1.
+	// ErrRejected means that the request did not take effect. After a produce, it applies to the
+	// records whose offset is -1.
 	ErrRejected = errors.New("weir: rejected")
 	// ErrOutcomeUnknown means that the request may or may not have taken effect.
 	ErrOutcomeUnknown = client.ErrOutcomeUnknown
@@ -38,8 +37,8 @@ var (
 	// ErrWrongKind means that the group is ordered and the call needs a [Shared] one,
 	// or the other way round.
 	ErrWrongKind = errors.New("weir: wrong kind of group")
-	// ErrFailedRecords means that [UntilEnd] cannot be reached in a [Shared] group:
-	// every record that is left has failed, or is held up by one that has.
+	// ErrFailedRecords means that [UntilEnd] cannot be reached in a [Shared] group: every record
+	// that is left has failed, or is held up by a failed record.
 	ErrFailedRecords = client.ErrFailedRecords
 	// ErrOutOfRange means that an offset is before a partition's start or past its end.
 	ErrOutOfRange = errors.New("weir: offset out of range")

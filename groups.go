@@ -97,9 +97,9 @@ func (c *Client) DescribeGroup(ctx context.Context, name string) (GroupInfo, err
 	}, nil
 }
 
-// SeekGroup moves a group's commits in a topic, all of them or none. The group
-// may be running, or may not exist yet. A shared group counts all before each new
-// place as finished, and delivers all from there on afresh, with no attempts counted.
+// SeekGroup moves a group's commits in a topic, all of them or none. The group may be running, or
+// may not exist yet. A shared group counts every record before the new place as finished, and
+// delivers every record from there on again, with no attempts counted.
 func (c *Client) SeekGroup(ctx context.Context, name string, seek Seek) ([]Move, error) {
 	if err := seek.To.check(); err != nil {
 		return nil, public(err, false)

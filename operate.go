@@ -5,8 +5,8 @@ import (
 	"io"
 )
 
-// Health returns what is wrong with the broker, such as a full disk or a damaged
-// partition: nothing, if it is well.
+// Health lists what is wrong with the broker, such as a full disk or a damaged partition. The
+// list is empty if the broker is healthy.
 func (c *Client) Health(ctx context.Context) (problems []string, err error) {
 	return c.core.Health(ctx)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// An Option changes how records are read or consumed. One that does not apply to
-// the call it is given to fails that call with [ErrInvalid].
+// An Option changes how records are read or consumed. A call fails with [ErrInvalid] if it is
+// given an option that does not apply to it.
 type Option interface{ apply(*options) error }
 
 type options struct {
@@ -117,8 +117,8 @@ func UntilEnd() Option {
 	})
 }
 
-// Until makes Read stop before a place in each partition. It implies [UntilEnd], so
-// a place that a partition has not reached yet means its end.
+// Until makes Read stop before a place in each partition. It implies [UntilEnd], so if a
+// partition has not reached the place yet, Read stops at that partition's end.
 func Until(place Origin) Option {
 	return option(func(o *options) error {
 		o.UntilEnd, o.Until = true, &place.position
@@ -126,8 +126,8 @@ func Until(place Origin) Option {
 	})
 }
 
-// Limit stops after exactly n records. Consume commits those, and no others. In a
-// [Shared] group it counts the records for which the handler returned nil.
+// Limit stops after exactly n records. Consume commits those records, and no others. In a
+// [Shared] group, Limit counts the records for which the handler returned nil.
 func Limit(n int64) Option {
 	return option(func(o *options) error {
 		o.Limit = n
@@ -135,9 +135,9 @@ func Limit(n int64) Option {
 	})
 }
 
-// BatchSize is the most records in a batch, and so between two commits by
-// default. It is 1000 unless set. No batch waits to be filled. In a [Shared] group
-// it applies only to ConsumeBatches, and no batch has more than 10,000.
+// BatchSize is the most records in a batch, and so by default the most records between two
+// commits. It is 1000 unless set. No batch waits to be filled. In a [Shared] group it applies
+// only to ConsumeBatches, and no batch has more than 10,000.
 func BatchSize(n int) Option {
 	return option(func(o *options) error {
 		o.BatchSize, o.batchGiven = n, true
@@ -145,8 +145,8 @@ func BatchSize(n int) Option {
 	})
 }
 
-// OnGap calls f for each [Gap], in place of logging a warning. An error from f
-// ends the call and is returned by it, and the gap is then not committed.
+// OnGap calls f for each [Gap], in place of logging a warning. An error from f ends the Read or
+// Consume, which returns that error, and the gap is then not committed.
 func OnGap(f func(Gap) error) Option {
 	return option(func(o *options) error {
 		o.OnGap = nil
@@ -157,7 +157,7 @@ func OnGap(f func(Gap) error) Option {
 	})
 }
 
-// Partition makes Read read one partition alone.
+// Partition makes Read read only one partition.
 func Partition(p int) Option {
 	return option(func(o *options) error {
 		o.Partition = &p
@@ -169,8 +169,8 @@ func Partition(p int) Option {
 // records rather than partitions, so any number of workers can share one partition,
 // and a slow or failing record holds up only the later records with its key.
 //
-// [Attempts], [Backoff] and [DeadLetter] are then the group's durable settings in each
-// topic. Consume changes those that it is given, when it first joins. The group's
+// [Attempts], [Backoff] and [DeadLetter] are then the group's durable settings in each topic.
+// When Consume first joins, it changes the settings whose options it was given. The group's
 // defaults are no limit on attempts, and a backoff from 1 s to 10 min.
 //
 // A group's first use sets its kind: see [ErrWrongKind]. [CommitEvery], [OnGap] and
@@ -212,9 +212,9 @@ func CommitEvery(d time.Duration) Option {
 	})
 }
 
-// Concurrency is how many partitions Consume handles at once. The default is 1.
-// One partition's records are always handled in order, one call at a time. In a
-// [Shared] group it is how many handler calls run at once, whatever the partitions.
+// Concurrency is how many partitions Consume handles at once. The default is 1. One partition's
+// records are always handled in order, one call at a time. In a [Shared] group it is how many
+// handler calls run at once, however many partitions there are.
 func Concurrency(n int) Option {
 	return groupOption("Concurrency", func(o *options) error {
 		o.Concurrency = n
@@ -231,9 +231,9 @@ func Backoff(first, most time.Duration) Option {
 	})
 }
 
-// Attempts is how often a record may fail before it goes to the [DeadLetter]
-// topic or, if there is none, ends Consume with an error. The default, 0, is to
-// try for ever. The count starts again when the partition changes hands.
+// Attempts is how often a record may fail before it goes to the [DeadLetter] topic or, if there
+// is no such topic, ends Consume with an error. The default, 0, is to try for ever. The count
+// starts again when the partition changes hands.
 //
 // In a [Shared] group the broker keeps the count, and a worker's death is a failure
 // too. With no dead-letter topic the record stays failed, and Consume goes on.
@@ -244,11 +244,11 @@ func Attempts(n int) Option {
 	})
 }
 
-// DeadLetter is the topic for records that have used up their [Attempts]. Each
-// keeps its key, value, headers and time, and gains the headers weir-topic,
-// weir-partition, weir-offset, weir-group and weir-error. See [Client.Redrive].
+// DeadLetter is the topic for records that have used up their [Attempts]. Each dead letter keeps
+// its key, value, headers and time, and gains the headers weir-topic, weir-partition,
+// weir-offset, weir-group and weir-error. See [Client.Redrive].
 //
-// In a [Shared] group it gains weir-attempts too, and Attempts is not required.
+// In a [Shared] group a dead letter gains weir-attempts too, and Attempts is not required.
 func DeadLetter(topic string) Option {
 	return groupOption("DeadLetter", func(o *options) error {
 		o.DeadLetter = topic
@@ -256,8 +256,8 @@ func DeadLetter(topic string) Option {
 	})
 }
 
-// SessionTimeout is how long a frozen or unreachable member keeps its
-// partitions or leases. The default is 6 s. A slow handler does not count against it.
+// SessionTimeout is how long a frozen or unreachable member keeps its partitions or leases. The
+// default is 6 s. A slow handler does not count against the timeout.
 func SessionTimeout(d time.Duration) Option {
 	return groupOption("SessionTimeout", func(o *options) error {
 		o.SessionTimeout = d
@@ -265,8 +265,8 @@ func SessionTimeout(d time.Duration) Option {
 	})
 }
 
-// ReleaseTimeout is how long a handler may go on with a partition that is wanted
-// elsewhere, before the member is dropped. The default is 30 s.
+// ReleaseTimeout is how long a handler may go on with a partition that is being moved to another
+// member. After that, the member is dropped. The default is 30 s.
 func ReleaseTimeout(d time.Duration) Option {
 	return groupOption("ReleaseTimeout", func(o *options) error {
 		o.ReleaseTimeout, o.releaseGiven = d, true

@@ -35,9 +35,9 @@ type Position struct {
 // cannot see that the generic functions they call do not keep records, so it
 // would allocate that slice on every call.
 
-// Produce stores records in a topic, which it makes if need be, and returns once
-// all are acknowledged. Calls from many goroutines share batches; a lone call is
-// sent at once. The records are copied.
+// Produce stores records in a topic, making the topic if need be, and returns once all the
+// records are acknowledged. Calls from many goroutines share batches; a lone call is sent at
+// once. The records are copied.
 //
 // There is a position for each record even with an error, since some records may
 // be stored and others not. A record that is too large, or names a partition that
@@ -54,19 +54,19 @@ func (c *Client) Produce(ctx context.Context, topic string, records ...Record) (
 // ProduceAsync is Produce without the wait. It copies the records into a buffer
 // of 16 MiB, and ctx bounds only the wait for room there.
 //
-// If it returns nil, done is called exactly once with what Produce would have
-// returned. The callbacks run on one goroutine, in the order of the calls. They
-// must not keep the slice, nor produce or flush. done may be nil.
+// If it returns nil, done is called exactly once with what Produce would have returned. The
+// callbacks run on one goroutine, in the order of the calls. A callback must not keep the slice
+// of positions, and must not produce or flush. done may be nil.
 //
 //go:noinline
 func (c *Client) ProduceAsync(ctx context.Context, topic string, done func([]Position, error), records ...Record) error {
 	return client.ProduceAsync(ctx, c.core, topic, done, records)
 }
 
-// Flush waits for all earlier calls of [Client.ProduceAsync] and their
-// callbacks. It returns the first of their failures since the last Flush, as
-// [ErrOutcomeUnknown] if any of them is. A failure goes to one Flush only, so
-// goroutines that share a client should each rely on their callbacks.
+// Flush waits for all earlier calls of [Client.ProduceAsync] and their callbacks. It returns the
+// first of their failures since the last Flush. That error matches [ErrOutcomeUnknown] if any of
+// the failures does. A failure goes to one Flush only, so goroutines that share a client should
+// each rely on their callbacks.
 func (c *Client) Flush(ctx context.Context) error {
 	return c.core.Flush(ctx)
 }

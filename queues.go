@@ -31,7 +31,7 @@ func queue(q wire.Queue) Queue {
 	}
 }
 
-// GroupChanges is given to [Client.AlterGroup]. What is left zero stays as it is.
+// GroupChanges is given to [Client.AlterGroup]. A field that is left zero changes nothing.
 type GroupChanges struct {
 	// Kind is "shared" or "ordered". It can change only while the group has no
 	// members, and the group goes on from its lowest unfinished offsets.
@@ -43,9 +43,9 @@ type GroupChanges struct {
 	DeadLetter               *string       // new("") removes it; any other topic is made if need be
 }
 
-// AlterGroup changes a group's kind, or its settings in one topic, or both. Given
-// a topic, it makes the group if need be: shared, unless Kind says otherwise, and
-// at the topic's start.
+// AlterGroup changes a group's kind, or its settings in one topic, or both. If a topic is given
+// and the group does not exist, AlterGroup makes the group at the topic's start. The new group is
+// shared, unless Kind says otherwise.
 func (c *Client) AlterGroup(ctx context.Context, name string, changes GroupChanges) error {
 	kinds := map[string]wire.GroupKind{"": wire.KeepKind, "ordered": wire.Ordered, "shared": wire.Shared}
 	kind, ok := kinds[changes.Kind]
@@ -84,8 +84,8 @@ type PendingRecord struct {
 	Partition int
 	Offset    int64
 	Key       []byte // nil if the record has none, or can no longer be read
-	// State is "running" while a worker holds the record, "waiting" until its next
-	// attempt, and "failed" once it is to have no more.
+	// State is "running" while a worker holds the record, "waiting" until its next attempt, and
+	// "failed" once it will get no more attempts.
 	State       string
 	Attempts    int       // so far, including one that is running
 	Owner       string    // the worker that is running it, or empty
@@ -94,9 +94,9 @@ type PendingRecord struct {
 	Error       string    // why its last attempt failed
 }
 
-// ListPending returns a shared group's running, waiting and failed records, by
-// topic, partition and offset. An empty topic means all that the client may consume.
-// The group goes on meanwhile, so the list is not of a single moment.
+// ListPending returns a shared group's running, waiting and failed records, by topic, partition
+// and offset. An empty topic means every topic that the client may consume. The group goes on
+// meanwhile, so the list is not of a single moment.
 func (c *Client) ListPending(ctx context.Context, group, topic string) ([]PendingRecord, error) {
 	records, err := c.core.ListPending(ctx, &wire.Pending{Group: group, Topic: topic})
 	return mapped(records, pendingRecord), err
@@ -127,9 +127,9 @@ type Selection struct {
 	All       bool
 }
 
-// RetryPending makes a shared group's waiting or failed records ready now, and
-// returns how many. They keep their count of attempts, so a failed record gets
-// one more, unless the limit has been raised.
+// RetryPending makes a shared group's waiting or failed records ready now, and returns how many.
+// They keep their count of attempts, so a failed record gets one more attempt, unless the limit
+// has been raised.
 func (c *Client) RetryPending(ctx context.Context, group string, which Selection) (int64, error) {
 	return c.changePending(ctx, wire.TypeRetry, group, which)
 }

@@ -16,10 +16,10 @@ type Message struct {
 	Offset     int64
 	Key, Value []byte
 	Headers    []Header
-	// Time is the record's own, or else when the broker appended it.
+	// Time is the record's own time, or else the time at which the broker appended it.
 	Time time.Time
-	// Attempt, in a handler, is one more than the failures counted so far. In a
-	// shared group the broker counts them, whichever workers they happened to.
+	// Attempt, in a handler, is one more than the failures counted so far. In a shared group the
+	// broker counts them, across all the workers.
 	Attempt int
 	// AppendTime is when the broker appended the record. [FromTime] and retention go by it.
 	AppendTime time.Time

@@ -35,8 +35,8 @@ type ScheduledRecord struct {
 	Record
 }
 
-// ListScheduled yields the records that wait for a topic, in the order in which it
-// will get them. An error is the last thing that it yields.
+// ListScheduled yields the records that wait for a topic, in the order in which the topic will
+// get them. An error is the last thing yielded.
 func (c *Client) ListScheduled(ctx context.Context, topic string) iter.Seq2[ScheduledRecord, error] {
 	return func(yield func(ScheduledRecord, error) bool) {
 		err := client.ListScheduled(ctx, c.core, topic, func(id int64, due time.Time, r client.Record[Header]) bool {

@@ -34,8 +34,8 @@ type PartitionInfo struct {
 	Start, End, Bytes int64
 }
 
-// A TopicSetting is given to [Client.CreateTopic] or [Client.AlterTopic]. Those
-// left out keep the broker's default, or their present value.
+// A TopicSetting is given to [Client.CreateTopic] or [Client.AlterTopic]. Settings that are left
+// out keep the broker's default, or their present value.
 type TopicSetting struct {
 	value settings.Value
 	err   error
@@ -45,8 +45,8 @@ type TopicSetting struct {
 // and growth moves keys to other partitions.
 func Partitions(n int) TopicSetting { return setting(settings.Partitions, int64(n)) }
 
-// Durability says when a record is acknowledged: in "sync", after an fsync that
-// starts at once; in "interval", after the next timed fsync; in "fast", before it.
+// Durability says when a record is acknowledged: in "sync", after an fsync that starts at once;
+// in "interval", after the next timed fsync; in "fast", before the fsync.
 func Durability(mode string) TopicSetting {
 	return choice(settings.Durability, settings.DurabilityNames, mode)
 }
@@ -71,8 +71,8 @@ func WhenFull(policy string) TopicSetting {
 	return choice(settings.WhenFull, settings.WhenFullNames, policy)
 }
 
-// DropFinished removes the records that every group that reads the topic has
-// finished, and none while no group does. It suits a queue.
+// DropFinished removes a record once every group that reads the topic has finished it. While no
+// group reads the topic, it removes nothing. It suits a queue.
 func DropFinished(on bool) TopicSetting { return setting(settings.DropFinished, settings.Switch(on)) }
 
 // Compression is how the broker stores the topic's sealed segments: "none" or

@@ -89,7 +89,8 @@ func (b *Broker) AlterTopic(name string, changes ...settings.Value) (*Topic, err
 }
 
 // ReviseTopic is AlterTopic for changes that depend on the present settings. No other change
-// comes between revise and the storing of its result. A dry run only checks that result.
+// comes between revise and the storing of its result. A dry run checks the result, and stores
+// nothing.
 func (b *Broker) ReviseTopic(name string, dryRun bool, revise func(settings.Topic) (settings.Topic, error)) error {
 	b.adminMu.Lock()
 	defer b.adminMu.Unlock()
@@ -110,7 +111,7 @@ func (b *Broker) ReviseTopic(name string, dryRun bool, revise func(settings.Topi
 	return err
 }
 
-// alter needs adminMu.
+// alter applies changes to a topic's settings. The caller holds adminMu.
 func (b *Broker) alter(t *Topic, changes []settings.Value) (*Topic, error) {
 	c, err := b.decideAlter(t, changes)
 	if err != nil {
@@ -130,8 +131,9 @@ func (b *Broker) alter(t *Topic, changes []settings.Value) (*Topic, error) {
 	return t, nil
 }
 
-// beginNewPartitions commits offset 0, in each partition that a topic is about to gain, for the ordered
-// groups that have commits in it. A Kafka client that found no commit would begin at the end, and skip records.
+// beginNewPartitions commits offset 0 in each partition that a topic is about to gain, for every
+// ordered group that has commits in the topic. A Kafka client that found no commit would begin at
+// the end, and skip records.
 func (b *Broker) beginNewPartitions(t *Topic, count int64) error {
 	first := int64(len(t.Partitions()))
 	if count == first || !b.offsets.HasReaders(t.ID) {
@@ -181,7 +183,7 @@ func (b *Broker) decideDelete(name string) (topicDeleted, error) {
 	return topicDeleted{id: t.ID}, cmp.Or(b.running(), b.inOwnDirectory())
 }
 
-// roomFor reports whether that many more partitions may be made.
+// roomFor returns an error unless that many more partitions may be made.
 func (b *Broker) roomFor(more int64) error {
 	if err := b.running(); err != nil || more == 0 {
 		return err

@@ -10,9 +10,10 @@ import (
 	"github.com/weirmq/weir/internal/queuelog"
 )
 
-// What only a backup needs of the broker.
+// Only a backup uses these methods.
 
-// Snapshot restates every durable commit, but those in partitions that a topic has not gained, or not yet.
+// Snapshot restates every durable commit, except those in partitions that a topic has not gained,
+// or has not gained yet.
 func (b *Broker) Snapshot() []ledger.Entry {
 	return slices.DeleteFunc(b.offsets.Snapshot(), func(e ledger.Entry) bool {
 		t, err := b.TopicByID(e.Topic)
@@ -36,7 +37,7 @@ func (b *Broker) SnapshotQueues() (groups queuelog.Groups, done func()) {
 	return groups, func() { b.queues.backups.Add(-1) }
 }
 
-// Deleted reports whether t has been deleted, waiting for a deletion under way.
+// Deleted reports whether t has been deleted. If a deletion is under way, it waits for the outcome.
 func (b *Broker) Deleted(t *Topic) bool {
 	b.adminMu.Lock()
 	defer b.adminMu.Unlock()

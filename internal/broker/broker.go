@@ -1,6 +1,5 @@
-// Package broker is topics, groups and their committed offsets, over one data
-// directory. It knows no socket: each listener translates its own protocol into
-// the calls here.
+// Package broker keeps topics, groups and their committed offsets in one data directory. It has
+// no sockets: each listener translates its own protocol into the calls here.
 //
 // Every change to what is stored is first decided and then applied: see change.go.
 package broker
@@ -30,7 +29,7 @@ type Config struct {
 	Dir        string
 	FS         vfs.FS
 	Logger     *slog.Logger
-	Clock      commitlog.Clock // for append times, retention and scheduled records; sessions go by the machine's
+	Clock      commitlog.Clock // for append times, retention and scheduled records; sessions use the machine's clock
 	Limits     limits.Limits
 	Defaults   []settings.Value // for new topics, over settings.Default
 	AutoCreate bool
@@ -65,7 +64,7 @@ type Broker struct {
 	closed     bool
 	byName     map[string]*Topic
 	byID       map[uint64]*Topic
-	sorted     atomic.Pointer[[]*Topic] // byName in order, or nil since it last changed
+	sorted     atomic.Pointer[[]*Topic] // the topics of byName, sorted; set to nil whenever byName changes
 	partitions int                      // of all topics
 	changed    chan struct{}            // closed and replaced when topics change
 
@@ -75,7 +74,7 @@ type Broker struct {
 	janitor  sync.WaitGroup
 }
 
-// Open locks a data directory, making it if need be, and recovers all in it.
+// Open locks a data directory, making it if need be, and recovers everything in it.
 func Open(cfg Config) (_ *Broker, err error) {
 	cfg.FS, cfg.Clock = cmp.Or(cfg.FS, vfs.OS), cmp.Or(cfg.Clock, commitlog.SystemClock)
 	fence := &vfs.Fence{FS: cfg.FS}
@@ -152,8 +151,8 @@ func (b *Broker) stop(cause error) {
 	})
 }
 
-// diskError is what a client is told of a failed file operation. If that leaves
-// the disk in doubt, it stops the broker.
+// diskError returns the error that a client gets for a failed file operation. If the failure
+// leaves the disk in doubt, diskError also stops the broker.
 func (b *Broker) diskError(err error) error {
 	if errors.Is(err, vfs.ErrUnsure) {
 		b.stop(err)
@@ -163,7 +162,7 @@ func (b *Broker) diskError(err error) error {
 
 var errStopping = errcode.New(errcode.Unavailable, "the broker is stopping")
 
-// running refuses work that would touch the disk of a stopped broker.
+// running returns an error if the broker has stopped, so that the caller does not touch the disk.
 func (b *Broker) running() error {
 	select {
 	case <-b.done:
@@ -242,7 +241,7 @@ func (b *Broker) Damage() []commitlog.Damage {
 
 // Problems lists what makes the broker unhealthy.
 func (b *Broker) Problems() (problems []string) {
-	problems = b.misplacedProblems() // first, since a directory that has gone causes others
+	problems = b.misplacedProblems() // first, since a missing directory causes other problems
 	for _, err := range []error{b.Err(), b.spaceProblem(), b.queuesProblem()} {
 		if err != nil {
 			problems = append(problems, err.Error())

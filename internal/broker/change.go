@@ -14,9 +14,9 @@ import (
 // Deciding makes the checks, reads the clock and the limits, and chooses offsets
 // and identities. It changes no topic or record, and its result is plain data.
 //
-// Applying carries that result out. It consults no clock or limit, and fails only
-// if the disk does or the topic is gone. So the same changes, in the same order,
-// leave any broker with the same contents, which replaying or replicating them needs.
+// Applying carries that result out. It consults no clock or limit, and fails only if the disk
+// does or the topic is gone. So the same changes, in the same order, leave any broker with the
+// same contents. Replay and replication depend on that.
 //
 //	            decided in               applied in
 //	topics      admin.go                 here
@@ -29,8 +29,7 @@ import (
 // The start of a topic with a capacity needs no decision. It follows from what has
 // been applied: the topic's settings, the log's end and the groups' commits.
 
-// A change is a decision about a topic or a start. One about a topic is decided
-// and applied under adminMu.
+// A change is a decision about a topic or a start. A change to a topic is decided and applied under adminMu.
 type change interface {
 	applyTo(b *Broker) error
 }
@@ -51,7 +50,7 @@ func (c topicCreated) applyTo(b *Broker) error {
 	return errors.Join(err, b.discard(datadir.UnfinishedTopic(t.dir)))
 }
 
-// topicAltered gives a topic new settings, and any partitions that those add.
+// topicAltered gives a topic new settings, and any partitions that the settings add.
 type topicAltered struct {
 	id       uint64
 	settings settings.Topic
@@ -133,12 +132,13 @@ func (c topicDeleted) applyTo(b *Broker) error {
 	b.dropCommits(t)
 	b.dropTopicFromQueues(t)
 	b.scheduled.DropTopic(c.id)
-	_ = b.discard(gone) // the topic is deleted all the same, and health names what is left
+	_ = b.discard(gone) // the topic is deleted even if this fails, and health names the files that are left
 	return nil
 }
 
-// closeToDelete fails only if the disk is in doubt. A checkpoint that cannot be saved must
-// not stop the deletion that would make room, and is not needed if the topic survives.
+// closeToDelete closes a topic's partitions, and fails only if the disk is in doubt. It ignores a
+// checkpoint that cannot be saved: that must not stop a deletion that would make room, and the
+// topic does not need the checkpoint if it survives.
 func (b *Broker) closeToDelete(t *Topic) error {
 	if t.closed {
 		return nil

@@ -1,6 +1,6 @@
 package broker
 
-// What only Kafka's clients need of the broker.
+// Only Kafka's clients need these methods.
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// Defaults are the settings of a new topic whose maker gives none.
+// Defaults are the settings of a new topic whose creator gives no settings.
 func (b *Broker) Defaults() settings.Topic { return b.defaults }
 
 // ReserveProducerIDs returns the first of count ids that have never been

@@ -1,7 +1,8 @@
 package broker
 
-// A Kafka consumer never reports a gap, and its fetches do not name its group. When one is
-// refused because records have expired, the group is found by the consumer's name and host.
+// A Kafka consumer never reports a gap, and its fetches do not name its group. When a fetch is
+// refused because records have expired, the broker finds the group by the consumer's name and
+// host.
 
 import "net"
 
@@ -12,7 +13,8 @@ func ReaderName(client, addr string) string {
 }
 
 // NoteGap counts the offsets from..to-1 as missed by the group for which reader reads a
-// partition. Of several such groups, that is the one whose commit is nearest before from.
+// partition. If there are several such groups, it chooses the group whose commit is nearest
+// before from.
 func (b *Broker) NoteGap(reader string, p *Partition, from, to int64) {
 	var nearest []string
 	var nearestCommit int64
@@ -36,7 +38,8 @@ func (b *Broker) NoteGap(reader string, p *Partition, from, to int64) {
 	}
 }
 
-// readerOf names the partition's owner, or the consumer that commits it without joining. With neither it is "".
+// readerOf names the partition's owner, or the consumer that commits it without joining. If there
+// is neither, it returns "".
 func (g *liveGroup) readerOf(p *Partition) string {
 	if id, owned := g.state.Owner(p.key()); owned {
 		spec := g.members[id].spec
@@ -45,7 +48,7 @@ func (g *liveGroup) readerOf(p *Partition) string {
 	return g.readings.byPartition[p.id()].consumer
 }
 
-// noteGap counts no offset twice, since a client may ask for it many times.
+// noteGap counts no offset twice, since a client may fetch the same offset many times.
 func (g *liveGroup) noteGap(p *Partition, from, to int64) {
 	r, noted := g.readings.byPartition[p.id()]
 	c, committed := g.progress(p, to)
@@ -60,7 +63,8 @@ func (g *liveGroup) noteGap(p *Partition, from, to int64) {
 	g.note(p, r)
 }
 
-// EndConsumer says that a consumer which has committed for a group without joining it has gone.
+// EndConsumer records that a consumer has gone. It is for a consumer that committed for a group
+// without joining the group.
 func (b *Broker) EndConsumer(group, reader string) {
 	g := b.lockGroup(group)
 	defer g.unlock()

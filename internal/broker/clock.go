@@ -17,8 +17,9 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// A running broker measures ages and backoffs in elapsed time. The next one has only
-// the dates on the disk, so this one watches its clock, and mends what those would say:
+// A running broker measures ages and backoffs in elapsed time. After a restart, the broker has
+// only the dates on the disk. So a running broker watches its clock, and corrects the stored
+// dates:
 //
 //	the date is set          it stores the true date of each segment, and the backoffs again
 //	the date is behind       before 2020, or before a record's stamp: it stores that all from
@@ -31,19 +32,20 @@ type clockWatch struct {
 	dates atomic.Pointer[datadir.Dates] // replaced, and never changed
 
 	mu       sync.Mutex    // guards the rest; held across I/O, and taken before any other lock
-	skew     time.Duration // the date less the monotonic time, as of the last step
+	skew     time.Duration // the date minus the monotonic time, as of the last step
 	lookedAt time.Duration // monotonic
 	unsaved  bool          // dates differs from the file
-	failure  error         // of a sync of the file; Close reports it, as the broker may have been stopping already
+	failure  error         // the error of a failed sync of the file; Close reports it, as the broker may have been stopping already
 	// startedBehind holds until the date is set forward. A clock that only runs on past the
 	// newest stamp has not been put right.
 	startedBehind bool
 }
 
-// Dates is what the broker knows of its records' ages beyond their stamps. The caller must not change it.
+// Dates returns the broker's corrections to the ages that its records' stamps give. The caller
+// must not change the result.
 func (b *Broker) Dates() *datadir.Dates { return b.clock.dates.Load() }
 
-// readDates comes before any log is opened.
+// readDates must be called before any log is opened.
 func (b *Broker) readDates() error {
 	dates, err := datadir.ReadDates(b.cfg.FS, b.cfg.Dir)
 	if errors.Is(err, envelope.ErrDamaged) {
@@ -59,7 +61,7 @@ func (b *Broker) readDates() error {
 	return nil
 }
 
-// startClockWatch comes after every log is open, and before anything is appended to a topic.
+// startClockWatch must be called after every log is open, and before anything is appended to a topic.
 func (b *Broker) startClockWatch() error {
 	c := &b.clock
 	c.mu.Lock()
@@ -110,11 +112,11 @@ func (c *clockWatch) err() error {
 	return c.failure
 }
 
-// look reads the clock, and returns how far the date has jumped against elapsed time, if it has.
+// look reads the clock, and returns how far the date has jumped against elapsed time, or 0 if it has not jumped.
 func (c *clockWatch) look(clock commitlog.Clock) (step time.Duration) {
 	const slack = commitlog.DateSlack * time.Millisecond
 	var skew time.Duration
-	for range 100 { // a pause between the two faces would look like a step
+	for range 100 { // a pause between reading the two clocks would look like a step
 		c.lookedAt = clock.Mono()
 		skew = time.Duration(clock.Wall())*time.Millisecond - c.lookedAt
 		if clock.Mono()-c.lookedAt < slack/10 {
@@ -129,7 +131,7 @@ func (c *clockWatch) look(clock commitlog.Clock) (step time.Duration) {
 	return step
 }
 
-// newestStamp finds the partition with the latest stamp. With no records, that is nil.
+// newestStamp finds the partition with the latest stamp. If there are no records, the partition is nil.
 func (b *Broker) newestStamp() (in *Partition, stamp int64) {
 	for _, t := range b.Topics() {
 		for _, p := range t.Partitions() {
@@ -157,7 +159,8 @@ func (b *Broker) warnBehind() {
 	b.cfg.Logger.Warn("the clock is unset or behind; until it is set, records may expire late, and not early", fields...)
 }
 
-// doubtDates makes undated all that is appended from a moment of elapsed time on, unless earlier records are already.
+// doubtDates marks as undated every record appended from a moment of elapsed time on. It does
+// nothing if the clock is already known to be behind.
 func (b *Broker) doubtDates(since time.Duration) {
 	old := b.Dates()
 	if old.Behind {
@@ -171,7 +174,8 @@ func (b *Broker) doubtDates(since time.Duration) {
 	b.clock.unsaved = true
 }
 
-// redate takes the date as true, and works out every record's date from it and the record's age.
+// redate takes the current date as true, and works out each record's date from the current date
+// and the record's age.
 func (b *Broker) redate() {
 	c := &b.clock
 	old, dates := c.dates.Load(), datadir.NewDates()
@@ -208,14 +212,15 @@ func (b *Broker) eachPartition(visit func(commitlog.LogID, *Partition)) {
 	}
 }
 
-// saveDates returns only an error that leaves the disk in doubt. After any other, the next look tries again.
+// saveDates writes the file of dates if it is out of date. It returns an error only if the disk
+// is left in doubt. After any other error, the next check of the clock tries again.
 func (b *Broker) saveDates() (err error) {
 	c := &b.clock
 	if !c.unsaved {
 		return nil
 	}
 	dates := c.dates.Load()
-	if !dates.Behind { // the next broker will believe the backoffs' dates too
+	if !dates.Behind { // the next start will trust the backoffs' dates too
 		err = b.SyncQueues(context.Background())
 	}
 	if err == nil {

@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	// restFactor is how much longer compression rests than it works, so that it leaves producers the processor.
+	// restFactor is how many times longer compression rests than it works. The rests leave the
+	// processor to producers.
 	restFactor = 3
-	// longestRest keeps a step that waited for the disk from holding up a deletion or a stop.
+	// longestRest bounds a rest. Otherwise a step that waited for the disk would be followed by a
+	// long rest, which would hold up a deletion or a stop.
 	longestRest = 50 * time.Millisecond
 )
 
@@ -37,7 +39,8 @@ func (b *Broker) keepCompressing() {
 // Compress compresses all that is due now, as the broker does in the background, but with no rests.
 func (b *Broker) Compress() { b.compress(func() {}) }
 
-// compress gives the partitions turns of one segment each, until none has any left or the disk is short.
+// compress lets the partitions take turns to compress one segment each, until no segment is left
+// or the disk is short of room.
 func (b *Broker) compress(rest func()) {
 	proceed := func(needed int64) error {
 		rest()
@@ -63,7 +66,7 @@ func (b *Broker) compress(rest func()) {
 	}
 }
 
-// canSpare reports whether work that can wait may write so many bytes, and still leave producers min-free.
+// canSpare reports whether work that can wait may write this many bytes and still leave min-free for producers.
 func (b *Broker) canSpare(bytes int64) bool {
 	free, err := b.Free()
 	return err == nil && !b.reserve.IsSpent() && free-bytes >= b.cfg.Limits.MinFree+b.reserve.missing()

@@ -9,7 +9,7 @@ import (
 type GroupView struct {
 	Name       string
 	Members    []MemberView
-	Partitions []PartitionView // of every topic that it has a member or a commit for
+	Partitions []PartitionView // of every topic in which the group has a member or a commit
 	Rebalances int64
 	Shared     bool
 	Queues     []QueueView // of a shared group, by topic
@@ -26,8 +26,8 @@ type PartitionView struct {
 	Partition *Partition
 	Committed int64 // -1: nothing
 	End       int64
-	Lag       int64 // retained records that it has not finished
-	Oldest    int64 // the offset of the first of those
+	Lag       int64 // retained records that the group has not finished
+	Oldest    int64 // the offset of the first of those records
 	Missed    int64 // see missed.go
 	Owner     string
 }
@@ -79,7 +79,7 @@ func (g *liveGroup) describeOrdered(view *GroupView) {
 
 // existingTopicsRead finds the topics that an ordered group has a member or a commit for, by name.
 func (g *liveGroup) existingTopicsRead() (topics []*Topic) {
-	if !g.hasMembers() { // as with most groups of a long list, which need not be looked up again
+	if !g.hasMembers() { // true of most groups in a long list; their topics need not be looked up again
 		return g.b.committedTopics(g.name)
 	}
 	for _, name := range g.topicsRead() {

@@ -6,8 +6,8 @@ import "errors"
 // finished records is sealed, so that it can be removed.
 const emptySegmentBytes = 256 << 10
 
-// dropFinished moves each partition's start up to what every group that reads the
-// topic has finished, on the disk. It moves nothing while no group reads the topic.
+// dropFinished moves each partition's start past the records that every group reading the topic
+// has durably finished. It moves nothing while no group reads the topic.
 func (b *Broker) dropFinished(t *Topic) (err error) {
 	var moves []Move
 	for _, p := range t.Partitions() {
@@ -16,7 +16,8 @@ func (b *Broker) dropFinished(t *Topic) (err error) {
 			moves = append(moves, Move{p, start, floor.Committed})
 		}
 	}
-	// These come second. A backup or a reader that begins after them has no use for what the moves drop.
+	// Check for backups and new readers after deciding the moves. A backup or a reader that
+	// begins after this check does not need the records that the moves drop.
 	if len(moves) == 0 || b.queues.backups.Load() > 0 || b.hasNewReader(t) {
 		return nil
 	}

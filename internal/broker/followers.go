@@ -1,15 +1,15 @@
 package broker
 
-// followers is the groups that must be told of a change to one topic, and how many
-// reasons each has. Members may name a hundred thousand topics, most of them for one
-// group each, so the first group needs no map, which would take five times the memory.
+// followers is the groups that must be told of a change to one topic, and how many reasons each
+// group has to follow it. Members may name a hundred thousand topics, most of them for one group
+// each, so the first group is kept outside the map. A map would take five times the memory.
 type followers struct {
 	first   *liveGroup // or nil
-	reasons int        // first's
+	reasons int        // how many reasons first has
 	others  map[*liveGroup]int
 }
 
-// add gives a group that many more reasons, or fewer.
+// add changes a group's count of reasons by reasons, which may be negative.
 func (f *followers) add(g *liveGroup, reasons int) {
 	switch {
 	case f.first == g || f.first == nil && f.others[g] == 0:

@@ -18,8 +18,8 @@ type Grant struct {
 	Offset    int64 // where to start; set by Assignment
 }
 
-// Grants are the member's grants. With collect they count as handed over, and
-// can no longer be taken back without a release.
+// Grants returns the member's grants. If collect is set, the grants count as handed over, and can
+// no longer be taken back without a release.
 func (m *Member) Grants(collect bool) (grants []Grant, err error) {
 	err = m.whileMember(func(g *liveGroup) {
 		list := g.state.Grants
@@ -34,11 +34,11 @@ func (m *Member) Grants(collect bool) (grants []Grant, err error) {
 	return grants, err
 }
 
-// Assignment collects the member's grants, each with its starting offset. A new
-// grant waits until the commits before it are durable, or its owner would repeat
-// what the last one had finished. If the group has no commit, it commits from, so
-// that a member that dies before its first commit cannot move the group's
-// beginning. One goroutine calls it.
+// Assignment collects the member's grants, each with its starting offset. A new grant waits until
+// earlier commits are durable. Otherwise its owner would repeat records that the previous owner
+// had finished. If the group has no commit, Assignment commits the position from, so that a
+// member that dies before its first commit cannot move the group's beginning. Only one goroutine
+// may call it.
 func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Grant, error) {
 	b, name := m.g.b, m.g.name
 	grants, err := m.Grants(true)
@@ -81,8 +81,9 @@ func (m *Member) Assignment(ctx context.Context, from settings.Position) ([]Gran
 	return grants, nil
 }
 
-// storeBeginning may fail harmlessly if it is fenced, as another assignment
-// follows, or if it is the start, which is where a successor would begin anyway.
+// storeBeginning commits the offsets at which a member begins. A failure is harmless in two
+// cases. If the commit is fenced, another assignment follows. If from is the start, the next
+// owner would begin there anyway.
 func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from settings.Position) error {
 	return await(ctx, func(done func(error)) {
 		m.store(ledger.EntryBegin, begun, func(errs []error) {
@@ -96,8 +97,9 @@ func (m *Member) storeBeginning(ctx context.Context, begun []Progress, from sett
 	})
 }
 
-// beginning is where to start with nothing committed. A partition made since the
-// group began its topic holds only newer records, so even "the end" means its start.
+// beginning is the offset at which to start a partition that has no commit. A partition made
+// since the group began the topic holds only newer records, so it is read from its start even if
+// from says "the end".
 func (m *Member) beginning(ctx context.Context, p *Partition, from settings.Position) (int64, error) {
 	if err := m.whileMember(func(g *liveGroup) {
 		sub := g.topics[p.Topic.Name]
@@ -123,8 +125,8 @@ type Progress struct {
 	ledger.Commit
 }
 
-// Commit stores the member's progress. done, which must not block, gets an error
-// for each entry: nil once it is durable. Commits apply in the order made.
+// Commit stores the member's progress. done, which must not block, gets an error for each entry:
+// nil once that entry is durable. Commits apply in the order made.
 func (m *Member) Commit(progress []Progress, done func([]error)) {
 	m.store(ledger.EntryCommit, progress, done)
 }
@@ -160,7 +162,7 @@ func (m *Member) store(kind ledger.EntryKind, progress []Progress, done func([]e
 	}
 }
 
-// Release gives grants back. Those that the member no longer holds are ignored.
+// Release gives grants back. Grants that the member no longer holds are ignored.
 func (m *Member) Release(grants ...Grant) error {
 	released := make([]group.Grant, len(grants))
 	for i, g := range grants {

@@ -17,9 +17,9 @@ import (
 // liveGroup gives the coordinator the time, wakes it at its next deadline, and
 // tells members what it decides.
 //
-// Each group has its own lock, so no group waits for another. A commit is checked
-// against its grant and queued under that lock, just as a seek voids grants and is
-// queued under it. Whichever takes the lock first is also first on the disk.
+// Each group has its own lock, so no group waits for another. A commit is checked against its
+// grant and queued under that lock, and a seek voids grants and is queued under the same lock.
+// Whichever takes the lock first is also first on the disk.
 type liveGroup struct {
 	b    *Broker
 	name string
@@ -30,34 +30,36 @@ type liveGroup struct {
 	topics     map[string]subscription // the coordinator hears of no other topics
 	timer      *time.Timer             // nil until the coordinator first has a deadline
 	rebalances int64
-	shared     *sharedGroup // nil while it is ordered; a shared group uses none of the five fields above
-	// changingKind keeps all out while the group moves between __offsets and __queues, or leaves the latter.
+	shared     *sharedGroup // nil while the group is ordered; a shared group uses none of the five fields above
+	// changingKind refuses all callers while the group moves between __offsets and __queues, or
+	// is being deleted from __queues.
 	changingKind bool
 	readings     readings // see missed.go
-	departed     bool     // a member has gone, and unlock has yet to forget the topics that only it read
-	disbanded    bool     // it is to be forgotten, whether or not it has commits
-	forgotten    bool     // it has left the table, and whoever finds it must look again
+	departed     bool     // a member has gone, and unlock has yet to forget the topics that only that member read
+	disbanded    bool     // the group is to be forgotten, whether or not it has commits
+	forgotten    bool     // the group has left the table, so a caller that finds it must look it up again
 }
 
-// A subscription is a group's own view of a topic that a member reads. It changes
-// together with the grants, so every grant is for one of its partitions.
+// A subscription is a group's own view of a topic that a member reads. The view changes together
+// with the grants, so every grant is for a partition in the view.
 type subscription struct {
 	partitions []*Partition // none while there is no such topic
-	// preexisting counts the partitions that were there before the group began the
-	// topic. With no commit, those begin where a member asks: at the end, say. The
-	// others hold only newer records, so they begin at their start. It is set by
+	// preexisting counts the partitions that were there before the group began the topic. If such
+	// a partition has no commit, it begins where a member asks, for example at the end. The other
+	// partitions hold only newer records, so they begin at their start. The count is set by
 	// Member.subscribe, can only fall in setTopic, and is read by Member.beginning.
 	preexisting int
-	// deletion is set if the group had commits in the topic when it began it, but was being
-	// deleted. Should that fail, the commits stand, and preexisting counts as 0.
+	// deletion is set if the group was being deleted when it began the topic, and had commits in
+	// the topic. If the deletion fails, the commits stand, and preexisting counts as 0.
 	deletion *deletion
 
 	// For Kafka's members: see classic_begin.go.
 	atJoin   int                  // the partitions that the topic had when the subscription began; it falls as preexisting does
-	arrivals map[*Partition]int64 // those that are not known to be stored; nil until there is one
+	arrivals map[*Partition]int64 // the arrivals that are not known to be stored; nil until there is an arrival
 }
 
-// A deletion of a group's commits is known to have failed before any later commit is durable.
+// A deletion is the outcome of deleting a group's commits. A failure is recorded before any later
+// commit is durable.
 type deletion struct{ failed, succeeded atomic.Bool }
 
 func newLiveGroup(b *Broker, name string) *liveGroup {
@@ -89,7 +91,7 @@ func (g *liveGroup) carryOut(d group.Decisions) {
 	g.setTimer()
 }
 
-// setTimer has tick called at the coordinator's next deadline, if it has one.
+// setTimer arranges a call of tick at the coordinator's next deadline, if there is a deadline.
 func (g *liveGroup) setTimer() {
 	deadline, ok := g.state.Deadline()
 	switch {
@@ -108,7 +110,7 @@ func (g *liveGroup) tick() {
 	g.carryOut(g.state.Tick(now()))
 }
 
-// setTopic gives a subscribed topic its present partitions: none, if it is gone.
+// setTopic gives a subscribed topic its present partitions, or none if the topic is gone.
 func (g *liveGroup) setTopic(name string, partitions []*Partition) {
 	sub, subscribed := g.topics[name]
 	if !subscribed {
@@ -119,7 +121,7 @@ func (g *liveGroup) setTopic(name string, partitions []*Partition) {
 	} else if known := len(sub.partitions); known < len(partitions) {
 		g.beginReading(partitions[known:])
 	}
-	// All of a topic that is deleted and made again is new.
+	// If a topic is deleted and made again, all its partitions are new to the group.
 	sub.partitions, sub.preexisting, sub.atJoin = partitions, min(sub.preexisting, len(partitions)), min(sub.atJoin, len(partitions))
 	if len(partitions) == 0 {
 		sub.arrivals = nil
@@ -178,9 +180,8 @@ func (b *Broker) DeleteGroup(ctx context.Context, name string) error {
 	return b.DeleteGroupIf(ctx, name, func([]string, bool) error { return nil })
 }
 
-// DeleteGroupIf is DeleteGroup, unless allow returns an error. allow is told the
-// group's topics. No member can join before it returns, so it must neither block
-// nor call the broker.
+// DeleteGroupIf is DeleteGroup, unless allow returns an error. allow is told the group's topics.
+// No member can join until allow returns, so allow must neither block nor call the broker.
 func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topics []string, hasMembers bool) error) error {
 	wasShared := false
 	err := await(ctx, func(done func(error)) {
@@ -209,7 +210,8 @@ func (b *Broker) DeleteGroupIf(ctx context.Context, name string, allow func(topi
 	return b.SyncQueues(ctx)
 }
 
-// deleteCommits lets a member that joins before the deletion is durable know of it.
+// deleteCommits deletes the group's commits. It records the deletion while that is under way, for
+// any member that joins before the deletion is durable.
 func (g *liveGroup) deleteCommits(done func(error)) {
 	table, d := &g.b.groups, new(deletion)
 	table.mu.Lock()

@@ -20,7 +20,7 @@ type groupTable struct {
 	live      map[string]*liveGroup // at most one for a name, so that all changes to a group share one lock
 	occupied  map[string]bool       // the groups that have members, or are shared
 	followers map[string]followers  // by the name of a topic, which need not exist
-	deletions map[string]*deletion  // by group: those that are on their way to the disk
+	deletions map[string]*deletion  // by group; the deletions that are on their way to the disk
 }
 
 func (table *groupTable) init() {
@@ -28,8 +28,8 @@ func (table *groupTable) init() {
 	table.followers, table.deletions = map[string]followers{}, map[string]*deletion{}
 }
 
-// lockGroup returns a group with its lock held. A group that does not exist is
-// made for the purpose, and unlock forgets it again.
+// lockGroup returns a group with its lock held. If the group does not exist, lockGroup makes a
+// temporary group, which unlock forgets again.
 func (b *Broker) lockGroup(name string) *liveGroup {
 	for {
 		b.groups.mu.Lock()
@@ -99,7 +99,7 @@ func lockInTurn(groups []*liveGroup, f func(*liveGroup)) {
 	}
 }
 
-// follow has the group told of changes to these topics. Call it before looking them up.
+// follow subscribes the group to changes of these topics. Call it before looking the topics up.
 func (g *liveGroup) follow(topics ...string) { g.addReasons(topics, 1) }
 
 // unfollow undoes one call of follow.
@@ -120,8 +120,8 @@ func (g *liveGroup) addReasons(topics []string, reasons int) {
 	}
 }
 
-// tellGroups follows a change to a topic. A group that subscribes meanwhile finds
-// the change by itself, and is none the worse for being told as well.
+// tellGroups tells a topic's followers that the topic has changed. A group that subscribes
+// meanwhile finds the change by itself, and telling it as well does no harm.
 func (b *Broker) tellGroups(topic string, partitions []*Partition) {
 	b.eachFollower(topic, func(g *liveGroup) {
 		g.setTopic(topic, partitions)
@@ -131,7 +131,7 @@ func (b *Broker) tellGroups(topic string, partitions []*Partition) {
 	})
 }
 
-// dropCommits follows the deletion of a topic. unlock forgets each group that had no others.
+// dropCommits drops the commits in a deleted topic. unlock then forgets each group that had no other commits.
 func (b *Broker) dropCommits(t *Topic) {
 	for _, name := range b.offsets.DropTopic(t.ID) {
 		g := b.lockGroup(name)
@@ -142,7 +142,7 @@ func (b *Broker) dropCommits(t *Topic) {
 
 func (b *Broker) endMembers() { b.eachGroup(func(g *liveGroup) { g.disband(errStopping) }) }
 
-// occupy makes a group count as one that exists, until it is unlocked with nothing to keep it.
+// occupy makes a group count as existing. That lasts until the group is unlocked with nothing left to keep it.
 func (g *liveGroup) occupy() {
 	g.b.groups.mu.Lock()
 	defer g.b.groups.mu.Unlock()
@@ -158,10 +158,10 @@ func (b *Broker) Groups() []string {
 	return slices.Compact(names)
 }
 
-// hasMaxGroups needs the table's lock.
+// hasMaxGroups reports whether the broker has reached max-groups. The caller holds the table's lock.
 func (b *Broker) hasMaxGroups() bool {
 	count := b.offsets.GroupCount()
-	if count+len(b.groups.occupied) < b.cfg.Limits.Groups { // even if none is counted twice
+	if count+len(b.groups.occupied) < b.cfg.Limits.Groups { // the sum may count a group twice, so it is an upper bound
 		return false
 	}
 	for name := range b.groups.occupied {
@@ -172,8 +172,8 @@ func (b *Broker) hasMaxGroups() bool {
 	return count >= b.cfg.Limits.Groups
 }
 
-// admit reports whether the group exists or may be made. If a member is joining,
-// the group counts towards max-groups from then on, so two cannot take the last place.
+// admit returns an error unless the group exists or may be made. If a member is joining, the
+// group counts towards max-groups from then on, so two groups cannot both take the last place.
 func (g *liveGroup) admit(joining bool) error {
 	b := g.b
 	if err := settings.CheckGroupName(g.name); err != nil {

@@ -7,8 +7,9 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// markRunning says if the last stop was unclean, and lets the next start know the
-// same of this run. Recovery is the same either way, so a full disk may do without the mark.
+// markRunning logs if the last stop was unclean, and leaves a mark that tells the next start the
+// same about this run. Recovery does not depend on the mark, so on a full disk the broker goes on
+// without it.
 func (b *Broker) markRunning() error {
 	unclean, err := datadir.MarkRunning(b.cfg.FS, b.cfg.Dir)
 	b.marked = err == nil

@@ -11,13 +11,13 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// leftovers is the tidying up that the disk has refused after a change to a topic.
-// None of it leaves the disk in doubt, so the broker goes on: health names each
-// item, and the broker tries it again every second.
+// leftovers is the cleanup that the disk has refused after a change to a topic. These failures do
+// not leave the disk in doubt, so the broker goes on. Health names each item, and the broker
+// tries each again every second.
 type leftovers struct {
 	mu     sync.Mutex       // guards the rest; never held across I/O
-	files  map[string]error // of no topic or partition, and why each could not be removed
-	closed map[*Topic]error // for a deletion that was refused, and why each could not be opened again
+	files  map[string]error // the files that belong to no topic or partition, and why each could not be removed
+	closed map[*Topic]error // the topics closed for a deletion that was refused, and why each could not be opened again
 }
 
 // discard removes files that belong to no topic or partition, now or as soon as it can.
@@ -33,7 +33,7 @@ func (b *Broker) discard(paths ...string) (first error) {
 	return first
 }
 
-// noteFile is told how a removal ended. It reports whether that was the path's first failure.
+// noteFile records how the removal of a path ended. It reports whether that was the path's first failure.
 func (l *leftovers) noteFile(path string, err error) (isNew bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -49,14 +49,14 @@ func (l *leftovers) noteFile(path string, err error) (isNew bool) {
 	return isNew
 }
 
-// forget is for paths that are about to be used again. The caller holds adminMu.
+// forget stops trying to remove paths that are about to be used again. The caller holds adminMu.
 func (l *leftovers) forget(paths ...string) {
 	for _, path := range paths {
 		l.noteFile(path, nil)
 	}
 }
 
-// noteClosed is told why a topic stays closed, or nil once it is open or deleted.
+// noteClosed records why a topic stays closed. err is nil once the topic is open or deleted.
 func (l *leftovers) noteClosed(t *Topic, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -89,7 +89,8 @@ func (l *leftovers) problems() (problems []string) {
 	return problems
 }
 
-// retryLeftovers passes if a topic is being changed, so that retention never waits for that.
+// retryLeftovers tries the cleanup again. It does nothing while a topic is being changed, so that
+// retention never waits for the change.
 func (b *Broker) retryLeftovers() {
 	if !b.adminMu.TryLock() {
 		return

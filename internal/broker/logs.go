@@ -14,7 +14,7 @@ import (
 
 // Every log of the broker, internal or not, is opened here. All share one scheduler and its journal.
 
-// openJournal comes before any log is opened.
+// openJournal must be called before any log is opened.
 func (b *Broker) openJournal() error {
 	return b.reserve.Spend(func() (err error) {
 		b.logs, err = commitlog.NewScheduler(&commitlog.Env{
@@ -59,8 +59,8 @@ func (b *Broker) openLog(dir string, s settings.Topic) (*commitlog.Log, error) {
 	return logs[0], nil
 }
 
-// openLogs recovers all the logs, or none. Either step may need room: to replace a
-// lost segment, or where overwriting takes new blocks.
+// openLogs opens and replays all the logs, or none. Both steps may need room on the disk: to
+// replace a lost segment, or because overwriting takes new blocks.
 func (b *Broker) openLogs(places []logPlace) ([]*commitlog.Log, error) {
 	logs := make([]*commitlog.Log, len(places))
 	err := commitlog.InParallel(len(places), func(i int) error {
@@ -99,13 +99,13 @@ func (b *Broker) keepUp() {
 
 // Upkeep saves the checkpoints that are due and empties the journal now, as the broker does once a second.
 func (b *Broker) Upkeep() {
-	b.checkLock() // or it could write into a directory that has taken this one's name
+	b.checkLock() // otherwise the upkeep could write into another directory that now has this directory's name
 	if b.watch.fence.Err() == nil {
 		b.logs.Upkeep()
 	}
 }
 
-// keepStarts comes before a change of capacity. A ring's start follows from its end and
+// keepStarts must be called before a change of capacity. A ring's start follows from its end and
 // its capacity, so a crash would bring records back unless the old start is recorded.
 func (b *Broker) keepStarts(t *Topic, altered settings.Topic) error {
 	if old := t.Settings(); old.Capacity == 0 || old.Capacity == altered.Capacity && old.WhenFull == altered.WhenFull {

@@ -16,9 +16,9 @@ import (
 // MemberSpec is what a member asks for on joining.
 type MemberSpec struct {
 	Group        string
-	Client, Addr string // for people to recognise it by
+	Client, Addr string // so that people can recognise the member
 	Topics       []string
-	Seen         map[string]uint64 // the topics' identities when its consumer started, if it says
+	Seen         map[string]uint64 // the topics' identities when the consumer started, if the consumer gives them
 	Session      time.Duration     // zero: the default
 	Release      time.Duration     // zero: the default
 }
@@ -31,7 +31,7 @@ type Member struct {
 	id       group.MemberID
 	changed  chan struct{}
 	ended    atomic.Bool      // err is set
-	starting map[uint64]int64 // the offset that each grant was sent with; Assignment's own
+	starting map[uint64]int64 // the offset that each grant was sent with; only Assignment uses this
 
 	// Guarded by the group's mu.
 	spec MemberSpec
@@ -87,7 +87,7 @@ func (m *Member) subscribe(spec MemberSpec) {
 	g := m.g
 	g.forgetUnreadTopics()
 	m.spec = spec
-	m.spec.Seen = nil // which is large, and needed only here
+	m.spec.Seen = nil // Seen is large, and is needed only here
 	for _, name := range spec.Topics {
 		if _, subscribed := g.topics[name]; !subscribed {
 			g.beginTopic(name, spec.Seen)
@@ -107,7 +107,7 @@ func (g *liveGroup) beginTopic(name string, seen map[string]uint64) {
 	partitions, deletion := t.Partitions(), g.pendingDeletion()
 	sub := subscription{atJoin: len(partitions)}
 	switch id, said := seen[name]; {
-	case said && id != t.ID: // made while the consumer was away, so it holds only newer records
+	case said && id != t.ID: // the topic was made while the consumer was away, so it holds only newer records
 	case !g.b.offsets.HasCommitsIn(g.name, t.ID):
 		sub.preexisting = len(partitions)
 	case deletion != nil:
@@ -143,7 +143,8 @@ func (m *Member) Resubscribe(spec MemberSpec) error {
 	return cmp.Or(gone, refused)
 }
 
-// countSubscriptions makes room for members to name that many more topics, or fewer.
+// countSubscriptions changes the count of topics that members name by more, which may be
+// negative. It returns an error if that would pass the limit.
 func (b *Broker) countSubscriptions(more int) error {
 	limit := b.cfg.Limits.Subscriptions()
 	if b.groups.subscriptions.Add(int64(more)) <= int64(limit) || more <= 0 {
@@ -160,7 +161,7 @@ func (m *Member) Heartbeat() error {
 
 // Leave hands the member's partitions on at once.
 func (m *Member) Leave() {
-	_ = m.whileMember(func(g *liveGroup) { // to leave twice is to have left
+	_ = m.whileMember(func(g *liveGroup) { // leaving twice is harmless
 		m.end(errcode.New(errcode.MemberDropped, "this member has left group %q", g.name))
 		g.carryOut(g.state.Leave(now(), m.id))
 		g.b.cfg.Logger.Debug("a member left", "group", g.name, "member", m.Name)

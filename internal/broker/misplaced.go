@@ -16,9 +16,9 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Another program may remove, move or replace any file while the broker runs. The logs
-// look after their own (commitlog/misplaced.go). This file looks after the lock, which
-// also stands for the data directory itself, and the topics' settings.
+// Another program may remove, move or replace any file while the broker runs. The logs watch
+// their own files (commitlog/misplaced.go). This type watches the topics' settings files and the
+// lock file. The lock file also stands for the data directory itself.
 type watch struct {
 	fence *vfs.Fence // the broker's file system; shut while the lock is not in its place
 
@@ -32,7 +32,8 @@ type watch struct {
 	settings map[uint64]string // by topic, the problem of each settings file that is not what was written
 }
 
-// watchFiles has a goroutine to itself, since an fsync can hold up any other for longer than it may wait.
+// watchFiles runs on its own goroutine, since an fsync can block any other goroutine for longer
+// than these checks may wait.
 func (b *Broker) watchFiles() {
 	tick := time.NewTicker(commitlog.UpkeepEvery)
 	defer tick.Stop()
@@ -65,7 +66,7 @@ func (b *Broker) checkLock() {
 	w.lockMu.Lock()
 	defer w.lockMu.Unlock()
 	inPlace, err := b.lock.IsAt(b.lockPath())
-	if err != nil { // left to the next look
+	if err != nil { // the next check tries again
 		return
 	}
 	if inPlace {
@@ -73,7 +74,7 @@ func (b *Broker) checkLock() {
 		return
 	}
 	problem := fmt.Errorf("%s was removed, moved or replaced while in use: put it back, or stop the broker", b.cfg.Dir)
-	if b.logs.AnyInPlace() { // so only the lock has gone
+	if b.logs.AnyInPlace() { // the directory is in place, so only the lock file has gone
 		problem = b.lockAgain()
 		if problem == nil {
 			w.fence.Lift()
@@ -94,11 +95,12 @@ func (b *Broker) inOwnDirectory() error {
 	return nil
 }
 
-// lockAgain keeps a second broker out. If one has been quicker, this one must not touch another file.
+// lockAgain takes a new lock, to keep a second broker out. If a second broker already has the
+// lock, this broker must not touch another file.
 func (b *Broker) lockAgain() error {
 	lock, err := b.cfg.FS.Lock(b.lockPath())
 	if err != nil {
-		if back, _ := b.lock.IsAt(b.lockPath()); back { // just now, so the lock in the way is the broker's own
+		if back, _ := b.lock.IsAt(b.lockPath()); back { // the lock file has just come back, so the lock in the way is the broker's own
 			return nil
 		}
 		err = fmt.Errorf("%s was removed or replaced while in use, and cannot be locked again: %w", b.lockPath(), err)
@@ -122,9 +124,9 @@ func (b *Broker) relockedProblem() string {
 	return b.lockPath() + " was removed or replaced while in use, and has been locked again: find out what removes files there, and restart the broker"
 }
 
-// checkSettings gives the next few topics their turns.
+// checkSettings checks the settings files of the next few topics.
 func (b *Broker) checkSettings() {
-	if !b.adminMu.TryLock() { // which keeps the broker itself from changing them
+	if !b.adminMu.TryLock() { // the lock keeps the broker itself from changing the files
 		return
 	}
 	defer b.adminMu.Unlock()

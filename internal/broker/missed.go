@@ -2,16 +2,17 @@ package broker
 
 // An ordered group's count of missed records never falls, and counts no record that it has read.
 //
-// The ledger has what its commits have reported. The log's start may also have
-// passed the group's commit, and what that means depends on who is there:
+// The ledger has the missed records that the group's commits have reported. The log's start may
+// also have passed the group's commit, and what that means depends on who is there:
 //
 //   - If nobody is reading, the records in between are lost to the group. They count at once.
-//   - If somebody is, they may have been read and not yet committed. They count
-//     only if that reader reports the gap, or a fetch of its is refused (classic_missed.go).
+//   - If somebody is reading, the records may have been read and not yet committed. They count
+//     only if that reader reports the gap, or if one of its fetches is refused
+//     (classic_missed.go).
 //
-// When a reader arrives, what has counted so far is noted, and each of its commits brings
-// the ledger up to that. A reader has not
-// left until its last commit is on the disk, or has failed. A seek is a reader with one commit.
+// When a reader arrives, the group notes the count so far, and each of the reader's commits
+// raises the ledger's count to that number. A reader has not left until its last commit is on the
+// disk, or has failed. A seek is a reader with one commit.
 
 import (
 	"cmp"
@@ -22,16 +23,17 @@ import (
 	"github.com/weirmq/weir/internal/ledger"
 )
 
-// readings is what a group knows of who reads each partition. The group's lock guards it, but for stored.
+// readings is what a group knows of who reads each partition. The group's lock guards every field except stored.
 type readings struct {
-	byPartition map[partitionID]reading // a member's partition in which nothing was missed needs none
+	byPartition map[partitionID]reading // a member's partition has no entry if nothing was missed there
 	submitted   uint64                  // how many times the group has given commits to the ledger
-	stored      atomic.Uint64           // how many of those have ended, which they do in order
+	stored      atomic.Uint64           // how many of those submissions have ended; they end in order
 	tidyAt      uint64                  // when stored reaches this, some readings are over; 0 if none will be
 	consumerAt  uint64                  // when stored reaches this, the last commit of a consumer that has not joined has ended
 }
 
-// A partitionID outlasts a Partition, which a failed deletion of its topic replaces.
+// A partitionID identifies a partition for longer than a *Partition does. A failed deletion of a
+// topic replaces its Partitions.
 type partitionID struct {
 	topic uint64
 	index int32
@@ -39,17 +41,18 @@ type partitionID struct {
 
 func (p *Partition) id() partitionID { return partitionID{p.Topic.ID, p.Index} }
 
-// A reading is one stay of readers in a partition.
+// A reading is an unbroken period in which a partition has readers.
 type reading struct {
-	start    int64     // the partition's, when the first of them arrived, or when NoteGap was last called
-	total    int64     // the group's count then
-	deletion *deletion // of the group's commits, if one was under way then; the count goes with them
-	consumer string    // the ReaderName of one that commits without joining, until EndConsumer; or ""
-	until    uint64    // it lasts at least until readings.stored reaches this
+	start    int64     // the partition's start when the first reader arrived, or when NoteGap was last called
+	total    int64     // the group's count of missed records at that time
+	deletion *deletion // the deletion of the group's commits that was under way then, if any; it deletes the count too
+	consumer string    // the ReaderName of a consumer that commits without joining, until EndConsumer; or ""
+	until    uint64    // the reading lasts at least until readings.stored reaches this
 }
 
-// ledgerNeeds is the least that the ledger must count with a commit of that offset.
-// The records from there to the start will be counted again once the readers have left.
+// ledgerNeeds is the least count of missed records that the ledger must have with a commit of
+// offset. The records from offset to the start are left out, since they will be counted again
+// once the readers have left.
 func (r reading) ledgerNeeds(offset int64) int64 {
 	if r.deletion != nil && !r.deletion.failed.Load() {
 		return 0
@@ -70,9 +73,10 @@ func (g *liveGroup) isRead(p *Partition) bool {
 	return r.consumer != "" || g.isStoring(r) || g.hasMemberIn(p)
 }
 
-// progress is the group's commit, with its whole count of missed records, in a partition that has that start.
+// progress returns the group's commit in a partition, with its whole count of missed records.
+// start is the partition's start.
 func (g *liveGroup) progress(p *Partition, start int64) (c ledger.Commit, committed bool) {
-	read := g.isRead(p) // first, or a commit could end between the two looks
+	read := g.isRead(p) // read this first, or a commit could end between the two reads
 	c, committed = g.b.offsets.Committed(g.name, p.Topic.ID, p.Index)
 	switch r := g.readings.byPartition[p.id()]; {
 	case !committed:
@@ -84,7 +88,8 @@ func (g *liveGroup) progress(p *Partition, start int64) (c ledger.Commit, commit
 	return c, committed
 }
 
-// newReading is for a partition in which no commit is on its way to the disk. It reports whether the ledger is behind.
+// newReading begins a reading of a partition in which no commit is on its way to the disk. It
+// reports whether the ledger's count is behind.
 func (g *liveGroup) newReading(p *Partition, d *deletion) (r reading, owed bool) {
 	start, _ := p.Range()
 	c, committed := g.b.offsets.Committed(g.name, p.Topic.ID, p.Index)
@@ -101,7 +106,7 @@ func (g *liveGroup) note(p *Partition, r reading) {
 	g.readings.byPartition[p.id()] = r
 }
 
-// beginReading follows the arrival of members in these partitions.
+// beginReading is called when members arrive in these partitions.
 func (g *liveGroup) beginReading(partitions []*Partition) {
 	deletion := g.pendingDeletion()
 	for _, p := range partitions {
@@ -121,7 +126,7 @@ func (g *liveGroup) beginReading(partitions []*Partition) {
 
 const untilMembersLeave = math.MaxUint64
 
-// endReading follows the departure of the last member from these partitions.
+// endReading is called when the last member leaves these partitions.
 func (g *liveGroup) endReading(partitions []*Partition) {
 	if g.readings.stored.Load() == g.readings.submitted {
 		g.forgetReadings(partitions)
@@ -135,7 +140,8 @@ func (g *liveGroup) endReading(partitions []*Partition) {
 	g.readings.tidyAt = g.readings.submitted
 }
 
-// readOnce comes before the submission of a commit that is no member's. With a consumer's name, it is not a seek.
+// readOnce must be called before submitting a commit that is not a member's. The commit is a seek
+// if consumer is empty, and otherwise that consumer's commit.
 func (g *liveGroup) readOnce(p *Partition, consumer string) {
 	if g.hasMemberIn(p) {
 		return
@@ -153,10 +159,11 @@ func (g *liveGroup) readOnce(p *Partition, consumer string) {
 	}
 }
 
-// existsOrSoonWill also counts a first commit on its way to the disk from a consumer that has
-// not joined, whose reading must be kept. Should that commit fail, the seek's last unlock forgets the group.
+// existsOrSoonWill reports whether the group exists, or has a first commit on its way to the disk
+// from a consumer that has not joined. That consumer's reading must be kept. If the commit fails,
+// the seek's last unlock forgets the group.
 func (g *liveGroup) existsOrSoonWill() bool {
-	storing := g.readings.stored.Load() < g.readings.consumerAt // first, or the commit could end between the two looks
+	storing := g.readings.stored.Load() < g.readings.consumerAt // read this first, or the commit could end between the two reads
 	return storing || g.exists()
 }
 
@@ -174,7 +181,7 @@ func (g *liveGroup) tidyReadings() {
 	}
 }
 
-// submit gives the ledger some of the group's commits, and with them what their readers found missed.
+// submit gives the ledger some of the group's commits, with the counts of missed records from their readings.
 func (g *liveGroup) submit(entries []ledger.Entry, done func(error)) {
 	for i, e := range entries {
 		entries[i].MissedAtLeast = g.readings.byPartition[partitionID{e.Topic, e.Partition}].ledgerNeeds(e.Offset)

@@ -10,7 +10,7 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// openOffsets comes after openTopics, because commits are checked against the logs.
+// openOffsets must be called after openTopics, because commits are checked against the logs.
 func (b *Broker) openOffsets() error {
 	log, err := b.openLog(filepath.Join(b.cfg.Dir, datadir.OffsetsName), settings.Default())
 	if err != nil {
@@ -47,8 +47,8 @@ func (b *Broker) commitsChanged(topic uint64, index int32) {
 	}
 }
 
-// refreshFloors follows a change that may have moved any of a topic's floors. A
-// group's first commit holds back every partition.
+// refreshFloors is called after a change that may have moved any of a topic's floors. A group's
+// first commit holds back every partition.
 func (b *Broker) refreshFloors(t *Topic) {
 	if t.Settings().Rejects() {
 		for _, p := range t.Partitions() {
@@ -57,7 +57,7 @@ func (b *Broker) refreshFloors(t *Topic) {
 	}
 }
 
-// refreshFloor tells a partition of a topic that rejects when full how far all its groups have come.
+// refreshFloor tells a partition how far all its groups have read, if its topic rejects records when full.
 func (b *Broker) refreshFloor(p *Partition) {
 	if !p.Topic.Settings().Rejects() || !b.queues.loaded.Load() {
 		return
@@ -68,8 +68,8 @@ func (b *Broker) refreshFloor(p *Partition) {
 	p.SetFloor(floor)
 }
 
-// slowest is how far all the groups that read a partition's topic have come in
-// it, and the one with the most lag. With no group, that is "".
+// slowest returns the floor that all the groups reading a topic have reached in a partition, and
+// the group with the most lag. If no group reads the topic, the group is "".
 func (b *Broker) slowest(p *Partition) (group string, floor commitlog.Floor) {
 	group, offset := b.offsets.Slowest(p.Topic.ID, p.Index)
 	floor = commitlog.Floor{Committed: offset, Finished: offset}
@@ -98,8 +98,8 @@ func (b *Broker) committedTopics(group string) (topics []*Topic) {
 	return topics
 }
 
-// Committed is a group's durable commit in a partition, if it has one. A shared
-// group's is its lowest unfinished offset.
+// Committed is a group's durable commit in a partition, if it has one. A shared group's commit is
+// its lowest unfinished offset.
 func (b *Broker) Committed(group string, p *Partition) (ledger.Commit, bool) {
 	if at, shared := b.queues.position(group, p); shared {
 		return ledger.Commit{Offset: at.Committed, Missed: at.Missed}, true
@@ -107,8 +107,8 @@ func (b *Broker) Committed(group string, p *Partition) (ledger.Commit, bool) {
 	return b.offsets.Committed(group, p.Topic.ID, p.Index)
 }
 
-// Store makes entries durable, all or none, with no regard to any grant. With
-// none it waits until the commits already submitted are.
+// Store makes entries durable, all or none, without checking any grant. With no entries, it waits
+// until the commits already submitted are durable.
 func (b *Broker) Store(ctx context.Context, entries ...ledger.Entry) error {
 	return await(ctx, func(done func(error)) { b.offsets.Submit(entries, done) })
 }

@@ -10,8 +10,8 @@ import (
 
 // The broker is itself the producer of dead letters and of scheduled records.
 
-// ChoosePartition is where a record goes if its producer names no partition. A
-// key decides, as it does in the clients. With no key, each call takes the next.
+// ChoosePartition is where a record goes if its producer names no partition. The key decides, as
+// it does in the clients. With no key, each call takes the next partition.
 func (t *Topic) ChoosePartition(key []byte) *Partition {
 	partitions := t.Partitions()
 	if key != nil {
@@ -20,8 +20,8 @@ func (t *Topic) ChoosePartition(key []byte) *Partition {
 	return partitions[t.turn.Add(1)%uint64(len(partitions))]
 }
 
-// keepRoomFor is how long a full partition keeps room for the broker's own records
-// after it has refused one. They are tried again at least once a second.
+// keepRoomFor is how long a full partition keeps room for the broker's own records after it has
+// refused such a record. Those records are tried again at least once a second.
 const keepRoomFor = 1500 * time.Millisecond
 
 // fits reports whether the partition would take count of the broker's own records, within its capacity.
@@ -30,7 +30,8 @@ func (p *Partition) fits(count int64) bool {
 	return !s.Rejects() || count <= s.Capacity && p.HasOwnRoom(count)
 }
 
-// partitionWithRoom is ChoosePartition, but with no key it passes over partitions that are full, unless all are.
+// partitionWithRoom is ChoosePartition, but with no key it passes over partitions that are full,
+// unless all are full.
 func (t *Topic) partitionWithRoom(key []byte) (p *Partition) {
 	for range t.Partitions() {
 		p = t.ChoosePartition(key)
@@ -47,8 +48,9 @@ type ownAppend struct {
 	result chan error
 }
 
-// startAppend appends a batch that the broker has made. Its records were checked
-// when they arrived, so max-record-bytes does not apply. A full topic or disk does.
+// startAppend appends a batch that the broker has made. Its records were checked when they
+// arrived, so max-record-bytes does not apply. A full topic or a full disk still refuses the
+// batch.
 func (b *Broker) startAppend(p *Partition, batch record.Batch) ownAppend {
 	a := ownAppend{p, make(chan error, 1)}
 	b.capTopic(p.Topic, len(batch))

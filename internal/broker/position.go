@@ -7,7 +7,7 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// SyncedRange is the partition's range, once all that has been acknowledged lies within it.
+// SyncedRange waits until every acknowledged record is synced, and then returns the partition's range.
 func (p *Partition) SyncedRange(ctx context.Context) (start, end int64, err error) {
 	if err := await(ctx, func(done func(error)) { p.WhenSynced(func(_ int64, err error) { done(err) }) }); err != nil {
 		return 0, 0, err
@@ -16,7 +16,8 @@ func (p *Partition) SyncedRange(ctx context.Context) (start, end int64, err erro
 	return start, end, nil
 }
 
-// Resolve turns a position into an offset. With OutOfRange it still returns the nearest that exists.
+// Resolve turns a position into an offset. With an OutOfRange error it still returns the nearest
+// offset that exists.
 func (p *Partition) Resolve(ctx context.Context, at settings.Position) (int64, error) {
 	start, end, err := p.SyncedRange(ctx)
 	switch {

@@ -33,8 +33,8 @@ func (b *Broker) Produce(p *Partition, batch []byte, oldest int64, done func(off
 	p.Append(batch, oldest, r.onAppend)
 }
 
-// A receipt is a produce that awaits its log's answer. Keyed load has a batch for
-// every record or two, so receipts are used again, where a closure would be garbage.
+// A receipt is a produce that awaits its log's answer. Keyed load has a batch for every record or
+// two, so receipts are reused. A closure for each batch would make garbage.
 type receipt struct {
 	broker         *Broker
 	partition      *Partition
@@ -77,8 +77,8 @@ func (b *Broker) checkBatch(batch []byte) error {
 	return record.Check(batch, b.cfg.Limits.RecordBytes)
 }
 
-// AwaitRoom follows a TopicFull error. It returns when the partition has room
-// for count records, or ctx ends, with the error to show: it names the group
+// AwaitRoom is called after a TopicFull error. It waits until the partition has room for count
+// records, or until ctx ends. It returns the error to show the producer, which names the group
 // that is holding producers up.
 func (b *Broker) AwaitRoom(ctx context.Context, p *Partition, count int64) error {
 	wake := make(chan struct{}, 1)
@@ -98,7 +98,7 @@ func (b *Broker) AwaitRoom(ctx context.Context, p *Partition, count int64) error
 	return errcode.New(errcode.TopicFull, full+"and no group has read it", p.Index, p.Topic.Name, capacity)
 }
 
-// await starts something that reports by callback, and waits for it or for ctx.
+// await starts something that reports by callback, and waits for the callback or for ctx to end.
 func await(ctx context.Context, start func(done func(error))) error {
 	result := make(chan error, 1)
 	start(func(err error) { result <- err })

@@ -11,8 +11,8 @@ import (
 // Purge drops a partition's records before an offset, durably, and returns the
 // partition's start. A purge that is repeated drops nothing more.
 //
-// The groups move up first. If the start moved first, a crash between the two
-// would leave the groups behind it, and the purged records would count as missed.
+// The groups move up first. If the start moved first, a crash between the two steps would leave
+// the groups behind the start, and the purged records would count as missed.
 func (b *Broker) Purge(ctx context.Context, p *Partition, before int64) (start int64, err error) {
 	if err := b.running(); err != nil {
 		return 0, err
@@ -29,7 +29,7 @@ func (b *Broker) Purge(ctx context.Context, p *Partition, before int64) (start i
 			return 0, err
 		}
 	}
-	// This comes even if the start is there already, since an earlier try may have failed to save it.
+	// Do this even if the start is there already, since an earlier try may have failed to save the start.
 	if err := b.dropBefore(p, before); err != nil {
 		return 0, b.purgeError(p, err)
 	}
@@ -37,7 +37,8 @@ func (b *Broker) Purge(ctx context.Context, p *Partition, before int64) (start i
 	return start, nil
 }
 
-// dropBefore moves the start. If that empties the partition, it seals the active segment, which then goes too.
+// dropBefore moves the start. If that empties the partition, it seals the active segment, which
+// is then removed too.
 func (b *Broker) dropBefore(p *Partition, offset int64) error {
 	if err := b.moveStart(p, offset); err != nil {
 		return err
@@ -77,12 +78,12 @@ func (b *Broker) raiseOrderedGroups(ctx context.Context, p *Partition, offset in
 		}
 	}
 	for _, name := range names {
-		b.lockGroup(name).unlock() // which forgets the seek's readings
+		b.lockGroup(name).unlock() // unlock forgets the seek's readings
 	}
 	return err
 }
 
-// raise is a seek that only goes forward, and makes no commit for a group that has none.
+// raise is a seek that only goes forward, and makes no commit for a group that has no commit in the partition.
 func (g *liveGroup) raise(p *Partition, offset int64, done func(error)) {
 	var c ledger.Commit
 	committed := false
@@ -105,7 +106,7 @@ func (b *Broker) raiseSharedGroups(ctx context.Context, p *Partition, offset int
 			return
 		}
 		found = true
-		s.expireIn(p) // what had gone before the purge was missed
+		s.expireIn(p) // records that had expired before the purge still count as missed
 		s.state.Purge(p.place(offset))
 		s.publish(p.Topic, p.Index)
 		s.wakeFeeder()

@@ -39,10 +39,10 @@ import (
 type queues struct {
 	store    *queuelog.Store
 	cache    recordCache
-	zero     dispatch.Time // the date at which the clock's monotonic face read 0
-	leaseKey [32]byte      // signs the names of leases; no lease outlives it
+	zero     dispatch.Time // the date at which the clock's monotonic time was 0
+	leaseKey [32]byte      // signs the names of leases; no lease outlives the key
 	pending  atomic.Int64  // jobs, of all groups together
-	backups  atomic.Int64  // under way; they keep finished records from being dropped
+	backups  atomic.Int64  // the backups under way; they keep finished records from being dropped
 	loaded   atomic.Bool   // every group's position is known, so floors may be set and tasks started
 	stopping atomic.Bool   // no task may start; set before each group's lock is taken for the last time
 	tasks    sync.WaitGroup
@@ -62,7 +62,7 @@ func (b *Broker) dateOf(t dispatch.Time) int64 {
 	return b.cfg.Clock.Wall() + (t - b.queueTime()).Milliseconds()
 }
 
-// openQueues comes after openOffsets, and loads every shared group.
+// openQueues loads every shared group. It must be called after openOffsets.
 func (b *Broker) openQueues() error {
 	q := &b.queues
 	q.zero = time.Duration(b.cfg.Clock.Wall())*time.Millisecond - b.cfg.Clock.Mono()
@@ -92,7 +92,7 @@ func (b *Broker) openQueues() error {
 	b.startQueues()
 	if incomplete {
 		b.cfg.Logger.Error("shared groups have lost entries to damage, and each resumes from its lowest unfinished record")
-		// Otherwise each start would rewind them again.
+		// Without a snapshot, each start would rewind the groups again.
 		if err := q.store.Snapshot(); err != nil {
 			b.cfg.Logger.Warn("could not snapshot the queues", "error", err)
 		}
@@ -100,8 +100,8 @@ func (b *Broker) openQueues() error {
 	return nil
 }
 
-// startQueues follows the loading of the last group. A snapshot or a floor that
-// came any earlier would leave groups out, and their jobs would be lost.
+// startQueues is called once the last group is loaded. A snapshot taken or a floor set any
+// earlier would leave groups out, and their jobs would be lost.
 func (b *Broker) startQueues() {
 	b.queues.store.Start()
 	b.queues.loaded.Store(true)
@@ -123,7 +123,7 @@ func (b *Broker) resumeAfterQueues(saved queuelog.Groups) error {
 	return nil
 }
 
-// loadShared brings back one group. With rewind, some of its entries may have been lost.
+// loadShared brings back one group. rewind says that some of the group's entries may have been lost.
 func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 	g := b.lockGroup(name)
 	defer g.unlock()
@@ -132,7 +132,7 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 		b.queues.store.Submit(name, slices.Collect(saved.Entries()), queuelog.Waiter{})
 	}
 	undated := b.Dates().Behind
-	if undated { // so no one knows for how long its jobs have waited
+	if undated { // nobody knows how long the group's jobs have waited
 		saved.RestartBackoffs(b.queueTime())
 	}
 	s := g.makeShared(saved)
@@ -143,7 +143,7 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 	if undated {
 		s.restateBackoffs()
 	}
-	if b.offsets.HasCommits(name) { // a change of its kind was cut short
+	if b.offsets.HasCommits(name) { // a change of the group's kind was interrupted
 		b.offsets.Submit([]ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: name}}, func(err error) {
 			if err != nil {
 				b.cfg.Logger.Warn("could not drop a shared group's old commits", "group", name, "error", err)
@@ -152,8 +152,9 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 	}
 }
 
-// queueSnapshotBytes is far more than for commits, since every job makes entries.
-// Once the reserve has been given up, a whole cycle must fit in its room.
+// queueSnapshotBytes is how far __queues may grow before a snapshot. That is far more than for
+// commits, since every job makes entries. Once the reserve has been given up, a whole cycle of
+// the log must fit in the reserve's room.
 func (b *Broker) queueSnapshotBytes() int64 {
 	size := int64(b.cfg.Limits.SnapshotBytes)
 	if b.reserve.IsSpent() {
@@ -165,7 +166,7 @@ func (b *Broker) queueSnapshotBytes() int64 {
 // queueStateBytes is about the size that a snapshot of the queues would have now.
 // Only the last snapshot knows how long the jobs' errors are.
 func (b *Broker) queueStateBytes() int64 {
-	const entryBytes = 48 // of a job with a key, and more than a position takes
+	const entryBytes = 48 // the size of a job with a key, which is more than that of a position
 	q := &b.queues
 	entries := q.pending.Load()
 	q.mu.Lock()
@@ -193,8 +194,8 @@ func (b *Broker) eachShared(f func(*sharedGroup)) {
 	}
 }
 
-// sweepQueues does what no event prompts: it counts the jobs that have expired,
-// and tries again whatever the disk or a limit has held up.
+// sweepQueues does the work that no event triggers: it counts the jobs that have expired, and
+// tries again whatever the disk or a limit has held up.
 func (b *Broker) sweepQueues() {
 	b.eachShared(func(s *sharedGroup) {
 		if s.state.Pending() > 0 {
@@ -237,7 +238,7 @@ func (q *queues) position(group string, p *Partition) (dispatch.Position, bool) 
 	return positionIn(positions, p.Index), ok
 }
 
-// positionIn allows for a partition that is newer than the list.
+// positionIn returns a partition's position, even if the partition is newer than the list.
 func positionIn(positions []dispatch.Position, index int32) dispatch.Position {
 	if int(index) < len(positions) {
 		return positions[index]

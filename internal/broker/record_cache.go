@@ -12,9 +12,9 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// A dispatcher knows a record only by its key's hash and its size. The record is
-// read once to take it up, and is needed again when it is leased. The cache
-// usually saves that second read, and bounds the memory of all groups together.
+// A dispatcher knows a record only by its key's hash and its size. The record is read once when
+// the group takes it up, and is needed again when it is leased. The cache usually saves that
+// second read, and bounds the memory of all groups together.
 type recordCache struct {
 	mu    sync.Mutex
 	runs  map[*Partition][]*run
@@ -27,7 +27,7 @@ type run struct {
 	partition *Partition
 	from      int64
 	records   []storedRecord
-	gapEnd    int64 // if it has no records: where the gap that holds from ends
+	gapEnd    int64 // if the run has no records: the end of the gap that holds from
 	bytes     int
 	element   *list.Element
 }
@@ -78,7 +78,7 @@ func (c *recordCache) find(p *Partition, offset int64) *run {
 	return nil
 }
 
-// partitionRuns bounds one partition's runs, and so the search for one.
+// partitionRuns bounds the runs of one partition, and so the time to search them.
 const partitionRuns = 64
 
 func (c *recordCache) add(r *run) {
@@ -122,7 +122,7 @@ func (c *recordCache) forget(partitions []*Partition) {
 	}
 }
 
-// runBytes is how much to keep of a partition at a time: less where many take turns.
+// runBytes is how many bytes of a partition to cache at a time. It is smaller where many partitions take turns.
 func runBytes(p *Partition) int {
 	return min(max(limits.RecordCacheBytes/8/len(p.Topic.Partitions()), 2<<10), 32<<10)
 }
@@ -163,7 +163,7 @@ func readRun(p *Partition, offset int64) (*run, error) {
 	return r, r.decode(kept)
 }
 
-// keep appends to kept those of a batch's records that belong in the run, until kept has most bytes.
+// keep appends to kept those of a batch's records that belong in the run, until the size of kept reaches most.
 func (r *run) keep(kept, batch record.Batch, most int) (record.Batch, error) {
 	expected := min(batch.Count(), batch.Count()*int64(most)/int64(len(batch))+1)
 	r.records = slices.Grow(r.records, int(expected))

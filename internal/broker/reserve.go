@@ -15,23 +15,23 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// The reserve is a file of no other use. It is given up when something else has
-// filled the disk, in two parts:
+// The reserve is a file that only holds disk space. When something else has filled the disk, the
+// broker gives up that space, in two parts:
 //
 //	| last part | for entries: commits, outcomes and cancels |
 //
-// An internal log grows to twice its state and then restates it, so the part for
-// entries grows with that state. The last part is only for what frees space or starts
-// the broker. A program that goes on writing soon takes the room that commits have
-// released, and on a copy-on-write disk retention cannot even begin without some.
-// So the last part is only lent, and taken back as soon as its write is done.
+// An internal log grows to twice its state and then restates it, so the part for entries grows
+// with that state. The last part is only for a write that frees space or starts the broker. A
+// program that goes on writing soon takes the room that commits have released, and on a
+// copy-on-write disk retention cannot even begin without some room. So the last part is only
+// lent, and taken back as soon as the write is done.
 type reserve struct {
 	fsys vfs.FS
 	path string
-	base int64 // its size while the groups have little state
+	base int64 // the file's size while the groups have little state
 
 	wanted atomic.Int64
-	spent  atomic.Bool // some of it has been given up, and not made again
+	spent  atomic.Bool // some of the file has been given up, and not made again
 
 	mu        sync.Mutex   // held to change the file; guards borrowers and existed
 	borrowers int          // writes that are running in the last part's room
@@ -54,14 +54,14 @@ func (r *reserve) find() {
 	r.spent.Store(r.held.Load() < r.base)
 }
 
-// IsSpent reports whether the disk's room may be the reserve's.
+// IsSpent reports whether the disk's free room may be room that the reserve gave up.
 func (r *reserve) IsSpent() bool { return r.spent.Load() }
 
 func (r *reserve) missing() int64 { return max(0, r.wanted.Load()-r.held.Load()) }
 
-// sizeFor sets the size that the file should have, given that of the groups' state, and
-// returns it. A cycle of the logs takes twice the state; the rest lets the state grow.
-// The size moves in steps, so that the file is seldom written.
+// sizeFor sets the size that the file should have, given the size of the groups' state, and
+// returns it. A cycle of the logs takes twice the state; the rest lets the state grow. The size
+// moves in steps, so that the file is seldom written.
 func (r *reserve) sizeFor(state int64) int64 {
 	step := max(1, r.base/4)
 	wanted := r.base + 3*state/step*step
@@ -75,7 +75,8 @@ func wantsRoom(err error) bool {
 	return !errors.Is(err, vfs.ErrUnsure) && (vfs.IsFull(err) || errcode.Is(err, errcode.DiskFull))
 }
 
-// SpendOnEntries runs write, and if the disk is full, once more in all but the last part's room.
+// SpendOnEntries runs write. If the disk is full, it gives up all of the reserve except the last
+// part, and runs write again.
 func (r *reserve) SpendOnEntries(write func() error) error {
 	err := write()
 	if !wantsRoom(err) {
@@ -89,14 +90,14 @@ func (r *reserve) SpendOnEntries(write func() error) error {
 	if cutErr == nil {
 		err = write()
 	}
-	// A cut needs a descriptor, and on btrfs frees nothing of a file that lies in one extent.
+	// Truncating needs a descriptor, and on btrfs it frees nothing if the file lies in one extent.
 	if cutErr != nil || hadMore && wantsRoom(err) {
 		return r.lend(write)
 	}
 	return err
 }
 
-// Spend is SpendOnEntries, and if that is not enough, runs write again with the file gone.
+// Spend is like SpendOnEntries. If that frees too little, Spend removes the whole file and runs write again.
 func (r *reserve) Spend(write func() error) error {
 	if err := r.SpendOnEntries(write); !wantsRoom(err) {
 		return err
@@ -104,7 +105,7 @@ func (r *reserve) Spend(write func() error) error {
 	return r.lend(write)
 }
 
-// lend removes the file, which frees an inode too, for as long as write runs.
+// lend removes the file while write runs. Removing it frees an inode too.
 func (r *reserve) lend(write func() error) error {
 	r.mu.Lock()
 	r.borrowers++
@@ -120,7 +121,7 @@ func (r *reserve) lend(write func() error) error {
 	r.borrowers--
 	r.mu.Unlock()
 	if existed {
-		_ = r.retake() // the write's outcome stands; the broker tries this again within a second, and reports that
+		_ = r.retake() // the write's outcome stands; the broker retakes the room again within a second, and reports a failure then
 	}
 	return err
 }
@@ -140,7 +141,7 @@ func (r *reserve) retake() error {
 	return errors.Join(r.extend(f, r.lastPart()), f.Close())
 }
 
-// shrink gives back what the groups' state has long ceased to need.
+// shrink gives back room that the groups' state has not needed for a long time.
 func (r *reserve) shrink() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -150,7 +151,7 @@ func (r *reserve) shrink() error {
 	return nil
 }
 
-// cutTo needs mu. At 0 it removes the file.
+// cutTo truncates the file, or removes it if size is 0. The caller holds mu.
 func (r *reserve) cutTo(size int64) (err error) {
 	switch {
 	case size == 0:
@@ -169,8 +170,8 @@ func (r *reserve) cutTo(size int64) (err error) {
 	return err
 }
 
-// fill brings the file to the size that is wanted. During a loan the disk counts as full,
-// whatever it says is free: the room or the inode that fill would take is the borrower's.
+// fill brings the file to the size that is wanted. During a loan the disk counts as full, however
+// much it says is free, because the borrower needs the room or the inode that fill would take.
 func (r *reserve) fill() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -196,7 +197,7 @@ func (r *reserve) fill() error {
 	return errors.Join(f.Close(), r.fsys.SyncDir(filepath.Dir(r.path)))
 }
 
-// open needs mu.
+// open opens the file. The caller holds mu.
 func (r *reserve) open() (vfs.File, error) {
 	f, err := r.fsys.Edit(r.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -206,7 +207,8 @@ func (r *reserve) open() (vfs.File, error) {
 	return f, err
 }
 
-// extend needs mu. Its bytes are random, since zeros take no room on a disk that compresses.
+// extend grows the file to size. It writes random bytes, since zeros take no room on a disk that
+// compresses. The caller holds mu.
 func (r *reserve) extend(f vfs.File, size int64) error {
 	held := r.held.Load()
 	n, err := io.CopyN(io.NewOffsetWriter(f, held), rand.Reader, max(0, size-held))

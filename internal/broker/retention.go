@@ -14,7 +14,7 @@ func (b *Broker) sweep() {
 	for {
 		select {
 		case <-tick.C:
-			b.space.credit.Store(0) // others may have written to the disk meanwhile
+			b.space.credit.Store(0) // other programs may have written to the disk meanwhile
 			b.Retain()
 		case <-b.done:
 			b.watchClock()
@@ -66,17 +66,17 @@ func (b *Broker) expire(p *Partition) error {
 	}
 }
 
-// capTopic enforces retention-bytes on the producer's own time, since no
-// sweeper in the background could keep up with the disk's full speed.
+// capTopic enforces retention-bytes on the producer's goroutine, since no sweeper in the
+// background could keep up with the disk's full speed.
 func (b *Broker) capTopic(t *Topic, incoming int) {
 	if limit := t.Settings().RetentionBytes; limit > 0 && t.unchecked.Add(int64(incoming)) >= limit/64 {
 		b.warnRetention(t, b.trim(t))
 	}
 }
 
-// trim removes the topic's oldest segments, whichever partition they are in,
-// until it is within retention-bytes. Active segments stay: they are sized so
-// that together they take an eighth of it.
+// trim removes the topic's oldest segments, whichever partition they are in, until the topic is
+// within retention-bytes. Active segments stay: together they are sized to take an eighth of
+// retention-bytes.
 func (b *Broker) trim(t *Topic) error {
 	t.trimMu.Lock()
 	defer t.trimMu.Unlock()
@@ -113,7 +113,8 @@ func (t *Topic) size() (total int64, largest *Partition) {
 	return total, largest
 }
 
-// oldestSealed finds the topic's oldest sealed segment, and its partition. With none, that is nil.
+// oldestSealed finds the topic's oldest sealed segment, and its partition. If the topic has no
+// sealed segment, the partition is nil.
 func (t *Topic) oldestSealed() (in *Partition, oldest commitlog.Sealed) {
 	for _, p := range t.Partitions() {
 		if s, ok := p.Oldest(); ok && (in == nil || s.Appended < oldest.Appended) {
@@ -125,8 +126,8 @@ func (t *Topic) oldestSealed() (in *Partition, oldest commitlog.Sealed) {
 
 // moveStart applies a decision to drop a partition's records before start.
 func (b *Broker) moveStart(p *Partition, start int64) error {
-	// A deletion that fails opens its topic again, as another Topic. The start would
-	// move there, and the caller would decide the same about p for ever.
+	// A failed deletion opens its topic again, as another Topic. The move would apply to that
+	// Topic and not to p, so the caller would make the same decision about p for ever.
 	if current, err := b.TopicByID(p.Topic.ID); err != nil || current != p.Topic {
 		return errTopicClosed
 	}
@@ -135,7 +136,7 @@ func (b *Broker) moveStart(p *Partition, start int64) error {
 
 var errTopicClosed = errcode.New(errcode.Unavailable, "the topic has been closed to be deleted")
 
-// warnRetention passes over a topic that is being deleted, and a broker that is stopping.
+// warnRetention logs a failure of retention, unless the topic is being deleted or the broker is stopping.
 func (b *Broker) warnRetention(t *Topic, err error) {
 	if err != nil && !errcode.Is(err, errcode.Unavailable) && !errcode.Is(err, errcode.UnknownTopic) {
 		b.cfg.Logger.Warn("could not enforce retention", "topic", t.Name, "error", err)

@@ -20,10 +20,10 @@ type (
 	ScheduledPosition = schedule.Position
 )
 
-// AnyPartition leaves a scheduled record's partition to its key.
+// AnyPartition leaves a scheduled record's partition to be chosen by its key.
 const AnyPartition = schedule.AnyPartition
 
-// openScheduled comes after openTopics, because the records of deleted topics are passed over.
+// openScheduled must be called after openTopics, because it skips the records of deleted topics.
 func (b *Broker) openScheduled() error {
 	log, err := b.openLog(filepath.Join(b.cfg.Dir, datadir.ScheduledName), schedule.LogSettings())
 	if err != nil {
@@ -76,9 +76,9 @@ func (b *Broker) checkSchedule(t *Topic, r schedule.Request) error {
 	return b.claimSpace(int(r.Size()))
 }
 
-// Scheduled lists the records that wait for t, in the order in which it will get them.
-// after is zero at first, and then the position of the last record that was listed.
-// It returns up to limit records and about maxBytes of them, and none at the end.
+// Scheduled lists the records that wait for t, in the order in which t will get them. after is
+// zero at first, and then the position of the last record that was listed. It returns up to limit
+// records and about maxBytes of them, and none at the end.
 func (b *Broker) Scheduled(t *Topic, after ScheduledPosition, limit int, maxBytes int64) ([]ScheduledRecord, error) {
 	return b.scheduled.List(t.ID, after, limit, maxBytes)
 }
@@ -92,9 +92,9 @@ func (b *Broker) CancelScheduled(t *Topic, id int64) (bool, error) {
 	return b.scheduled.Cancel(t.ID, id)
 }
 
-// AppendDue appends the scheduled records that are due now, as the broker does by
-// itself, and compacts their log if need be. Records whose topic is full go on waiting.
-// A delay is rounded up, and is over 1 ms after its end.
+// AppendDue appends the scheduled records that are due now, as the broker does by itself, and
+// compacts their log if need be. Records whose topic is full go on waiting. A delay is rounded
+// up, so a record is due 1 ms after its delay ends.
 func (b *Broker) AppendDue() error { return b.scheduled.AppendDue() }
 
 // A dueBatch is the due records that go to one partition in one round.
@@ -104,7 +104,7 @@ type dueBatch struct {
 	append ownAppend
 }
 
-// appendScheduled appends due records in order, up to the first whose partition is full.
+// appendScheduled appends due records in order, and stops at the first record whose partition is full.
 func (b *Broker) appendScheduled(topic uint64, due []ScheduledRecord) (wait func() ([]int64, error)) {
 	batches, refusal := b.placeScheduled(topic, due)
 	for p, d := range batches {
@@ -133,12 +133,12 @@ func (b *Broker) placeScheduled(topic uint64, due []ScheduledRecord) (map[*Parti
 		return nil, err
 	}
 	batches := map[*Partition]*dueBatch{}
-	var keyless *Partition // one for the whole round, so that such records keep their order too
+	var keyless *Partition // one partition for the whole round, so that keyless records keep their order too
 	for i := range due {
 		r := &due[i]
 		var p *Partition
 		switch partitions := t.Partitions(); {
-		case r.Partition != AnyPartition && int(r.Partition) < len(partitions): // fewer only after a repair
+		case r.Partition != AnyPartition && int(r.Partition) < len(partitions): // the topic has fewer partitions only after a repair
 			p = partitions[r.Partition]
 		case r.Key != nil:
 			p = t.ChoosePartition(r.Key)

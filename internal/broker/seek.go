@@ -17,7 +17,8 @@ type Move struct {
 	From, To  int64 // From is -1 if nothing is committed
 }
 
-// PlanSeek says what a seek would do to these partitions of a topic, or with none, to all.
+// PlanSeek says what a seek would do to these partitions of a topic. If indexes is empty, it
+// covers all the partitions.
 func (b *Broker) PlanSeek(ctx context.Context, name string, t *Topic, indexes []int32, to settings.Position) ([]Move, error) {
 	if err := settings.CheckGroupName(name); err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func (b *Broker) Seek(ctx context.Context, name string, moves []Move) error {
 	return b.seek(ctx, name, moves, seekTerms{})
 }
 
-// ErrHasMembers refuses a change that is only for a group with none.
+// ErrHasMembers refuses a change that is only for a group with no members.
 var ErrHasMembers = errors.New("the group has members")
 
 // SeekIdle is Seek for an ordered group with no members. It may return ErrHasMembers.
@@ -63,7 +64,7 @@ func (b *Broker) SeekIdle(ctx context.Context, name string, moves []Move, consum
 // seekTerms say on what terms a group is moved. The zero value is an operator's seek.
 type seekTerms struct {
 	onlyIdle    bool   // only if the group has no members
-	consumer    string // the ReaderName of a client whose commit it may be; or ""
+	consumer    string // the ReaderName of the client, if the seek may be that client's commit; or ""
 	onlyForward bool   // never back, even from a commit that is still on its way to the disk
 }
 
@@ -89,7 +90,7 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, terms seek
 		}
 	})
 	if !shared {
-		b.lockGroup(name).unlock() // which forgets the seek's readings
+		b.lockGroup(name).unlock() // unlock forgets the seek's readings
 		return err
 	}
 	if err != nil {
@@ -101,7 +102,8 @@ func (b *Broker) seek(ctx context.Context, name string, moves []Move, terms seek
 // seekOrdered queues the moves' commits, unless one of their topics has been deleted.
 func (g *liveGroup) seekOrdered(moves []Move, terms seekTerms, done func(error)) {
 	b := g.b
-	// A topic is withdrawn under topicsMu, and then its commits are dropped, behind all that are queued.
+	// A deletion withdraws its topic under topicsMu, and then drops the topic's commits, after
+	// all the commits that are queued.
 	b.topicsMu.RLock()
 	defer b.topicsMu.RUnlock()
 	for _, m := range moves {

@@ -12,14 +12,14 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// QueueChanges are changes to a shared group's settings in a topic. What is nil stays as it is.
+// QueueChanges are changes to a shared group's settings in a topic. A nil field leaves its setting as it is.
 type QueueChanges struct {
 	Attempts   *uint32 // 0: no limit
 	Backoff    *Backoff
 	DeadLetter *string // empty: none
 }
 
-// Backoff is the pause after a record's first failure, and the longest that doubling makes it.
+// Backoff is the pause after a record's first failure, and the longest pause that doubling may reach.
 type Backoff struct{ First, Most time.Duration }
 
 // Check refuses changes that cannot be made in these topics.
@@ -36,7 +36,8 @@ func (c QueueChanges) Check(topics []string) error {
 	return settings.CheckTopicName(*c.DeadLetter)
 }
 
-// configure begins a topic if the group has not, changes its settings there, and reports whether either made any entry.
+// configure begins a topic if the group has not begun it, and changes the group's settings there.
+// It reports whether either step made an entry.
 func (s *sharedGroup) configure(t *Topic, beginning []int64, c QueueChanges) (changed bool) {
 	before, begun := s.state.Settings(t.ID)
 	s.begin(t, beginning)
@@ -87,7 +88,7 @@ func (b *Broker) enterShared(ctx context.Context, name string, topics []*Topic, 
 		case s.changingKind:
 			err = s.changingKindError()
 		case !s.state.HasTopics() && b.offsets.HasCommits(name):
-			s.dissolve(errStopping) // it has no workers to tell
+			s.dissolve(errStopping) // the group has no workers to tell
 			err = s.wrongKind()
 		default:
 			enter(s, beginnings)
@@ -100,8 +101,8 @@ func (b *Broker) enterShared(ctx context.Context, name string, topics []*Topic, 
 	return err
 }
 
-// reserveShared keeps a group shared until the caller lowers its joining. It also
-// reports whether the group is new, and which of the topics it has not begun.
+// reserveShared keeps a group shared until the caller decrements s.joining. It also reports
+// whether the group is new, and which of the topics the group has not begun.
 func (b *Broker) reserveShared(name string, topics []*Topic) (s *sharedGroup, made bool, unbegun []*Topic, err error) {
 	g := b.lockGroup(name)
 	defer g.unlock()
@@ -123,7 +124,8 @@ func (b *Broker) reserveShared(name string, topics []*Topic) (s *sharedGroup, ma
 	return s, !s.state.HasTopics(), unbegun, nil
 }
 
-// resolveAll turns a position into an offset in each partition: the nearest that exists.
+// resolveAll turns a position into an offset in each partition. A position out of range gives the
+// nearest offset that exists.
 func (t *Topic) resolveAll(ctx context.Context, at settings.Position) ([]int64, error) {
 	var offsets []int64
 	for _, p := range t.Partitions() {
@@ -136,8 +138,8 @@ func (t *Topic) resolveAll(ctx context.Context, at settings.Position) ([]int64, 
 	return offsets, nil
 }
 
-// AlterQueue changes a shared group's settings in a topic. If need be it makes the
-// group, or begins the topic, at its start. It returns once that is on the disk.
+// AlterQueue changes a shared group's settings in a topic. If need be it makes the group, and
+// begins the topic at the topic's start. It returns once the change is on the disk.
 func (b *Broker) AlterQueue(ctx context.Context, name string, t *Topic, changes QueueChanges) error {
 	if err := changes.Check([]string{t.Name}); err != nil {
 		return err
@@ -153,8 +155,9 @@ func (b *Broker) AlterQueue(ctx context.Context, name string, t *Topic, changes 
 	return b.SyncQueues(ctx)
 }
 
-// whileOpen runs f, which may begin these topics, unless one has been deleted since it
-// was found. A later deletion will be told to the group. It needs the group's lock.
+// whileOpen runs f, which may begin these topics, unless one of the topics has been deleted since
+// it was looked up. The group will be told of any later deletion. The caller holds the group's
+// lock.
 func (s *sharedGroup) whileOpen(topics []*Topic, f func()) error {
 	for _, t := range topics {
 		s.follow(t.Name)
@@ -170,8 +173,8 @@ func (s *sharedGroup) whileOpen(topics []*Topic, f func()) error {
 // SetKind makes a group shared or ordered, if it exists and has no members. The group
 // goes on from what it has committed. allow is as for DeleteGroupIf.
 //
-// The new kind's state is on the disk before the old kind's is deleted. After a crash
-// in between, both logs have the group, and it counts as shared.
+// The new kind's state is on the disk before the old kind's state is deleted. After a crash in
+// between, both logs have the group, and the group counts as shared.
 func (b *Broker) SetKind(ctx context.Context, name string, shared bool, allow func(topics []string) error) error {
 	g := b.lockGroup(name)
 	change, err := g.startChangeOfKind(shared, allow)
@@ -205,7 +208,7 @@ func (g *liveGroup) startChangeOfKind(shared bool, allow func(topics []string) e
 func (g *liveGroup) becomeShared(ctx context.Context) error {
 	b := g.b
 	defer g.endChangeOfKind()
-	if err := b.Store(ctx); err != nil { // its last commits
+	if err := b.Store(ctx); err != nil { // wait for the group's last commits
 		return err
 	}
 	g.mu.Lock()
@@ -239,19 +242,19 @@ func (s *sharedGroup) continueFromCommits(t *Topic) {
 
 func (g *liveGroup) becomeOrdered(ctx context.Context) error {
 	b := g.b
-	if err := b.SyncQueues(ctx); err != nil { // its last outcomes
+	if err := b.SyncQueues(ctx); err != nil { // wait for the group's last outcomes
 		g.endChangeOfKind()
 		return err
 	}
 	entries := []ledger.Entry{{Kind: ledger.EntryDeleteGroup, Group: g.name}}
 	g.mu.Lock()
-	s := g.shared // nil if its last topic has been deleted meanwhile
+	s := g.shared // nil if the group's last topic has been deleted meanwhile
 	if s != nil {
 		entries = append(entries, s.asCommits()...)
 	}
 	g.unlock()
 	err := b.Store(ctx, entries...)
-	erased := err == nil && s != nil && s.whileShared(func() { s.erase(errStopping) }) // it has no workers to tell
+	erased := err == nil && s != nil && s.whileShared(func() { s.erase(errStopping) }) // the group has no workers to tell
 	if !erased {
 		g.endChangeOfKind()
 		return err
@@ -260,7 +263,7 @@ func (g *liveGroup) becomeOrdered(ctx context.Context) error {
 	return b.SyncQueues(ctx)
 }
 
-// asCommits are the commits of an ordered group that goes on from where this one is.
+// asCommits returns the commits with which an ordered group would go on from this shared group's position.
 func (s *sharedGroup) asCommits() (entries []ledger.Entry) {
 	for _, id := range s.state.Topics() {
 		for _, p := range s.queues[id].topic.Partitions() {

@@ -7,11 +7,11 @@ import (
 	"github.com/weirmq/weir/internal/queuelog"
 )
 
-// The dispatchers' time does not follow a step of the date, and the next broker's will
-// begin at the date. So a job's times are stored as dates, and stored again after a step.
+// The dispatchers' time does not follow a step of the date, and after a restart it begins again
+// at the date. So a job's times are stored as dates, and stored again after a step.
 
-// redateQueues follows a step to a date that is believed. One that is behind would only
-// spoil the stored times. skew is the new date less the monotonic time.
+// redateQueues stores the waiting jobs again after a step to a trusted date. A date that is
+// behind would only spoil the stored times. skew is the new date minus the monotonic time.
 func (b *Broker) redateQueues(skew time.Duration) {
 	b.queues.store.SetStep(skew - b.queues.zero)
 	b.eachShared((*sharedGroup).restateBackoffs)

@@ -30,7 +30,8 @@ func (s *sharedGroup) sendDeadLetters() {
 	}
 }
 
-// takeDeadLetters returns the next dead letters, their queue and their topic. With no queue, the sender is to end.
+// takeDeadLetters returns the next dead letters, their queue and their topic. If the queue is
+// nil, the sender must stop.
 func (s *sharedGroup) takeDeadLetters() (from *queue, to string, letters []dispatch.DeadLetter) {
 	s.whileShared(func() {
 		for id, q := range s.queues {
@@ -47,7 +48,7 @@ func (s *sharedGroup) takeDeadLetters() (from *queue, to string, letters []dispa
 
 var errVanished = errors.New("the record has expired")
 
-// appendDeadLetters returns, for each letter, nil once it is on the disk.
+// appendDeadLetters appends the letters, and returns an error for each: nil if the letter is on the disk.
 func (s *sharedGroup) appendDeadLetters(from *Topic, to string, letters []dispatch.DeadLetter) []error {
 	errs := make([]error, len(letters))
 	appends := make([]ownAppend, len(letters))
@@ -78,7 +79,7 @@ func (s *sharedGroup) startDeadLetter(from *Topic, to string, letter dispatch.De
 	if len(r.Headers) > limits.Headers {
 		return ownAppend{}, errcode.New(errcode.Limit, "it would have %d headers, and the limit is %d", len(r.Headers), limits.Headers)
 	}
-	if !r.HasTime { // so that it keeps the time that consumers saw
+	if !r.HasTime { // the letter keeps the time that consumers saw
 		r.Time, r.HasTime = stored.appended, true
 	}
 	t, err := s.b.EnsureTopic(to)

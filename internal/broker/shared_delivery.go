@@ -9,9 +9,9 @@ import (
 	"github.com/weirmq/weir/internal/record"
 )
 
-// A delivery's way to its worker: the dispatcher decides it; once its attempts
-// are written, it goes into the worker's inbox; and the goroutine that calls Poll
-// reads its records. So a worker that stops reading holds one delivery in memory.
+// A delivery reaches its worker in three steps. The dispatcher decides it. Once its attempts are
+// written, it goes into the worker's inbox. Then the goroutine that calls Poll reads its records.
+// So a worker that stops reading holds only one delivery in memory.
 
 // A notice is something that a worker is to be told: a delivery, or else a revoked lease.
 type notice struct {
@@ -90,7 +90,7 @@ func (in *inbox) take() (n notice, ok bool, err error) {
 	n = in.notices[0]
 	in.notices[0] = notice{}
 	if len(in.notices) == 1 {
-		in.notices = in.notices[:0] // keeps its memory, in the usual case
+		in.notices = in.notices[:0] // in the usual case, keep the slice's memory
 	} else {
 		in.notices = in.notices[1:]
 	}
@@ -121,8 +121,8 @@ const leaseBytes = 192
 // Changed is signalled when Poll may have something to return.
 func (w *Worker) Changed() <-chan struct{} { return w.inbox.signal }
 
-// Poll returns the worker's next news, or false if there is none yet. After an
-// error the worker has ended, or must be. One goroutine calls it.
+// Poll returns the worker's next news, or false if there is none yet. After an error the worker
+// has ended, or the caller must end it. Only one goroutine may call Poll.
 func (w *Worker) Poll(reserve Reserve) (News, bool, error) {
 	for {
 		n, ok, err := w.inbox.take()
@@ -141,8 +141,9 @@ func (w *Worker) Poll(reserve Reserve) (News, bool, error) {
 	}
 }
 
-// load reads a delivery's records. It leaves out those whose leases have ended
-// meanwhile, and those that cannot be read. If none is left, it asks again for the worker.
+// load reads a delivery's records. It leaves out those whose leases have ended meanwhile, and
+// those that cannot be read. If no record is left, it asks for another delivery on the worker's
+// behalf.
 func (w *Worker) load(d dispatch.Delivery) News {
 	news := News{Asked: d.Asked, Leases: make([]Leased, 0, len(d.Attempts))}
 	news.Records = record.Begin(make([]byte, 0, record.HeaderSize+d.Bytes))
@@ -164,7 +165,7 @@ func (w *Worker) load(d dispatch.Delivery) News {
 	news.Records.Seal(0, 0, len(news.Leases))
 
 	if len(unread) > 0 || len(news.Leases) == 0 {
-		_ = w.whileWorker(func(s *sharedGroup) { // if it has ended, the next Poll says so
+		_ = w.whileWorker(func(s *sharedGroup) { // if the worker has ended, the next Poll says so
 			w.applyOutcomes(unread)
 			if len(news.Leases) == 0 {
 				s.state.Ask(w.id, d.Asked)
@@ -205,7 +206,8 @@ func (b *Broker) readRecord(at dispatch.Place) (*storedRecord, error) {
 	return b.queues.cache.readOne(p, at.Offset)
 }
 
-// unreadable is the outcome of a lease whose record could not be read: because of err, or with none because it is gone.
+// unreadable is the outcome of a lease whose record could not be read. err is the reason, or nil
+// if the record is gone.
 func unreadable(l dispatch.Lease, err error) dispatch.Outcome {
 	switch {
 	case err == nil:

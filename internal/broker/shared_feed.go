@@ -21,7 +21,7 @@ func (s *sharedGroup) feeder() {
 		s.whileShared(func() {
 			needed = len(s.workers) > 0
 			s.feeding = needed
-			if !needed { // under the lock, since the next feeder watches with the same channel
+			if !needed { // do this under the lock, since the next feeder watches with the same channel
 				s.watch(watched, nil)
 			}
 			for _, q := range s.queues {
@@ -44,7 +44,8 @@ func (s *sharedGroup) wakeFeeder() {
 	}
 }
 
-// watch has the partitions of just these topics wake the feeder. watched is those that do so now.
+// watch makes the partitions of these topics, and no others, wake the feeder. watched holds the
+// partitions that wake it now.
 func (s *sharedGroup) watch(watched map[*Partition]bool, topics []*Topic) {
 	count, known := 0, true
 	for _, t := range topics {
@@ -98,11 +99,12 @@ func (s *sharedGroup) feed() {
 // A feedPlan is one round of reading a topic.
 type feedPlan struct {
 	wanted int
-	behind []*Partition // those with records that are not taken up, in turn
+	behind []*Partition // the partitions with records that are not taken up, in turn
 	from   []int64      // where to read each
 }
 
-// feedOnce takes up a share of what is wanted from each partition that has any, and reports whether to go on.
+// feedOnce takes up a share of what is wanted from each partition that has records, and reports
+// whether to go on.
 func (s *sharedGroup) feedOnce(q *queue) (more bool) {
 	var plan feedPlan
 	s.whileFeeding(q, func() { plan = s.planFeed(q) })
@@ -159,7 +161,8 @@ func (s *sharedGroup) planFeed(q *queue) feedPlan {
 	return plan
 }
 
-// takeUp gives the dispatcher up to most records from one partition, or tells it that those at from are gone.
+// takeUp gives the dispatcher records from one partition, no more than most. If the records at
+// from are gone, it tells the dispatcher that instead.
 func (s *sharedGroup) takeUp(q *queue, p *Partition, from int64, most int) (taken int, err error) {
 	stored, gapEnd, err := s.b.queues.cache.read(p, from)
 	if err != nil && !errcode.Is(err, errcode.OutOfRange) {

@@ -26,12 +26,12 @@ type sharedGroup struct {
 	queues  map[uint64]*queue // by topic
 	workers map[dispatch.WorkerID]*Worker
 	joining int // calls that will add a worker or a topic, and have let go of the lock meanwhile
-	counted int // its jobs, as the broker's total has them
+	counted int // the group's jobs, as counted in the broker's total
 
 	alarm   *time.Timer // nil until the dispatcher first has a deadline
 	alarmAt dispatch.Time
 	feeding bool // the feeder is running
-	sending bool // the sender of dead letters is
+	sending bool // the sender of dead letters is running
 }
 
 // A queue is what the broker knows of a shared group in one topic, beside the dispatcher's state.
@@ -39,8 +39,8 @@ type queue struct {
 	topic *Topic
 
 	caughtUp    bool  // the feeder's last look found no record to take up
-	turn        int   // the partition at which its next look begins
-	readProblem error // why that look had to leave a partition out
+	turn        int   // the partition at which the feeder's next look begins
+	readProblem error // why the last look had to leave a partition out
 
 	deadLetterProblem error // why the last dead letter could not be appended
 	deadLettersPaused bool  // until the next sweep
@@ -54,7 +54,7 @@ func (g *liveGroup) makeShared(saved dispatch.Saved) *sharedGroup {
 		queues: map[uint64]*queue{}, workers: map[dispatch.WorkerID]*Worker{},
 		state: dispatch.Restore(b.queueTime(), dispatch.Config{
 			MaxPending: b.cfg.Limits.Pending, DeliveryBytes: limits.DeliveryBytes,
-			FirstLease: rand.Uint64N(1<<48) + 1, // so that a group that is made again does not honour the old one's
+			FirstLease: rand.Uint64N(1<<48) + 1, // so that a group that is made again does not honour the old group's leases
 		}, saved),
 	}
 	g.shared, g.readings.byPartition = s, nil
@@ -65,7 +65,8 @@ func (g *liveGroup) makeShared(saved dispatch.Saved) *sharedGroup {
 	return s
 }
 
-// whileShared runs f under the group's lock, unless this shared group is no more. It reports whether it did.
+// whileShared runs f under the group's lock, unless this shared group has been dissolved. It
+// reports whether it ran f.
 func (s *sharedGroup) whileShared(f func()) bool {
 	s.mu.Lock()
 	defer s.unlock()
@@ -95,8 +96,9 @@ func (s *sharedGroup) dissolve(why error) {
 	delete(s.b.queues.groups, s.name)
 }
 
-// erase dissolves the group, and stores that. Its name is not free until that is on
-// the disk: a crash would bring it back, and drop the commits of an ordered successor.
+// erase dissolves the group, and stores the deletion. The group's name is not free until the
+// deletion is on the disk. Otherwise a crash would bring the group back, and drop the commits of
+// a new ordered group with that name.
 func (s *sharedGroup) erase(why error) {
 	g := s.liveGroup
 	s.dissolve(why)
@@ -118,7 +120,8 @@ func (s *sharedGroup) endWorkers(why error) {
 	}
 }
 
-// begin adds a topic to the group, unless it has it. Its partitions begin at these offsets, and any others at 0.
+// begin adds a topic to the group, unless the group has the topic already. The topic's partitions
+// begin at these offsets, and any others at 0.
 func (s *sharedGroup) begin(t *Topic, offsets []int64) {
 	s.state.Begin(t.ID, offsets)
 	if q := s.queues[t.ID]; q == nil || q.topic != t {
@@ -126,7 +129,7 @@ func (s *sharedGroup) begin(t *Topic, offsets []int64) {
 	}
 }
 
-// attach makes a topic that the dispatcher has known to the feeder and to the topic's floors.
+// attach connects one of the dispatcher's topics to the feeder and to the topic's floors.
 func (s *sharedGroup) attach(t *Topic) {
 	if s.queues[t.ID] == nil {
 		s.follow(t.Name)
@@ -136,8 +139,8 @@ func (s *sharedGroup) attach(t *Topic) {
 	s.wakeFeeder()
 }
 
-// setTopic follows the making or the growth of a topic. Workers that were waiting
-// for a new one begin it at its start, since all its records are newer than they are.
+// setTopic is called after a topic is made or grows. Workers that were waiting for a new topic
+// begin at its start, since all its records are newer than they are.
 func (s *sharedGroup) setTopic(t *Topic) {
 	if s.queues[t.ID] != nil {
 		s.attach(t)
@@ -165,7 +168,7 @@ func (s *sharedGroup) dropTopic(id uint64) {
 	s.wakeFeeder()
 }
 
-// dropTopicFromQueues follows the deletion of a topic.
+// dropTopicFromQueues is called after a topic is deleted.
 func (b *Broker) dropTopicFromQueues(t *Topic) {
 	b.eachFollower(t.Name, func(g *liveGroup) {
 		if s := g.shared; s != nil && s.queues[t.ID] != nil {
@@ -176,7 +179,8 @@ func (b *Broker) dropTopicFromQueues(t *Topic) {
 	b.queues.cache.forget(t.Partitions())
 }
 
-// publish copies the group's position in a partition to where the partition's floor is set from.
+// publish copies the group's position in a partition to queues.positions, from which the
+// partition's floor is set.
 func (s *sharedGroup) publish(t *Topic, index int32) {
 	s.b.queues.setPosition(s.name, t.ID, index, s.state.Position(t.ID, index))
 	if p, err := t.Partition(index); err == nil {
@@ -185,12 +189,12 @@ func (s *sharedGroup) publish(t *Topic, index int32) {
 }
 
 func (s *sharedGroup) publishAll(t *Topic) {
-	for index := range int32(max(1, len(t.Partitions()))) { // a damaged topic has none, and is still the group's
+	for index := range int32(max(1, len(t.Partitions()))) { // a damaged topic has no partitions, and still belongs to the group
 		s.publish(t, index)
 	}
 }
 
-// expire counts as missed what has left the topics unfinished.
+// expire counts as missed the records that left their topics before they were finished.
 func (s *sharedGroup) expire() {
 	for _, q := range s.queues {
 		for _, p := range q.topic.Partitions() {
@@ -209,8 +213,8 @@ func (s *sharedGroup) expireIn(p *Partition) {
 // carryOut acts on all that the dispatcher has decided since the last call.
 func (s *sharedGroup) carryOut() { s.carryOutFor(nil, nil) }
 
-// carryOutFor is carryOut for a worker that waits until its outcomes are on the
-// disk. confirm is called then, and that worker's new leases are held back until then too.
+// carryOutFor is carryOut for a worker that waits until its outcomes are on the disk. Once they
+// are, it calls confirm, and only then sends that worker's new leases.
 func (s *sharedGroup) carryOutFor(waiting *Worker, confirm func(error)) {
 	d := s.state.Decide(s.b.queueTime())
 	var waiter queuelog.Waiter
@@ -243,7 +247,7 @@ func (s *sharedGroup) carryOutFor(waiting *Worker, confirm func(error)) {
 	s.startTasks()
 }
 
-// synced is told that the outcomes of so many finished jobs are on the disk.
+// synced is called once the outcomes of that many finished jobs are on the disk.
 func (s *sharedGroup) synced(finished uint64) {
 	s.whileShared(func() {
 		var room [4]dispatch.Place
@@ -267,7 +271,7 @@ func (s *sharedGroup) countPending() {
 	}
 }
 
-// setAlarm has tick called at the dispatcher's next deadline, if it has one.
+// setAlarm arranges a call of tick at the dispatcher's next deadline, if there is a deadline.
 func (s *sharedGroup) setAlarm() {
 	deadline, ok := s.state.Deadline()
 	if !ok || s.b.queues.stopping.Load() {
@@ -335,7 +339,7 @@ func (b *Broker) lockShared(name string) (*sharedGroup, error) {
 	return nil, err
 }
 
-// checkOrdered refuses a member or a commit that only an ordered group can have.
+// checkOrdered returns an error if the group cannot take an ordered group's member or commit.
 func (g *liveGroup) checkOrdered() error {
 	switch {
 	case g.changingKind:

@@ -16,16 +16,16 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// A client with no lasting connection takes leases that run out by time, and speaks
-// of each by its name. Each request for some is a worker of its own.
+// A client with no lasting connection takes leases that run out by time, and refers to each lease
+// by name. Each request for leases is a worker of its own.
 
 // LeaseRequest asks for leases that run out by time.
 type LeaseRequest struct {
 	Group, Topic string
-	Client, Addr string // for people to recognise it by
+	Client, Addr string // so that people can recognise the worker
 	Limit        int
 	Duration     time.Duration
-	Wait         time.Duration // for a record, if none is ready
+	Wait         time.Duration // how long to wait for a record, if none is ready
 	Reserve      Reserve
 }
 
@@ -36,7 +36,8 @@ type TimedLease struct {
 	Record record.Record
 }
 
-// Lease takes up to req.Limit records, making the group if need be. It returns none if none is ready within req.Wait.
+// Lease takes up to req.Limit records, making the group if need be. It returns no leases if no
+// record is ready within req.Wait.
 func (b *Broker) Lease(ctx context.Context, req LeaseRequest) ([]TimedLease, error) {
 	t, err := b.checkLeaseRequest(req)
 	if err != nil {
@@ -45,7 +46,7 @@ func (b *Broker) Lease(ctx context.Context, req LeaseRequest) ([]TimedLease, err
 	w, err := b.Work(ctx, WorkerSpec{
 		MemberSpec: MemberSpec{Group: req.Group, Client: req.Client, Addr: req.Addr, Topics: []string{req.Topic}},
 		Slots:      1, Batch: req.Limit,
-		lease: limits.MaxLease, // until it is handed over, so that the broker's own delays cost no job an attempt
+		lease: limits.MaxLease, // until the lease is handed over, so that the broker's own delays cost no job an attempt
 	})
 	if err != nil {
 		return nil, err
@@ -90,8 +91,8 @@ func checkLeaseDuration(d time.Duration) error {
 	return nil
 }
 
-// awaitDelivery asks for one delivery. Even with no wait, it gets a record that was
-// acknowledged before the call and is ready. With none, its news has no records.
+// awaitDelivery asks for one delivery. Even with no wait, it gets a record that was acknowledged
+// before the call and is ready. If nothing is ready, the news has no records.
 func (w *Worker) awaitDelivery(ctx context.Context, t *Topic, req LeaseRequest) (News, error) {
 	if t.Settings().Durability == settings.Fast {
 		for _, p := range t.Partitions() {
@@ -139,7 +140,7 @@ func (w *Worker) holdsLeases() (holds bool) {
 type LeaseRef struct {
 	Group string
 	dispatch.Lease
-	signed bool // by this process; a name from before a restart is not
+	signed bool // this process signed the name, so it is not from before a restart
 }
 
 // A lease's name is these fields, in base64 for URLs:
@@ -150,9 +151,9 @@ type LeaseRef struct {
 //	20 u64   the lease's number
 //	28       the group's name
 //	   [12]  a signature of all that, so that a name cannot be guessed
-//	   u32   CRC-32C of all that, so that a mistyped name is told from one that has ended
+//	   u32   CRC-32C of all that, so that a mistyped name can be told from an ended lease
 //
-// It says which record it was for, so it needs no memory once its lease has ended.
+// The name says which record the lease was for, so the broker need not remember a lease that has ended.
 const (
 	leaseFields    = 28
 	leaseSignature = 12
@@ -197,9 +198,9 @@ func (b *Broker) ParseLease(name string) (LeaseRef, error) {
 var errLeaseEnded = errcode.New(errcode.LeaseEnded,
 	"the lease has ended, so nothing was changed: it ran out or was answered, an operator moved its record, or the broker restarted")
 
-// AnswerLease applies an outcome, whose own lease is ignored, and returns once it
-// is on the disk. To acknowledge a record that is finished is no error, even under
-// a lease that has ended, so that a client may repeat its request.
+// AnswerLease applies an outcome to the lease ref, and returns once the outcome is on the disk.
+// It ignores the outcome's own Lease field. Acknowledging a finished record is not an error, even
+// under a lease that has ended, so a client may repeat its request.
 func (b *Broker) AnswerLease(ctx context.Context, ref LeaseRef, o dispatch.Outcome) error {
 	o.Lease = ref.Lease
 	if err := checkOutcome(&o); err != nil {
@@ -222,7 +223,7 @@ func (b *Broker) ExtendLease(ref LeaseRef, d time.Duration) error {
 	return b.withLease(ref, func(state *dispatch.Group) bool { return ref.signed && state.Extend(b.queueTime(), ref.Lease, d) })
 }
 
-// withLease runs use on a lease's dispatcher. use reports whether the lease was good.
+// withLease runs use on a lease's dispatcher. use reports whether the lease was still held.
 func (b *Broker) withLease(ref LeaseRef, use func(*dispatch.Group) bool) error {
 	if err := b.running(); err != nil {
 		return err

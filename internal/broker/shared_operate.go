@@ -87,7 +87,8 @@ func (s *sharedGroup) topicsRead() (topics []string) {
 	return topics
 }
 
-// seek moves the group. The records before each new place count as finished, and all after it are delivered again.
+// seek moves the group. The records before each new place count as finished, and all the records
+// from that place on are delivered again.
 func (s *sharedGroup) seek(moves []Move) error {
 	var topics []*Topic
 	for _, m := range moves {
@@ -204,12 +205,12 @@ type Selection struct {
 	All       bool // every waiting or failed record, and not the one at Offset
 }
 
-// Retry makes records ready now, and returns how many once that is on the disk.
+// Retry makes records ready now. It returns their number, once the change is on the disk.
 func (b *Broker) Retry(ctx context.Context, name string, which Selection) (int, error) {
 	return b.operate(ctx, name, which, "retry", func(state *dispatch.Group, at dispatch.Place) error { return state.Retry(b.queueTime(), at) })
 }
 
-// Skip finishes records without running them, and returns how many once that is on the disk.
+// Skip finishes records without running them. It returns their number, once the change is on the disk.
 func (b *Broker) Skip(ctx context.Context, name string, which Selection) (int, error) {
 	return b.operate(ctx, name, which, "skip", (*dispatch.Group).Skip)
 }

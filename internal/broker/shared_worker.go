@@ -36,14 +36,14 @@ type Worker struct {
 	inbox inbox
 
 	// Guarded by the group's mu.
-	topics  map[uint64]bool // those that it has subscribed to
+	topics  map[uint64]bool // the topics that the worker has subscribed to
 	session *time.Timer
 	heard   time.Duration // its last sign of life
 }
 
-// Work adds a worker to a shared group, making the group if need be. Its topics need
-// not exist yet. The worker gets nothing until it asks. Any change that it made to
-// the group's settings, and the group's beginning in a topic, are on the disk.
+// Work adds a worker to a shared group, making the group if need be. Its topics need not exist
+// yet. The worker gets nothing until it asks. When Work returns, any change to the group's
+// settings, and the group's beginning in each topic, are on the disk.
 func (b *Broker) Work(ctx context.Context, spec WorkerSpec) (*Worker, error) {
 	w, changed, err := b.addWorker(ctx, spec)
 	if err != nil || !changed {
@@ -78,7 +78,7 @@ func (b *Broker) addWorker(ctx context.Context, spec WorkerSpec) (w *Worker, cha
 	}
 	err = b.enterShared(ctx, spec.Group, topics, from, spec.Changes, func(s *sharedGroup, beginnings map[uint64][]int64) {
 		w = s.newWorker(spec)
-		for _, name := range spec.Topics { // again, since one may have come or gone meanwhile
+		for _, name := range spec.Topics { // look again, since a topic may have been made or deleted meanwhile
 			if t, err := b.Topic(name); err == nil {
 				changed = w.subscribe(t, beginnings[t.ID]) || changed
 			}
@@ -102,7 +102,7 @@ func (spec *WorkerSpec) check() error {
 }
 
 func (s *sharedGroup) newWorker(spec WorkerSpec) *Worker {
-	spec.Seen = nil // which is large, and has been used
+	spec.Seen = nil // Seen is large, and is no longer needed
 	id := s.b.groups.joins.Add(1)
 	w := &Worker{
 		Name: fmt.Sprintf("%s-%d", cmp.Or(spec.Client, "worker"), id),
@@ -118,13 +118,14 @@ func (s *sharedGroup) newWorker(spec WorkerSpec) *Worker {
 	return w
 }
 
-// awaits reports whether t is one of the worker's topics that it has yet to subscribe to.
+// awaits reports whether t is one of the worker's topics that the worker has yet to subscribe to.
 func (w *Worker) awaits(t *Topic) bool {
 	_, named := slices.BinarySearch(w.spec.Topics, t.Name)
 	return named && !w.topics[t.ID]
 }
 
-// subscribe begins a topic if the group has not, and reports whether that or its settings made any entry.
+// subscribe subscribes the worker to a topic, and begins the topic if the group has not. It
+// reports whether beginning the topic or changing the settings made an entry.
 func (w *Worker) subscribe(t *Topic, beginning []int64) (changed bool) {
 	changed = w.s.configure(t, beginning, w.spec.Changes)
 	w.topics[t.ID] = true
@@ -132,7 +133,8 @@ func (w *Worker) subscribe(t *Topic, beginning []int64) (changed bool) {
 	return changed
 }
 
-// whileWorker runs f under the group's lock and carries out what it decides, unless the worker has ended.
+// whileWorker runs f under the group's lock and carries out what the dispatcher decides, unless
+// the worker has ended.
 func (w *Worker) whileWorker(f func(s *sharedGroup)) error {
 	ran := false
 	w.s.whileShared(func() {
@@ -163,7 +165,7 @@ func (w *Worker) checkSession() {
 }
 
 // Leave ends a worker that is not at fault. Its leases go back, and do not count as attempts.
-func (w *Worker) Leave() { _ = w.whileWorker(w.leave) } // to leave twice is to have left
+func (w *Worker) Leave() { _ = w.whileWorker(w.leave) } // leaving twice is harmless
 
 func (w *Worker) leave(s *sharedGroup) {
 	s.state.Leave(s.b.queueTime(), w.id)
@@ -178,7 +180,7 @@ func (w *Worker) Lose() {
 	})
 }
 
-// end follows the worker's removal from the dispatcher, or its retirement.
+// end is called after the worker has been removed from the dispatcher, or retired.
 func (w *Worker) end(why error) {
 	if w.session != nil {
 		w.session.Stop()
@@ -196,15 +198,16 @@ func (w *Worker) end(why error) {
 type Answer struct {
 	Outcomes []dispatch.Outcome
 	Asks     []int // each is for one delivery, of up to that many records
-	// Retire takes back the worker's asks, for good. Leave also gives back all that it still holds.
+	// Retire takes back the worker's asks, for good. Leave also gives back all the leases that
+	// the worker still holds.
 	Retire, Leave bool
 	// Confirm holds back the reply, and the deliveries that this answer brings at
 	// once, until every outcome that the group has had so far is on the disk.
 	Confirm bool
 }
 
-// Answer applies a worker's answer. done, which must not block, is told which
-// outcomes were refused because their leases had ended, by their indexes.
+// Answer applies a worker's answer. done, which must not block, gets the indexes of the outcomes
+// that were refused because their leases had ended.
 func (w *Worker) Answer(a Answer, done func(refused []int32, err error)) {
 	for i := range a.Outcomes {
 		if err := checkOutcome(&a.Outcomes[i]); err != nil {
@@ -238,13 +241,14 @@ func (w *Worker) applyOutcomes(outcomes []dispatch.Outcome) (refused []int32) {
 	return refused
 }
 
-// applyAsks drops a worker that asks for more than it has room for, since its asks and the group's would differ from then on.
+// applyAsks drops a worker that asks for more than it has room for, since the worker and the
+// group would disagree about its asks from then on.
 func (w *Worker) applyAsks(a Answer) error {
 	s := w.s
 	for _, size := range a.Asks {
 		if !s.state.Ask(w.id, size) {
 			err := errcode.New(errcode.Invalid, "the worker joined to run %d deliveries of up to %d records, and has asked for more", w.spec.Slots, w.spec.Batch)
-			err.Class = errcode.Unknown // its outcomes have been applied
+			err.Class = errcode.Unknown // the answer's outcomes have been applied
 			s.state.Leave(s.b.queueTime(), w.id)
 			w.end(err)
 			return err
@@ -271,7 +275,7 @@ func checkOutcome(o *dispatch.Outcome) error {
 	return nil
 }
 
-// errorText is as much of a failure's text as is kept, as valid UTF-8.
+// errorText cuts a failure's text to the length that is kept, as valid UTF-8.
 func errorText(text string) string {
 	if len(text) <= limits.ErrorBytes && utf8.ValidString(text) {
 		return text

@@ -26,7 +26,7 @@ const maxCredit = 1 << 20
 // Free is the room left on the broker's disk.
 func (b *Broker) Free() (int64, error) { return b.cfg.FS.Free(b.cfg.Dir) }
 
-// claimSpace reports whether a producer may write n bytes.
+// claimSpace returns an error unless a producer may write n bytes.
 func (b *Broker) claimSpace(n int) error {
 	if b.space.credit.Add(-int64(n)) >= 0 && !b.reserve.IsSpent() {
 		return nil
@@ -60,9 +60,9 @@ func (b *Broker) measureSpace() error {
 	return nil
 }
 
-// noteWrite is told how each produce ended. A disk can refuse a write with room
-// to spare (a quota, no inodes), which no measurement shows. That counts as full
-// until a write succeeds, or for a minute, in case nobody tries again.
+// noteWrite is told how each produce ended. A disk can refuse a write with room to spare (a
+// quota, no inodes), which no measurement shows. The disk then counts as full until a write
+// succeeds, or for a minute, in case nobody tries again.
 func (b *Broker) noteWrite(err error) {
 	until := &b.space.refusedUntil
 	if errcode.Is(err, errcode.DiskFull) {
@@ -81,7 +81,7 @@ func (b *Broker) spaceProblem() error {
 	return err
 }
 
-// makeReserve is the last step of opening, which works on a full disk too.
+// makeReserve is the last step of opening. The broker opens on a full disk too.
 func (b *Broker) makeReserve() error {
 	b.tendReserve()
 	if err := b.measureSpace(); err != nil {
@@ -90,8 +90,9 @@ func (b *Broker) makeReserve() error {
 	return nil
 }
 
-// tendReserve keeps the reserve in proportion to the groups' state. It does not wait for
-// min-free to take back what was spent, or the next program to write would have that room.
+// tendReserve keeps the reserve in proportion to the groups' state. It takes back spent room
+// without waiting for the disk to have min-free. Otherwise the next program to write would take
+// that room.
 func (b *Broker) tendReserve() {
 	wanted := b.reserve.sizeFor(b.offsets.StateBytes() + b.queueStateBytes())
 	if b.running() != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// Topic is a named set of partitions. One made again under the same name has another ID.
+// Topic is a named set of partitions. A topic that is made again under the same name has another ID.
 type Topic struct {
 	ID   uint64
 	Name string
@@ -27,7 +27,7 @@ type Topic struct {
 	turn    atomic.Uint64 // counts ChoosePartition's choices for records with no key
 
 	trimMu    sync.Mutex   // held to enforce retention-bytes
-	unchecked atomic.Int64 // bytes produced since that was last done
+	unchecked atomic.Int64 // bytes produced since retention-bytes was last enforced
 }
 
 // topicState never changes: altering a topic replaces it.
@@ -49,7 +49,7 @@ type Partition struct {
 // Settings are the topic's present settings.
 func (t *Topic) Settings() settings.Topic { return t.state.Load().settings }
 
-// Partitions are the topic's present partitions, not to be changed.
+// Partitions are the topic's present partitions. The caller must not change the slice.
 func (t *Topic) Partitions() []*Partition { return t.state.Load().partitions }
 
 // Partition finds one partition.
@@ -90,8 +90,8 @@ func (b *Broker) anyTopic(name string) (*Topic, error) {
 	return nil, errcode.New(errcode.UnknownTopic, "topic %q does not exist", name)
 }
 
-// TopicByID finds a topic by its identity. It finds a damaged one too, so that
-// a client's right to its name can be checked before the damage is told.
+// TopicByID finds a topic by its identity. It finds a damaged topic too, so that the caller can
+// check a client's right to the topic before it reports the damage.
 func (b *Broker) TopicByID(id uint64) (*Topic, error) {
 	b.topicsMu.RLock()
 	defer b.topicsMu.RUnlock()
@@ -125,15 +125,15 @@ func (b *Broker) partitionCount() int {
 	return b.partitions
 }
 
-// Changed is closed when a topic is next made, altered or deleted. Take it
-// before looking, so that no change falls in between.
+// Changed is closed when a topic is next made, altered or deleted. Get the channel before looking
+// at the topics, so that no change is missed.
 func (b *Broker) Changed() <-chan struct{} {
 	b.topicsMu.RLock()
 	defer b.topicsMu.RUnlock()
 	return b.changed
 }
 
-// announce makes a new topic, or a topic's new state, known to all.
+// announce makes a new topic, or a topic's new state, visible to all callers.
 func (b *Broker) announce(t *Topic) {
 	b.topicsMu.Lock()
 	b.byName[t.Name], b.byID[t.ID] = t, t
@@ -144,7 +144,7 @@ func (b *Broker) announce(t *Topic) {
 	b.tellGroups(t.Name, t.Partitions())
 }
 
-// withdraw makes a topic's absence known to all.
+// withdraw removes a topic from the view of all callers.
 func (b *Broker) withdraw(t *Topic) {
 	b.topicsMu.Lock()
 	delete(b.byName, t.Name)
@@ -155,7 +155,7 @@ func (b *Broker) withdraw(t *Topic) {
 	b.tellGroups(t.Name, nil)
 }
 
-// signalChanged needs topicsMu.
+// signalChanged closes and replaces b.changed. The caller holds topicsMu.
 func (b *Broker) signalChanged() {
 	b.sorted.Store(nil)
 	close(b.changed)

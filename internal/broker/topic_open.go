@@ -24,7 +24,7 @@ func (b *Broker) openTopics() error {
 	if err != nil {
 		return err
 	}
-	_ = b.discard(leftovers...) // health names what stays
+	_ = b.discard(leftovers...) // health names the files that could not be removed
 	found, err := datadir.ListTopics(b.cfg.FS, b.cfg.Dir)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 		return closedTopic{}, err
 	}
 	surplus, err := datadir.SurplusPartitions(b.cfg.FS, t.dir, int(s.Partitions))
-	_ = b.discard(surplus...) // health names what stays
+	_ = b.discard(surplus...) // health names the files that could not be removed
 	return closedTopic{t, s}, err
 }
 
@@ -97,8 +97,9 @@ func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
 	return nil
 }
 
-// reopenTopic puts back a topic that was closed to be deleted. If it cannot be opened yet
-// it stays closed, which tells its clients to try again, and so does the broker.
+// reopenTopic puts back a topic that was closed to be deleted. If the topic cannot be opened yet,
+// it stays closed. Its clients are then told to try again, and the broker tries to open it again
+// later.
 func (b *Broker) reopenTopic(closed *Topic) error {
 	t := &Topic{ID: closed.ID, Name: closed.Name, Damage: closed.Damage, dir: closed.dir}
 	var partitions []*Partition
@@ -117,8 +118,9 @@ func (b *Broker) reopenTopic(closed *Topic) error {
 	return nil
 }
 
-// findNewestSegments fails while another program has moved or removed one. Recovery would
-// make that partition again, and give out offsets that groups have already committed.
+// findNewestSegments fails while another program has moved or removed a partition's newest
+// segment. Recovery would make that partition again, and give out offsets that groups have
+// already committed.
 func (b *Broker) findNewestSegments(t *Topic) error {
 	for _, p := range t.Partitions() {
 		if _, err := b.cfg.FS.Size(p.NewestSegmentPath()); err != nil {
@@ -128,13 +130,13 @@ func (b *Broker) findNewestSegments(t *Topic) error {
 	return nil
 }
 
-// openPartitions opens a topic's partitions from first on: all, or none.
+// openPartitions opens a topic's partitions from first on. It opens all of them or none.
 func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) ([]*Partition, error) {
 	logs, err := b.openLogs(closedTopic{t, s}.places(first))
 	return t.asPartitions(logs, first), err
 }
 
-// places are where the topic's partitions are, from first on.
+// places returns the places of the topic's partitions, from first on.
 func (t closedTopic) places(first int) (places []logPlace) {
 	for i := first; i < int(t.settings.Partitions); i++ {
 		id := commitlog.LogID{Topic: t.ID, Partition: int32(i)}

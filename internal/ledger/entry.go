@@ -21,7 +21,8 @@ type Entry struct {
 	Topic     uint64
 	Partition int32
 	Commit
-	// MissedAtLeast is not stored. A Store raises an EntryCommit's Missed until the group's count comes to this.
+	// MissedAtLeast is not stored. A Store raises an EntryCommit's Missed until the group's count
+	// of missed records reaches this value.
 	MissedAtLeast int64
 	// OnlyForward is not stored. A Store raises an EntryCommit's Offset to that of the group's last commit.
 	OnlyForward bool

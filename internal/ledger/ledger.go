@@ -1,6 +1,6 @@
-// Package ledger is every group's committed offsets. An Entry is one change, a
-// Ledger is what entries add up to, and a Store keeps a Ledger in the log
-// __offsets. The package knows groups only by name, and topics only by identity.
+// Package ledger keeps every group's committed offsets. An Entry is one change, a Ledger is what
+// entries add up to, and a Store keeps a Ledger in the log __offsets. The package knows groups
+// only by name, and topics only by identity.
 package ledger
 
 import (
@@ -17,7 +17,7 @@ type Ledger struct {
 
 	readers map[uint64]map[string]map[int32]Commit // the same commits, by topic, group and partition
 
-	arrivals map[groupTopic]map[int32]int64 // by partition; only where the group has commits in the topic, and none there
+	arrivals map[groupTopic]map[int32]int64 // by partition; only for a group that has commits in the topic, and none in that partition
 }
 
 type groupTopic struct {
@@ -25,7 +25,7 @@ type groupTopic struct {
 	topic uint64
 }
 
-// Apply plays one entry, on opening and while running alike.
+// Apply plays one entry, both on opening and while running.
 func (l *Ledger) Apply(e Entry) {
 	old, committed := l.Groups[e.Group][e.Topic][e.Partition]
 	switch {
@@ -81,8 +81,8 @@ type commitKey struct {
 	partition int32
 }
 
-// raiseOffsets acts on the OnlyForward of entries that are about to be applied.
-// Only now is it known which of the commits before them have been stored.
+// raiseOffsets acts on the OnlyForward of entries that are about to be applied. It cannot run
+// sooner, because only now is it known which earlier commits were stored.
 func (l *Ledger) raiseOffsets(entries []Entry) {
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.OnlyForward }) {
 		return
@@ -105,8 +105,8 @@ func (l *Ledger) raiseOffsets(entries []Entry) {
 	}
 }
 
-// raiseMissed acts on the MissedAtLeast of entries that are about to be applied.
-// Only now is it known which of the commits before them have been stored.
+// raiseMissed acts on the MissedAtLeast of entries that are about to be applied. It cannot run
+// sooner, because only now is it known which earlier commits were stored.
 func (l *Ledger) raiseMissed(entries []Entry) {
 	if !slices.ContainsFunc(entries, func(e Entry) bool { return e.MissedAtLeast > 0 }) {
 		return
@@ -122,7 +122,7 @@ func (l *Ledger) raiseMissed(entries []Entry) {
 	}
 }
 
-// commitsOf returns a group's commits in a topic, making room for the first if need be.
+// commitsOf returns a group's commits in a topic, making the map if need be.
 func (l *Ledger) commitsOf(group string, topic uint64) map[int32]Commit {
 	if commits := l.Groups[group][topic]; commits != nil {
 		return commits
@@ -142,7 +142,7 @@ func (l *Ledger) commitsOf(group string, topic uint64) map[int32]Commit {
 	return commits
 }
 
-// forget drops a group's commits in a topic, and the group if it has no others.
+// forget drops a group's commits in a topic, and drops the group if it has no other commits.
 func (l *Ledger) forget(group string, topic uint64) {
 	delete(l.arrivals, groupTopic{group, topic})
 	delete(l.Groups[group], topic)
@@ -194,7 +194,7 @@ func (l *Ledger) Snapshot() []Entry {
 			}
 		}
 	}
-	for key, arrivals := range l.arrivals { // after the commits, without which they would not count
+	for key, arrivals := range l.arrivals { // these come after the commits, because an arrival counts only for a group with commits
 		for partition, offset := range arrivals {
 			entries = append(entries, Entry{Kind: EntryArrival, Group: key.group, Topic: key.topic, Partition: partition, Commit: Commit{Offset: offset}})
 		}
@@ -202,7 +202,7 @@ func (l *Ledger) Snapshot() []Entry {
 	return entries
 }
 
-// DropTopics forgets the commits in topics that are gone, and groups that have no others.
+// DropTopics forgets the commits in topics that are gone, and forgets groups that have no other commits.
 func (l *Ledger) DropTopics(gone func(topic uint64) bool) {
 	for topic := range l.readers {
 		if gone(topic) {

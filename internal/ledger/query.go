@@ -7,7 +7,7 @@ import (
 	"github.com/weirmq/weir/internal/commitlog"
 )
 
-// What a Store can be asked. Each answer counts only commits that are on the disk.
+// These methods query a Store. Each answer counts only commits that are on the disk.
 
 // Committed is a group's commit in a partition, if it has one.
 func (s *Store) Committed(group string, topic uint64, partition int32) (Commit, bool) {
@@ -17,7 +17,8 @@ func (s *Store) Committed(group string, topic uint64, partition int32) (Commit, 
 	return c, ok
 }
 
-// Arrival is where a group's lag is counted from in a partition in which it has no commit, if that is known.
+// Arrival is the offset from which a group's lag is counted in a partition where the group has no
+// commit, if that offset is known.
 func (s *Store) Arrival(group string, topic uint64, partition int32) (offset int64, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -67,8 +68,8 @@ func (s *Store) TopicsOf(group string) []uint64 {
 	return slices.Collect(maps.Keys(s.ledger.Groups[group]))
 }
 
-// Slowest is the group that is furthest behind in a partition, of those that
-// have read its topic. With none, it is "" at offset 0.
+// Slowest is the group that is furthest behind in a partition, among the groups that have read
+// the topic. If there is no such group, it returns "" and 0.
 func (s *Store) Slowest(topic uint64, partition int32) (group string, offset int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

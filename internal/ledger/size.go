@@ -3,7 +3,7 @@ package ledger
 // entryOverhead is the most that an entry takes in a batch beyond its group's name and its value: a tag and two lengths.
 const entryOverhead = 4
 
-// StateBytes is the size that a snapshot would have now, but for its batches' headers.
+// StateBytes is the size that a snapshot would have now, not counting its batches' headers.
 func (s *Store) StateBytes() (size int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -13,14 +13,14 @@ import (
 // Config is what a Store needs from its broker. All its fields are required.
 type Config struct {
 	Logger *slog.Logger
-	// SnapshotBytes is how far the log may outgrow twice its last snapshot before it takes another.
+	// SnapshotBytes says when to take a snapshot: once the log is this much larger than twice the last snapshot.
 	SnapshotBytes int
 	// WithRoom runs each append, and may free some space and run it again.
 	WithRoom func(write func() error) error
 	// Running returns an error once the broker has stopped.
 	Running func() error
-	// Changed is told of each partition in which commits have changed, before those who made
-	// them are. When a group begins a topic or is deleted, that is AllPartitions.
+	// Changed is called for each partition in which commits have changed, before the submitters
+	// are told. When a group begins a topic or is deleted, the partition is AllPartitions.
 	Changed func(topic uint64, partition int32)
 }
 
@@ -29,15 +29,15 @@ const AllPartitions = -1
 
 // Store keeps a Ledger in one ordinary log, always in sync mode.
 //
-// It has one writer, which takes all that is waiting, appends it as one batch,
-// waits for the fsync, and only then changes the ledger. So the ledger never
-// holds what the disk does not, commits apply in the order submitted, and a
-// snapshot needs no lock: nothing else can be appended while it is.
+// It has one writer, which takes all the waiting entries, appends them as one batch, waits for
+// the fsync, and only then changes the ledger. So the ledger never holds what the disk does not,
+// commits apply in the order submitted, and a snapshot needs no lock: nothing else can be
+// appended during a snapshot.
 type Store struct {
 	cfg Config
 	log *commitlog.Log
 
-	snapshotBytes int64 // size of the last snapshot; the writer's own
+	snapshotBytes int64 // size of the last snapshot; only the writer uses this
 	wake          chan struct{}
 	stopped       chan struct{}
 
@@ -47,13 +47,13 @@ type Store struct {
 	closed bool
 }
 
-// A submission is stored whole or not at all. One with no entries only waits its turn.
+// A submission is stored whole or not at all. A submission with no entries only waits its turn.
 type submission struct {
 	entries []Entry
 	done    func(error)
 }
 
-// batchEntries is where the writer stops adding submissions to a batch.
+// batchEntries is the number of entries at which the writer stops adding submissions to a batch.
 const batchEntries = 4096
 
 var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
@@ -68,15 +68,15 @@ func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 	return s, nil
 }
 
-// replay reads the whole log, which snapshots keep small. Damage has been
-// reported by the log, and groups resume from their last readable commit.
+// replay reads the whole log, which snapshots keep small. The log reports any damage, and groups
+// resume from their last readable commit.
 func (s *Store) replay() error {
 	_, err := s.log.Walk(s.ledger.ApplyBatch)
 	return err
 }
 
-// Submit queues entries, to be stored all or none. done, which must not block,
-// is called once they and all before them are durable and in the ledger.
+// Submit queues entries, to be stored all or none. done, which must not block, is called once
+// these and all earlier entries are durable and in the ledger.
 func (s *Store) Submit(entries []Entry, done func(error)) {
 	s.mu.Lock()
 	if s.closed {
@@ -176,8 +176,8 @@ func (s *Store) apply(entries []Entry) {
 	}
 }
 
-// snapshot restates the ledger in a new segment, and then drops those before it.
-// A crash half way leaves entries that only repeat what came before them.
+// snapshot restates the ledger in a new segment, and then drops the older segments. A crash half
+// way leaves entries that only repeat what came before them.
 func (s *Store) snapshot() error {
 	if err := s.log.Roll(); err != nil {
 		return err
