@@ -141,7 +141,7 @@ func (r *runner[H]) logFailure(msgs []Message[H], outcome wire.Outcome, err erro
 	case outcome.Kind == wire.Permanent:
 		log.Warn("a record failed for good", "attempt", m.Attempt)
 	default:
-		log.Warn("a record failed; it will be tried again if it has attempts left", "attempt", m.Attempt)
+		log.Warn("a record failed; it is tried again if it has attempts left, and otherwise goes to the dead-letter topic or stays failed", "attempt", m.Attempt)
 	}
 }
 

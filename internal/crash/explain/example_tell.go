@@ -48,7 +48,7 @@ func (x *example) tellWorkload(p *page) {
 func (x *example) tellCrash(p *page) error {
 	if x.power {
 		p.section("The power is cut")
-		p.line("   The disk keeps all that was synced. Any other sector may be kept, lost or half written.")
+		p.line("   The disk keeps all that was synced. Any other sector (512 bytes) may be kept, lost or half written.")
 	} else {
 		p.section("The broker is killed")
 		p.line("   The kernel lives on, and keeps all that was written, synced or not.")
@@ -116,7 +116,7 @@ func (x *example) tellRecovery(p *page) {
 	}
 	switch {
 	case s.Torn > 0:
-		p.line("   The %d bytes after the end are a torn tail. No fsync covered them, and they are cut off.", s.Torn)
+		p.line("   The file has %d bytes after that: a torn tail. No fsync covered them, and they are cut off.", s.Torn)
 	case s.Newest != nil && s.Newest.Size > s.End.Pos:
 		p.line("   Only zeros follow the end, and they are cut off.")
 	}

@@ -94,7 +94,7 @@ func describeOp(op simfs.Op, before, after *simfs.FS) string {
 		effects = append(effects, fmt.Sprintf("the file grows with zeros up to byte %d", len(now)))
 	}
 	if len(effects) == 0 {
-		effects = append(effects, "the same bytes again")
+		effects = append(effects, "the same bytes again, to be sure that they reach the disk")
 	}
 	return fmt.Sprintf("write %s: %s", name, strings.Join(effects, ", and "))
 }
