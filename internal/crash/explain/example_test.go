@@ -40,7 +40,7 @@ func TestASeedTellsOneStoryAndSeedsDiffer(t *testing.T) {
 		if again := storyOf(t, seed); again != story {
 			t.Fatalf("seed %d told two stories:\n%s\n%s", seed, story, again)
 		}
-		if strings.Contains(story, "are a torn tail") != strings.Contains(story, `msg="cut a torn tail`) {
+		if strings.Contains(story, ": a torn tail") != strings.Contains(story, `msg="cut a torn tail`) {
 			t.Errorf("the story and the broker's log disagree:\n%s", story)
 		}
 		all.WriteString(story)
