@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
+	"log"
 	"os"
 	"regexp"
 	"strconv"
@@ -12,7 +12,7 @@ import (
 
 // check runs one stage of a lab in the copy at root. If stage is empty it runs
 // them all in order, and stops after the first that fails.
-func check(ctx context.Context, out io.Writer, root, number, stage string) error {
+func check(ctx context.Context, out *log.Logger, root, number, stage string) error {
 	l, err := readLab(root, number)
 	if err != nil {
 		return err
@@ -43,8 +43,8 @@ func check(ctx context.Context, out io.Writer, root, number, stage string) error
 }
 
 // checkStage says of each promise of a stage whether it is kept.
-func (l lab) checkStage(ctx context.Context, out io.Writer, t tester, stage int) (passed bool, err error) {
-	fmt.Fprintf(out, "Stage %d of %d\n", stage, l.stages())
+func (l lab) checkStage(ctx context.Context, out *log.Logger, t tester, stage int) (passed bool, err error) {
+	out.Printf("Stage %d of %d", stage, l.stages())
 	passed = true
 	for _, p := range l.promisesOf(stage) {
 		failed, err := t.try(ctx, p)
@@ -52,13 +52,13 @@ func (l lab) checkStage(ctx context.Context, out io.Writer, t tester, stage int)
 			return false, err
 		}
 		if failed == nil {
-			fmt.Fprintf(out, "  kept    %s\n", p.words)
+			out.Printf("  kept    %s", p.words)
 			continue
 		}
 		passed = false
-		fmt.Fprintf(out, "  BROKEN  %s\n", p.words)
+		out.Printf("  BROKEN  %s", p.words)
 		for _, line := range failed.explain(p.pkg) {
-			fmt.Fprintf(out, "          %s\n", line)
+			out.Printf("          %s", line)
 		}
 	}
 	return passed, nil

@@ -3,14 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
+	"log"
 	"os"
 	"path/filepath"
 )
 
 // grade runs every stage of a lab on a student's work. It takes only the lab's
 // files from handedIn. The tests and all else come from the clone at root.
-func grade(ctx context.Context, out io.Writer, root, number, handedIn string) error {
+func grade(ctx context.Context, out *log.Logger, root, number, handedIn string) error {
 	l, err := readLab(root, number)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func grade(ctx context.Context, out io.Writer, root, number, handedIn string) er
 			stagesPassed++
 		}
 	}
-	fmt.Fprintf(out, "Lab %s: %d of %d stages passed\n", number, stagesPassed, l.stages())
+	out.Printf("Lab %s: %d of %d stages passed", number, stagesPassed, l.stages())
 	if stagesPassed < l.stages() {
 		return fmt.Errorf("%s does not pass every stage", handedIn)
 	}

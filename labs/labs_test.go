@@ -3,6 +3,7 @@ package main
 import (
 	"flag"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -120,7 +121,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`no lab "9"`:          noLab,
 		"Gone":                noFunction,
 		"exists":              mustRead(t, 1).makeStarter("..", t.TempDir()),
-		`no stage "9"`:        check(t.Context(), io.Discard, "..", "1", "9"),
+		`no stage "9"`:        check(t.Context(), log.New(io.Discard, "", 0), "..", "1", "9"),
 		"must hold the files": mustRead(t, 1).copyWork(t.TempDir(), t.TempDir()),
 	} {
 		if err == nil || !strings.Contains(err.Error(), words) {
@@ -131,10 +132,14 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func TestWholeModuleBuildsWithEveryFunctionEmptied(t *testing.T) {
 	needGrade(t)
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "./...")
-	build.Dir = newStarter(t, allLabs(t))
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
+	root := newStarter(t, allLabs(t))
+	// The tests of internal/crash must compile without the files that are withheld.
+	for _, args := range []string{"build -trimpath ./...", "vet -trimpath ./internal/crash"} {
+		cmd := exec.CommandContext(t.Context(), "go", strings.Fields(args)...)
+		cmd.Dir = root
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("go %s: %v\n%s", args, err, output)
+		}
 	}
 }
 
@@ -142,7 +147,7 @@ func TestStartersFailInAnEmptyFunction(t *testing.T) {
 	needGrade(t)
 	eachLab(t, func(t *testing.T, number int, l lab) {
 		var out strings.Builder
-		err := check(t.Context(), &out, newStarter(t, l), strconv.Itoa(number), "")
+		err := check(t.Context(), log.New(&out, "", 0), newStarter(t, l), strconv.Itoa(number), "")
 		if err == nil || !strings.HasPrefix(err.Error(), "stage 1 of") || !strings.Contains(out.String(), "is not written yet") {
 			t.Fatalf("got %v\n%s", err, &out)
 		}
@@ -159,12 +164,12 @@ func TestGradingTakesOnlyTheLabsFiles(t *testing.T) {
 		must(t, os.WriteFile(name, []byte("edited"), 0o600))
 	}
 	var out strings.Builder
-	err = grade(t.Context(), &out, "..", "8", handedIn)
+	err = grade(t.Context(), log.New(&out, "", 0), "..", "8", handedIn)
 	if err == nil || !strings.Contains(out.String(), "0 of 5 stages passed") {
 		t.Fatalf("with nothing written: %v\n%s", err, &out)
 	}
 	must(t, l.copyWork("..", handedIn))
-	if err := grade(t.Context(), &out, "..", "8", handedIn); err != nil {
+	if err := grade(t.Context(), log.New(&out, "", 0), "..", "8", handedIn); err != nil {
 		t.Fatalf("with the real code: %v\n%s", err, &out)
 	}
 }

@@ -9,6 +9,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 )
@@ -27,14 +28,15 @@ func main() {
 
 // run carries out one command, and returns the exit status.
 func run(ctx context.Context, args []string) int {
+	report := log.New(os.Stdout, "", 0)
 	var err error
 	switch {
 	case len(args) == 2 && args[0] == "check":
-		err = check(ctx, os.Stdout, ".", args[1], "")
+		err = check(ctx, report, ".", args[1], "")
 	case len(args) == 3 && args[0] == "check":
-		err = check(ctx, os.Stdout, ".", args[1], args[2])
+		err = check(ctx, report, ".", args[1], args[2])
 	case len(args) == 3 && args[0] == "grade":
-		err = grade(ctx, os.Stdout, ".", args[1], args[2])
+		err = grade(ctx, report, ".", args[1], args[2])
 	case len(args) == 2 && args[0] != "grade":
 		err = start(args[0], args[1])
 	default:
