@@ -81,5 +81,11 @@ func isCopied(name string) bool {
 			return false
 		}
 	}
+	if strings.Contains(path.Base(name), ".go") && !strings.HasSuffix(name, ".go") { // an editor's or a merge's copy, which may have answers
+		return false
+	}
+	if dir, _, _ := strings.Cut(name, "/"); dir == "evaluation" { // only the results, which the report links to
+		return name == dir || strings.HasPrefix(name, "evaluation/results")
+	}
 	return name == "." || strings.Contains(name, "/") || slices.Contains(copied, name) || strings.HasSuffix(name, ".go")
 }

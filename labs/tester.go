@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -64,10 +65,16 @@ func (t tester) run(ctx context.Context, pkg, test string) (*failure, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, program, "-test.v", "-test.failfast", "-test.paniconexit0", "-test.timeout="+t.timeout.String(), "-test.run="+runPattern(test))
+	// The test's own timeout says where it hangs, but starts only after the package's init.
+	limited, cancel := context.WithTimeout(ctx, 2*t.timeout)
+	defer cancel()
+	cmd := exec.CommandContext(limited, program, "-test.v", "-test.failfast", "-test.paniconexit0", "-test.timeout="+t.timeout.String(), "-test.run="+runPattern(test))
 	cmd.Dir = filepath.Join(t.root, pkg)
 	cmd.Env = append(cmd.Environ(), t.env...)
-	output, err := cmd.CombinedOutput()
+	var printed lastBytes
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &printed, &printed, time.Second
+	err = cmd.Run()
+	output := printed.data
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -78,6 +85,18 @@ func (t tester) run(ctx context.Context, pkg, test string) (*failure, error) {
 		return nil, nil
 	}
 	return &failure{test: test, output: string(output)}, nil
+}
+
+// lastBytes keeps the end of what a test prints, since a loop may print without end.
+type lastBytes struct{ data []byte }
+
+func (b *lastBytes) Write(p []byte) (int, error) {
+	const kept = 4 << 20
+	b.data = append(b.data, p...)
+	if len(b.data) > 2*kept {
+		b.data = slices.Clone(b.data[len(b.data)-kept:])
+	}
+	return len(p), nil
 }
 
 // runPattern is the value of -run that selects exactly one test or subtest.

@@ -133,7 +133,7 @@ func (x *example) tellVerdict(p *page) (broken error) {
 		verdict, kept := x.judge(i)
 		p.line("   record %d %s", i, verdict)
 		if !kept {
-			broken = errors.New("promise 1 is broken")
+			broken = errors.New("a record is not as the producer was told")
 		}
 	}
 	for _, d := range x.damage {
