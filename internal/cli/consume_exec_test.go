@@ -51,7 +51,10 @@ if [ "$job" = poison ]; then kill -9 $PPID; sleep 600; fi`
 			}
 			s.run("", worker...)
 
-			if got := s.run("", "consume", "dead", "-e"); got != "poison\n" {
+			// A kill between the dead letter and its job's outcome sends the letter again.
+			got := s.run("", "consume", "dead", "-e")
+			repeated := name == "broker is killed" && got == "poison\npoison\n"
+			if got != "poison\n" && !repeated {
 				t.Errorf("the dead letters are %q", got)
 			}
 			want := strings.Fields("a.1 a.2 a.3 b.1 b.2 b.3 poison.1 poison.2 poison.3")

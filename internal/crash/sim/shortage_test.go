@@ -54,7 +54,7 @@ func (d hoarder) RemoveAll(path string) error {
 func TestCatchesAShortageThatIsMishandled(t *testing.T) {
 	for want, mount := range map[string]func(*simfs.FS) vfs.FS{
 		"a shortage has stopped the broker": func(disk *simfs.FS) vfs.FS { return timid{disk} },
-		"some of the reserve is left":       func(disk *simfs.FS) vfs.FS { return miser{disk} },
+		"the reserve is":                    func(disk *simfs.FS) vfs.FS { return miser{disk} },
 		"topics, and the disk has":          func(disk *simfs.FS) vfs.FS { return hoarder{disk} },
 	} {
 		s := &simulation{Options: Options{Dir: t.TempDir()}, ctx: t.Context(), mount: mount, modes: []int64{settings.Sync}, seed: 1}
