@@ -104,7 +104,9 @@ func (w *world) live(steps int) {
 	for i := 0; i < steps && w.sound() && !w.fault.over(); i++ {
 		w.attempt(w.chooseStep())
 	}
-	w.makeRoom()
+	if w.fullFor > 0 { // the broker finds the room only at its next try
+		w.mend()
+	}
 	w.insist(step{name: "drain", do: (*world).drain})
 	trail := w.recorder.Trail()
 	failedEarlier := !w.sound()
