@@ -58,6 +58,8 @@ func WriteError(cause error) error {
 		return errcode.New(errcode.SyncFailed, "the disk failed, and the broker is stopping: %v", cause)
 	case vfs.IsFull(cause):
 		return errcode.New(errcode.DiskFull, "disk full: %v; free some space, and writing resumes by itself", cause)
+	case errcode.Is(cause, errcode.DiskFull):
+		return errcode.New(errcode.DiskFull, "%v", cause)
 	}
 	return errcode.New(errcode.WriteFailed, "nothing was written: %v", cause)
 }
