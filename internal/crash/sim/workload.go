@@ -220,11 +220,14 @@ func (w *world) produceAmidUpkeep(ctx context.Context, topic int) error {
 // fill leaves the disk little or no room, or if it was full, frees it.
 func (w *world) fill(context.Context, int) error {
 	capacity := w.disk.Used() + pick[int64](w, 0, 100, 3000)
-	if w.full {
-		capacity = roomy
+	if !w.full {
+		w.update(func() { w.full, w.model.writesFailed = true, true })
+		w.disk.SetCapacity(capacity)
+		return nil
 	}
-	w.disk.SetCapacity(capacity)
-	w.update(func() { w.full, w.model.writesFailed = !w.full, true })
+	w.disk.SetCapacity(roomy)
+	w.broker.Upkeep() // waits for any that is under way, whose failed write would refuse the next produce
+	w.update(func() { w.full = false })
 	return nil
 }
 
