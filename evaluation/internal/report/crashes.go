@@ -113,13 +113,21 @@ func simulation(b *block) {
 	b.table("", rows)
 }
 
+// faultOn names a fault, and for a power cut its file system too.
+func faultOn(fault, filesystem string) string {
+	if fault != "power" || filesystem == "" {
+		return fault
+	}
+	return fault + ", " + filesystem
+}
+
 func jobCrashes(b *block) {
 	live := [][]string{{"fault", "mode", "runs", "crashes under load", "jobs stored", "jobs scheduled", "acknowledgements confirmed", "dead letters", "runs that broke a promise"}}
 	simulated := [][]string{{"simulated crash states", "of them power cuts", "of them after an earlier crash", "operations failed in turn", "workloads that broke a promise"}}
 	for _, r := range b.reports("job-crashes*.json") {
 		for _, c := range r.Jobs {
 			live = append(live, []string{
-				c.Fault, c.Durability, count(c.Runs), count(c.Crashes), count(c.Stored), count(c.Scheduled), count(c.Confirmed), count(c.DeadLetters), count(c.BrokenRuns),
+				faultOn(c.Fault, r.Filesystem), c.Durability, count(c.Runs), count(c.Crashes), count(c.Stored), count(c.Scheduled), count(c.Confirmed), count(c.DeadLetters), count(c.BrokenRuns),
 			})
 		}
 		if s := r.JobSim; s != nil {

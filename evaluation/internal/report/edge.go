@@ -43,6 +43,7 @@ func forwardCrashes(b *block) {
 	}
 	for _, r := range b.forwardReports("forward-crashes*.json") {
 		for _, c := range r.Forwarding {
+			c.Fault = faultOn(c.Fault, r.Filesystem)
 			add(c)
 			all.Add(c.Tally)
 			all.Runs += c.Runs
