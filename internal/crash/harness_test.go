@@ -217,16 +217,40 @@ func TestCatchesRealLossOfFastMode(t *testing.T) {
 	must(t, proc.Verify(weirPath, filepath.Join(o.kept, "data")))
 }
 
-// This broker's journal is dropped, with no trace, before the segments have its records.
-func TestCatchesJournalThatIsDroppedTooEarly(t *testing.T) {
+// tamperingBroker returns a program like weir that runs a shell command before each
+// start of the broker. The command finds the data directory in $data.
+func tamperingBroker(t *testing.T, command string) string {
+	t.Helper()
 	if runtime.GOOS == "windows" {
 		t.Skip("needs a shell")
 	}
+	path := filepath.Join(t.TempDir(), "weir")
+	const script = "#!/bin/sh\nif [ \"$1\" = serve ]; then data=$3; %s; fi\nexec %q \"$@\"\n"
+	must(t, os.WriteFile(path, fmt.Appendf(nil, script, command, weirPath), 0o700))
+	return path
+}
+
+// A broker that says which records it has lost has still lost them.
+func TestCatchesLossThatTheBrokerAdmits(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
-	empty, hasty := filepath.Join(t.TempDir(), "journal"), filepath.Join(t.TempDir(), "weir")
+	careless := tamperingBroker(t, `rm -f "$data"/topics/*/0/00000000000000000000.log`)
+	p := steadyPlan(1, time.Millisecond)
+	p.fault, p.durability, p.promises.LosesUnsynced = faultKill, "sync", false
+	p.window, p.segmentBytes = 1, 4<<10
+	p.lives = []life{{batches: 20, killMember: -1}}
+	o, err := execute(t.Context(), careless, p)
+	if err != nil || o.Violations[check.Lost] == 0 || !strings.Contains(strings.Join(o.Problems, "\n"), "read back: damaged") {
+		t.Fatalf("got %+v, %v", o, err)
+	}
+}
+
+// This broker's journal is dropped before the segments have its records. The broker
+// notices only if a commit of those records happened to be synced in its own segment.
+func TestCatchesJournalThatIsDroppedTooEarly(t *testing.T) {
+	t.Setenv("TMPDIR", t.TempDir())
+	empty := filepath.Join(t.TempDir(), "journal")
 	must(t, commitlog.CreateJournal(vfs.OS, empty))
-	const script = "#!/bin/sh\n[ \"$1\" = serve ] && [ -d \"$3/journal\" ] && rm -r \"$3/journal\" && cp -r %q \"$3/journal\"\nexec %q \"$@\"\n"
-	must(t, os.WriteFile(hasty, fmt.Appendf(nil, script, empty, weirPath), 0o700))
+	hasty := tamperingBroker(t, fmt.Sprintf(`[ -d "$data/journal" ] && rm -r "$data/journal" && cp -r %q "$data/journal"`, empty))
 	for _, fault := range []string{faultKill, faultPower} {
 		t.Run(fault, func(t *testing.T) {
 			if fault == faultPower {
@@ -256,13 +280,8 @@ func TestLossIsMeasured(t *testing.T) {
 }
 
 func TestFailureSaysHowToRepeatIt(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("needs a shell")
-	}
 	t.Setenv("TMPDIR", t.TempDir())
-	// This broker forgets everything at each start.
-	forgetful := filepath.Join(t.TempDir(), "weir")
-	must(t, os.WriteFile(forgetful, fmt.Appendf(nil, "#!/bin/sh\n[ \"$2\" = --data ] && rm -rf \"$3\"\nexec %q \"$@\"\n", weirPath), 0o700))
+	forgetful := tamperingBroker(t, `rm -rf "$data"`)
 	report := reportOf(t, 1, "--fault kill --durability sync --seed 7 --runs 1 --weir "+forgetful)
 	if len(report.Failures) != 1 || report.Crashes[0].BrokenRuns != 1 {
 		t.Fatalf("got %+v", report)

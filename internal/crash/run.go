@@ -278,12 +278,11 @@ func (r *run) crash(ctx context.Context, l life) error {
 func (r *run) audit(ctx context.Context) error {
 	r.progress()
 	defer r.progress()
-	logs, err := readLogs(ctx, r.admin)
+	logs, err := readLogs(ctx, r.admin, r.plan.promises.Partitions, func(damage error) {
+		r.ledger.Violate(check.Broker, "read back: "+damage.Error())
+	})
 	if err != nil {
 		return fmt.Errorf("read back: %w", err)
-	}
-	if len(logs) != r.plan.promises.Partitions {
-		return fmt.Errorf("the topic had %d partitions and now has %d", r.plan.promises.Partitions, len(logs))
 	}
 	r.ledger.Audit(logs)
 	problems, err := r.admin.Health(ctx)
