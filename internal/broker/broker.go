@@ -70,7 +70,7 @@ type Broker struct {
 
 	stopOnce sync.Once
 	done     chan struct{}
-	err      error // set before done is closed
+	failure  atomic.Pointer[error] // the first; it may come after a clean stop has closed done
 	janitor  sync.WaitGroup
 }
 
@@ -131,24 +131,23 @@ func (b *Broker) Limits() limits.Limits { return b.cfg.Limits }
 // Done is closed when the broker is closed, or has stopped because its disk failed.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
-// Err is why the broker stopped by itself, or nil.
+// Err is the failure that stopped the broker or spoilt its clean stop, or nil.
 func (b *Broker) Err() error {
-	select {
-	case <-b.done:
-		return b.err
-	default:
-		return nil
+	if failure := b.failure.Load(); failure != nil {
+		return *failure
 	}
+	return nil
 }
 
+// stop closes done. cause is nil for a clean stop.
 func (b *Broker) stop(cause error) {
-	b.stopOnce.Do(func() {
-		if cause != nil {
-			b.err = fmt.Errorf("stopped, since nothing more can be promised of this disk: %w; check it, then start again", cause)
+	if cause != nil {
+		failure := fmt.Errorf("stopped, since nothing more can be promised of this disk: %w; check it, then start again", cause)
+		if b.failure.CompareAndSwap(nil, &failure) {
 			b.cfg.Logger.Error("the disk failed, stopping", "error", cause)
 		}
-		close(b.done)
-	})
+	}
+	b.stopOnce.Do(func() { close(b.done) })
 }
 
 // diskError returns the error that a client gets for a failed file operation. If the failure

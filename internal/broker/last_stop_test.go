@@ -1,8 +1,11 @@
 package broker
 
 import (
+	"errors"
 	"log/slog"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/weirmq/weir/internal/access/accesstest"
@@ -34,5 +37,34 @@ func TestAStartSaysIfTheLastStopWasUnclean(t *testing.T) {
 		if warns(c.disk) != c.want {
 			t.Errorf("after %s, want a warning: %v", c.after, c.want)
 		}
+	}
+}
+
+func TestADiskThatFailsDuringAStopIsNamed(t *testing.T) {
+	var log accesstest.Log
+	disk := simfs.New()
+	cfg := benchConfig(disk)
+	cfg.Logger = log.Logger()
+	opened, err := Open(cfg)
+	succeeds(t, err)
+	b := &bench{opened, t, disk}
+	p := b.topic("orders", 1)[0]
+
+	syncing := make(chan struct{})
+	var once sync.Once
+	disk.Intercept(func(op simfs.Op) (err error) {
+		if op.Kind == simfs.Sync {
+			once.Do(func() { close(syncing); <-b.Done(); err = syscall.EIO })
+		}
+		return err
+	})
+	answer := make(chan error, 1)
+	go func() { answer <- b.send(p, 1) }()
+	<-syncing
+	if b.Close() == nil || <-answer == nil {
+		t.Error("the stop or the produce succeeded")
+	}
+	if !errors.Is(b.Err(), syscall.EIO) || !strings.Contains(log.String(), "the disk failed") {
+		t.Errorf("the cause is %v, and the log says %q", b.Err(), log.String())
 	}
 }
