@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/crash/jobcheck"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
@@ -74,9 +75,16 @@ func (f *fault) pending() bool {
 	return err != nil
 }
 
-// excuses reports whether the fault has stopped a broker. It may do so in the background, some steps later.
-func (f *fault) excuses(b *broker.Broker) bool {
-	return f != nil && f.handled && b != nil && b.Err() != nil
+// faultExcuses reports whether err came from a broker that the fault has stopped. The fault may do
+// so in the background, some steps later, and a request may hear of it just before the broker stops.
+func (w *world) faultExcuses(err error) bool {
+	if w.fault == nil || !w.fault.handled || w.broker == nil {
+		return false
+	}
+	if errcode.Is(err, errcode.SyncFailed) || errcode.Is(err, errcode.Unavailable) {
+		w.awaitStop()
+	}
+	return w.broker.Err() != nil
 }
 
 // over is called before each step, and reports whether enough have followed the fault.
@@ -94,16 +102,20 @@ func (w *world) afterFault() {
 	op, err := w.fault.struck()
 	w.narrate(fmt.Sprintf("%v fails with %q in step %s", op, err, w.doing))
 	if w.broker != nil && (op.Kind == simfs.Sync || op.Kind == simfs.SyncDir) {
-		select {
-		case <-w.broker.Done():
-		case <-w.ctx.Done():
-		case <-time.After(patience):
-			w.ledger.Violate(jobcheck.BrokerWorks, "the broker has not stopped")
-		}
+		w.awaitStop()
 	}
 	w.fault.handled = true
 	w.checkCrashes(w.now("soon after"))
 	w.mend()
+}
+
+func (w *world) awaitStop() {
+	select {
+	case <-w.broker.Done():
+	case <-w.ctx.Done():
+	case <-time.After(patience):
+		w.ledger.Violate(jobcheck.BrokerWorks, "the broker has not stopped")
+	}
 }
 
 // fill leaves the disk little or no room, for the next steps.
@@ -139,7 +151,7 @@ func (w *world) mend() {
 			return
 		case err == nil:
 			return
-		case !w.fault.excuses(w.broker):
+		case !w.faultExcuses(err):
 			w.ledger.Violate(jobcheck.BrokerWorks, "after the disk's trouble: %v", err)
 		}
 	}

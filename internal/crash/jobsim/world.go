@@ -147,7 +147,7 @@ func (w *world) attempt(s step) bool {
 	switch {
 	case w.fault.pending():
 		w.afterFault()
-	case err != nil && !full && !w.fault.excuses(w.broker):
+	case err != nil && !full && !w.faultExcuses(err):
 		w.ledger.Violate(jobcheck.BrokerWorks, "%s: %v", s.name, err)
 	case err != nil || w.fullFor == 1:
 		w.mend()
@@ -231,7 +231,7 @@ func (w *world) stop() {
 	}
 	w.ledger.Stopping()
 	err := w.broker.Close()
-	if err != nil && w.fullFor == 0 && !w.fault.pending() && !w.fault.excuses(w.broker) {
+	if err != nil && w.fullFor == 0 && !w.fault.pending() && !w.faultExcuses(err) {
 		w.ledger.Violate(jobcheck.BrokerWorks, "stopping: %v", err)
 	}
 	if open := w.disk.OpenFiles(); open > 0 {

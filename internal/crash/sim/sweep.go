@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -60,8 +61,10 @@ func (s *simulation) sweepFailures() {
 type fault struct {
 	err      error
 	shortage *shortage // in place of err
+	linger   func()    // if not nil, it holds up the goroutine whose operation has failed
 	handled  bool
-	since    int // steps since then
+	since    int  // steps since then
+	unseen   bool // it struck background work, and no step has had its error
 
 	mu   sync.Mutex // guards the rest
 	left int
@@ -91,6 +94,20 @@ func (f *fault) struck() simfs.Op {
 // pending reports whether the fault has struck and afterFault is yet to be called.
 func (f *fault) pending() bool { return f != nil && !f.handled && f.struck().Kind != "" }
 
+// showsLate reports whether err is the first sign of a fault that struck in an earlier step.
+// No step waits for background work, so its failure can reach any later request, but only once.
+func (f *fault) showsLate(err error) bool { return f != nil && f.unseen && f.explains(err) }
+
+// explains goes by the words, since an error for a client keeps only the text of its cause.
+func (f *fault) explains(err error) bool {
+	return err != nil && (isStopping(err) || strings.Contains(err.Error(), f.err.Error()))
+}
+
+// isStopping reports whether a broker has answered that it is about to stop.
+func isStopping(err error) bool {
+	return errcode.Is(err, errcode.SyncFailed) || errcode.Is(err, errcode.Unavailable)
+}
+
 // over is called before each step, and reports whether enough have followed the fault.
 func (f *fault) over() bool {
 	if f == nil || !f.handled {
@@ -100,17 +117,19 @@ func (f *fault) over() bool {
 	return f.since > aftermath
 }
 
-// afterFault follows the step in which the fault struck, which returned err. The
-// broker must either work on as before, or stop and say so; after a failed sync
-// it must stop. A new one then starts, on the same page cache.
+// afterFault follows the step in which the fault struck or showed late, which returned
+// err. The broker must either work on as before, or stop and say so; after a failed
+// sync it must stop. A new one then starts, on the same page cache.
 func (w *world) afterFault(err error) {
 	if w.fault.shortage != nil {
 		w.afterShortage(err)
 		return
 	}
 	op := w.fault.struck()
-	w.update(func() { w.story = tell(w.story, fmt.Sprintf("%v fails with %q", op, w.fault.err)) })
-	mustStop := op.Kind == simfs.Sync || op.Kind == simfs.SyncDir || errcode.Is(err, errcode.SyncFailed)
+	if !w.fault.handled {
+		w.update(func() { w.story = tell(w.story, fmt.Sprintf("%v fails with %q", op, w.fault.err)) })
+	}
+	mustStop := op.Kind == simfs.Sync || op.Kind == simfs.SyncDir || isStopping(err)
 	if w.broker != nil && mustStop {
 		select {
 		case <-w.broker.Done():
@@ -124,11 +143,12 @@ func (w *world) afterFault(err error) {
 	if w.broker != nil && (w.broker.Err() != nil || slices.ContainsFunc(w.broker.Topics(), unreadable)) {
 		w.stop()
 	}
-	w.fault.handled = true
+	w.fault.handled, w.fault.since = true, 0
+	w.fault.unseen = w.broker != nil && !w.fault.explains(err)
 	if w.broker == nil {
 		w.start()
 	} else if err != nil {
-		w.expectNoError("reading", w.checkLive())
+		w.judge("reading", w.checkLive())
 	}
 }
 

@@ -19,7 +19,10 @@ type action struct {
 }
 
 // step does one thing, chosen by the seed.
-func (w *world) step() {
+func (w *world) step() { w.judge(w.act()) }
+
+// act takes a step, and returns its name and its error.
+func (w *world) act() (doing string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	w.advance(time.Minute)
@@ -30,12 +33,17 @@ func (w *world) step() {
 		a = w.choose()
 	}
 	w.recorder.Client("%s (topic %s)", a.name, topicNames[topic])
-	err := a.run(w, ctx, topic)
+	err = a.run(w, ctx, topic)
 	w.recorder.Outcome(a.name, err)
-	if w.fault.pending() {
+	return a.name, err
+}
+
+// judge follows each step. Only a fault or a full disk excuses an error.
+func (w *world) judge(doing string, err error) {
+	if w.fault.pending() || w.fault.showsLate(err) {
 		w.afterFault(err)
 	} else {
-		w.expectNoError(a.name, err)
+		w.expectNoError(doing, err)
 	}
 }
 

@@ -236,6 +236,9 @@ func (w *world) intercept(disk *simfs.FS, op simfs.Op) error {
 	err := w.fault.intercept(disk, op)
 	if err != nil {
 		w.recorder.Fault("%v fails with %q", op, err)
+		if w.fault.linger != nil {
+			w.fault.linger()
+		}
 	}
 	return err
 }
@@ -289,6 +292,9 @@ func (w *world) stop() {
 	}
 	if open := w.disk.OpenFiles(); open > 0 {
 		w.complain("%d files are still open after the broker has stopped", open)
+	}
+	if w.fault != nil {
+		w.fault.unseen = false // the next broker has no such excuse
 	}
 	w.broker = nil
 	w.record(nil, "")
