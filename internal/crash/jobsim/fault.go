@@ -37,7 +37,8 @@ func (t *trial) failOne(n int) {
 type fault struct {
 	full    bool // it fails for lack of room, if it needs any
 	handled bool
-	since   int // steps since then
+	victim  *broker.Broker // the one that it struck, once it is handled
+	since   int            // steps since then
 
 	mu   sync.Mutex // guards the rest
 	left int
@@ -78,7 +79,7 @@ func (f *fault) pending() bool {
 // faultExcuses reports whether err came from a broker that the fault has stopped. The fault may do
 // so in the background, some steps later, and a request may hear of it just before the broker stops.
 func (w *world) faultExcuses(err error) bool {
-	if w.fault == nil || !w.fault.handled || w.broker == nil {
+	if w.fault == nil || w.broker == nil || w.broker != w.fault.victim {
 		return false
 	}
 	if errcode.Is(err, errcode.SyncFailed) || errcode.Is(err, errcode.Unavailable) {
@@ -104,7 +105,7 @@ func (w *world) afterFault() {
 	if w.broker != nil && (op.Kind == simfs.Sync || op.Kind == simfs.SyncDir) {
 		w.awaitStop()
 	}
-	w.fault.handled = true
+	w.fault.handled, w.fault.victim = true, w.broker
 	w.checkCrashes(w.now("soon after"))
 	w.mend()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -64,7 +65,7 @@ type fault struct {
 	linger   func()    // if not nil, it holds up the goroutine whose operation has failed
 	handled  bool
 	since    int  // steps since then
-	unseen   bool // it struck background work, and no step has had its error
+	unseen   bool // it struck the present broker, and no step has had its error
 
 	mu   sync.Mutex // guards the rest
 	left int
@@ -95,8 +96,15 @@ func (f *fault) struck() simfs.Op {
 func (f *fault) pending() bool { return f != nil && !f.handled && f.struck().Kind != "" }
 
 // showsLate reports whether err is the first sign of a fault that struck in an earlier step.
-// No step waits for background work, so its failure can reach any later request, but only once.
-func (f *fault) showsLate(err error) bool { return f != nil && f.unseen && f.explains(err) }
+// No step waits for background work, so the broker may stop only during a later one. And a
+// later request may have joined the batches that a segment's failure refuses.
+func (f *fault) showsLate(err error) bool {
+	if f == nil || !f.unseen {
+		return false
+	}
+	inSegment := strings.Contains(f.struck().Path, commitlog.SegmentSuffix)
+	return isStopping(err) || inSegment && f.explains(err)
+}
 
 // explains goes by the words, since an error for a client keeps only the text of its cause.
 func (f *fault) explains(err error) bool {

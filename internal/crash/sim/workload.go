@@ -38,7 +38,7 @@ func (w *world) act() (doing string, err error) {
 	return a.name, err
 }
 
-// judge follows each step. Only a fault or a full disk excuses an error.
+// judge takes the outcome of what was done. Only a fault or a full disk excuses an error.
 func (w *world) judge(doing string, err error) {
 	if w.fault.pending() || w.fault.showsLate(err) {
 		w.afterFault(err)

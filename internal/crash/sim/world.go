@@ -282,9 +282,10 @@ func (w *world) stop() {
 	if w.broker == nil {
 		return
 	}
+	mayFail := w.broker.Err() != nil || w.fault != nil && w.fault.unseen
 	err := w.broker.Close()
 	switch {
-	case w.fault.pending() || w.broker.Err() != nil:
+	case w.fault.pending() || mayFail && w.broker.Err() != nil:
 	case err != nil:
 		w.complain("stopping: %v", err)
 	default:
