@@ -30,6 +30,7 @@ func (w *world) arrange(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	w.recorder.Answer("topic "+topic, "it exists")
 	w.ledger.TopicMade()
 	if _, err := w.broker.Topic(deadTopic); err != nil {
 		if _, err := w.broker.CreateTopic(deadTopic, durability(settings.Fast)...); err != nil {
@@ -57,6 +58,7 @@ func (w *world) alter(ctx context.Context) error {
 		Attempts: new(uint32(s.Attempts)), DeadLetter: &s.DeadLetter, Backoff: &broker.Backoff{First: time.Second, Most: 2 * time.Second},
 	})
 	if err == nil {
+		w.recorder.Answer("the group", "its settings are confirmed, with %d attempts and dead-letter topic %q", s.Attempts, s.DeadLetter)
 		w.ledger.Altered()
 	}
 	return err

@@ -141,9 +141,7 @@ func (w *world) attempt(s step) bool {
 		w.recorder.Client("step %s", s.name)
 	}
 	err := s.do(w, ctx)
-	if err != nil {
-		w.recorder.Outcome(s.name, err)
-	}
+	w.recorder.Outcome(s.name, err)
 	switch {
 	case w.fault.pending():
 		w.afterFault()
