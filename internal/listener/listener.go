@@ -27,6 +27,7 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
+	"github.com/weirmq/weir/internal/roster"
 )
 
 // Config is what a broker's listeners have in common. Only Broker is required.
@@ -34,6 +35,7 @@ type Config struct {
 	Broker   *broker.Broker
 	Version  string // of the broker, as a status gives it
 	Logger   *slog.Logger
+	Cluster  roster.Cluster // nil on one machine
 	TLS      *tls.Config
 	Tokens   *access.Tokens
 	Insecure bool                                    // allow an address other than loopback without both TLS and tokens
