@@ -184,6 +184,7 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/roster$
             - github.com/weirmq/weir/internal/dispatch$
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/broker$
@@ -200,6 +201,7 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/roster$
             - github.com/weirmq/weir/internal/access$
             - github.com/weirmq/weir/internal/broker$
             - github.com/weirmq/weir/internal/ledger$
@@ -252,6 +254,7 @@ linters:
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
             - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/roster$
             - github.com/weirmq/weir/internal/broker$
             - github.com/prometheus
         client:

@@ -36,8 +36,14 @@ var (
 	healthy     = gauge("weir_healthy", "1 if /healthz answers 200, and otherwise 0.")
 )
 
-// collect writes the metrics that are read from the broker at each scrape.
-func collect(out *exposition, b *broker.Broker, s Server) {
+// collectAlone writes the metrics that are read at each scrape of a broker on one machine.
+func collectAlone(out *exposition, b *broker.Broker, s Server) {
+	collectBroker(out, b)
+	collectServer(out, s, b.Free)
+}
+
+// collectBroker writes the series of topics and groups.
+func collectBroker(out *exposition, b *broker.Broker) {
 	topics := b.Topics()
 	collectTopics(out, topics)
 	for _, t := range topics {
@@ -45,6 +51,10 @@ func collect(out *exposition, b *broker.Broker, s Server) {
 	}
 	collectGroups(out, b)
 	out.add(damaged, float64(countDamaged(b, topics)))
+}
+
+// collectServer writes the series that every process has, whether or not it runs a broker.
+func collectServer(out *exposition, s Server, freeBytes func() (int64, error)) {
 	out.add(connections, float64(s.Connections()))
 	out.add(buffered, float64(s.BufferBytes()))
 	out.add(logDropped, float64(DroppedLogLines.Load()))
@@ -53,12 +63,8 @@ func collect(out *exposition, b *broker.Broker, s Server) {
 	} else {
 		out.add(expiry, math.Inf(1))
 	}
-	if len(s.Problems()) == 0 {
-		out.add(healthy, 1)
-	} else {
-		out.add(healthy, 0)
-	}
-	if free, err := b.Free(); err == nil { // otherwise it is one of the problems
+	out.add(healthy, oneIf(len(s.Problems()) == 0))
+	if free, err := freeBytes(); err == nil { // otherwise it is one of the problems
 		out.add(diskFree, float64(free))
 	}
 }

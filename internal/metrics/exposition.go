@@ -18,6 +18,13 @@ type label struct{ name, value string }
 
 func partitionLabel(index int32) label { return label{"partition", strconv.Itoa(int(index))} }
 
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
 // An exposition writes series in Prometheus's text format as they are read.
 // Prometheus's own library first gathers and sorts them all, at some 750 bytes
 // each, and there are three for every group in every partition that it reads.

@@ -76,6 +76,15 @@ type Server interface {
 
 // Serve answers on addr until stop is called, and returns the address bound.
 func (m *Metrics) Serve(addr string, b *broker.Broker, s Server, log *slog.Logger) (bound string, stop func() error, err error) {
+	return m.serve(addr, b.Limits(), s, func(out *exposition) { collectAlone(out, b, s) }, log)
+}
+
+// ServeNode is Serve for a node of a cluster. It goes on answering as leaderships begin and end.
+func (m *Metrics) ServeNode(addr string, n Node, log *slog.Logger) (bound string, stop func() error, err error) {
+	return m.serve(addr, n.Limits(), n, func(out *exposition) { collectNode(out, n) }, log)
+}
+
+func (m *Metrics) serve(addr string, l limits.Limits, s Server, collect func(*exposition), log *slog.Logger) (bound string, stop func() error, err error) {
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {
 		return "", nil, fmt.Errorf("metrics: %w: choose another address with --metrics, or turn them off with --metrics off", err)
@@ -83,12 +92,12 @@ func (m *Metrics) Serve(addr string, b *broker.Broker, s Server, log *slog.Logge
 	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() {
 		log.Warn("metrics need no token, and show the names of topics and groups to other machines", "metrics", tcp.String())
 	}
-	l, errorLog := b.Limits(), slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	errorLog := slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.syncs, m.produces, m.errors,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", &scraper{registry, b, s, log, make(chan struct{}, limits.Scrapes)})
+	mux.Handle("GET /metrics", &scraper{registry, collect, log, make(chan struct{}, limits.Scrapes)})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { health(w, s.Problems()) })
 
 	web := &http.Server{

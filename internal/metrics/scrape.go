@@ -9,15 +9,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
 )
 
 // scraper answers /metrics. It writes series as it reads them, so its memory does not follow their number.
 type scraper struct {
 	recorded prometheus.Gatherer // the metrics that are not read from the broker
-	broker   *broker.Broker
-	server   Server
+	collect  func(*exposition)   // writes the others
 	log      *slog.Logger
 	turns    chan struct{} // one for each scrape under way
 }
@@ -47,6 +45,6 @@ func (s *scraper) write(w *bufio.Writer) error {
 			return err
 		}
 	}
-	collect(&exposition{w: w}, s.broker, s.server)
+	s.collect(&exposition{w: w})
 	return w.Flush()
 }

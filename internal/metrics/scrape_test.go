@@ -122,7 +122,7 @@ func TestAScrapeDoesNotHoldItsSeries(t *testing.T) {
 	b.Upkeep()
 	server := slowServer{make(chan struct{}, 1), make(chan struct{})}
 	close(server.letGo)
-	s := scraper{recorded: prometheus.NewRegistry(), broker: b, server: server}
+	s := scraper{recorded: prometheus.NewRegistry(), collect: func(out *exposition) { collectAlone(out, b, server) }}
 	before, watcher := liveBytes(), new(heapWatcher)
 	check(s.write(bufio.NewWriter(watcher)))
 	if held := watcher.most - max(before, liveBytes()); watcher.written < 3*groups*partitions*50 || held > 4<<20 {
