@@ -369,6 +369,12 @@ linters:
           files: ["${config-path}/internal/crash/check/*.go", "${config-path}/internal/crash/jobcheck/*.go", "${config-path}/internal/crash/forwardcheck/*.go"]
           allow:
             - $gostd
+        cluster-checker:
+          list-mode: strict
+          files: ["${config-path}/internal/crash/clustercheck/*.go"]
+          allow:
+            - $gostd
+            - github.com/anishathalye/porcupine$
         crash-explain:
           list-mode: strict
           files: ["${config-path}/internal/crash/explain/*.go", "!$test"]
