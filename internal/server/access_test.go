@@ -87,6 +87,17 @@ func accessOfQueue(kind wire.Type, request wire.Message) func(bare.Conn, uint64)
 	}
 }
 
+// accessOfCluster makes a request that is for a cluster. To be told that there is none is to have been let in.
+func accessOfCluster(kind wire.Type, request wire.Message) func(bare.Conn, uint64) error {
+	return func(c bare.Conn, _ uint64) error {
+		err := c.Call(kind, request, &wire.Empty{})
+		if errcode.Is(err, errcode.Invalid) && strings.Contains(err.Error(), "not part of a cluster") {
+			return nil
+		}
+		return err
+	}
+}
+
 const accessAny = access.Produce | access.Consume
 
 var accessRules = map[wire.Type]accessRule{
@@ -138,6 +149,12 @@ var accessRules = map[wire.Type]accessRule{
 	wire.TypeCancelScheduled: {access.Admin, false, accessCall(wire.TypeCancelScheduled, &wire.CancelScheduled{Topic: "orders", ID: 1})},
 	wire.TypeStatus:          {access.Admin, false, accessCall(wire.TypeStatus, &wire.Empty{})},
 	wire.TypeBackup:          {access.Admin, false, accessCall(wire.TypeBackup, &wire.Empty{})},
+
+	wire.TypeClusterStatus:   {access.Admin, false, accessOfCluster(wire.TypeClusterStatus, &wire.Empty{})},
+	wire.TypeClusterRemove:   {access.Admin, false, accessOfCluster(wire.TypeClusterRemove, &wire.Name{Name: "b"})},
+	wire.TypeClusterHandover: {access.Admin, false, accessOfCluster(wire.TypeClusterHandover, &wire.Name{})},
+	wire.TypeClusterVerify:   {access.Admin, false, accessOfCluster(wire.TypeClusterVerify, &wire.Empty{})},
+	wire.TypeClusterKey:      {access.Admin, false, accessOfCluster(wire.TypeClusterKey, &wire.AskKey{})},
 
 	wire.TypeWork:       {access.Consume, false, accessCall(wire.TypeWork, &wire.Work{Group: "workers", Topics: []string{"other", "orders"}, Slots: 1, Batch: 1})},
 	wire.TypeAnswer:     {access.Consume, false, accessAsWorker(wire.TypeAnswer, &wire.Answer{})},
@@ -223,11 +240,16 @@ func (s *accessSite) token(name string, rights access.Right, prefixes ...string)
 	return secret
 }
 
-// hello returns a connection whether or not it was admitted, to go on using it.
-func (s *accessSite) hello(token string) (bare.Conn, error) {
+func (s *accessSite) dial() bare.Conn {
 	c, err := bare.Dial(s.addr)
 	s.must(err)
 	s.t.Cleanup(func() { s.must(c.Close()) })
+	return c
+}
+
+// hello returns a connection whether or not it was admitted, to go on using it.
+func (s *accessSite) hello(token string) (bare.Conn, error) {
+	c := s.dial()
 	return c, c.Call(wire.TypeHello, &wire.Hello{Magic: wire.Magic, MinVersion: wire.Version, MaxVersion: wire.Version, Token: token}, &wire.Welcome{})
 }
 
@@ -284,7 +306,7 @@ func TestAccessByRightAndPrefix(t *testing.T) {
 		for _, rights := range []access.Right{access.Produce, access.Consume, accessAny, access.Admin} {
 			for _, prefixes := range [][]string{nil, {"other", "ord"}, {"other", "orders.x"}} {
 				allowed := rights == access.Admin || rights&rule.rights != 0
-				wholeBroker := kind == wire.TypeBackup || kind == wire.TypeStatus
+				wholeBroker := kind == wire.TypeBackup || kind == wire.TypeStatus || strings.HasPrefix(kind.String(), "cluster_")
 				if prefixes != nil && wholeBroker || slices.Contains(prefixes, "orders.x") && !rule.anyTopic {
 					allowed = false
 				}

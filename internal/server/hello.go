@@ -37,10 +37,15 @@ func (c *conn) hello(r request, body []byte) error {
 		c.OnSlowFrame = c.reportProgress
 	}
 	l := c.Listeners.Limits
-	c.reply(r, &wire.Welcome{
+	welcome := wire.Welcome{
 		Version: wire.Version, RecordBytes: int32(l.RecordBytes), FrameBytes: int32(l.FrameBytes()),
 		Headers: limits.Headers, InFlight: limits.InFlight, Durable: true,
-	}, nil)
+	}
+	if cluster := c.Listeners.Cluster; cluster != nil {
+		view := cluster.View()
+		welcome.Cluster, welcome.Leader, welcome.Term = view.Cluster, leaderOf(view).Address, view.Term
+	}
+	c.reply(r, &welcome, nil)
 	return nil
 }
 

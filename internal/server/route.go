@@ -47,6 +47,11 @@ var routes = [wire.EndOfRequests]struct {
 	wire.TypeCancelScheduled: {access.Admin, waiting((*conn).cancelScheduled), plain},
 	wire.TypeStatus:          {access.Admin, waiting((*conn).status), plain},
 	wire.TypePurge:           {access.Admin, waiting((*conn).purge), perByte(32)},
+	wire.TypeClusterStatus:   {access.Admin, ofCluster(waiting((*conn).clusterStatus)), plain},
+	wire.TypeClusterRemove:   {access.Admin, ofCluster(waiting((*conn).removeNode)), plain},
+	wire.TypeClusterHandover: {access.Admin, ofCluster(waiting((*conn).handOver)), plain},
+	wire.TypeClusterVerify:   {access.Admin, ofCluster(waiting((*conn).verifyCluster)), plain},
+	wire.TypeClusterKey:      {access.Admin, ofCluster(waiting((*conn).joinKey)), plain},
 }
 
 func routed(kind wire.Type) bool { return kind < wire.EndOfRequests && routes[kind].handle != nil }

@@ -62,6 +62,11 @@ const (
 	TypeCancelScheduled                 // CancelScheduled -> Cancelled
 	TypeStatus                          // Empty -> Status
 	TypePurge                           // Purge -> Purged
+	TypeClusterStatus                   // Empty -> Cluster
+	TypeClusterRemove                   // Name -> Empty
+	TypeClusterHandover                 // Name -> Name
+	TypeClusterVerify                   // Empty -> Findings
+	TypeClusterKey                      // AskKey -> Key
 
 	// EndOfRequests is one past the last request.
 	EndOfRequests
@@ -77,7 +82,8 @@ const (
 var typeNames = [EndOfRequests]string{"", "hello", "metadata", "produce", "fetch", "offsets", "join", "heartbeat",
 	"commit", "release", "create_topic", "alter_topic", "delete_topic", "list_groups", "describe_group", "seek",
 	"delete_group", "health", "backup", "work", "answer", "remainder", "alter_group", "pending", "retry", "skip",
-	"schedule", "list_scheduled", "cancel_scheduled", "status", "purge"}
+	"schedule", "list_scheduled", "cancel_scheduled", "status", "purge",
+	"cluster_status", "cluster_remove", "cluster_handover", "cluster_verify", "cluster_key"}
 
 func (t Type) String() string {
 	if t == 0 || t >= EndOfRequests {

@@ -7,7 +7,7 @@ type Empty struct{}
 
 func (*Empty) fields(*codec) {}
 
-// Name is the body of a request about one topic or group.
+// Name is the body of a request about one topic, group or node.
 type Name struct{ Name string }
 
 func (m *Name) fields(c *codec) { c.text(&m.Name) }
@@ -48,6 +48,11 @@ type Welcome struct {
 	Headers     int32
 	InFlight    int32
 	Durable     bool // the broker obeys Produce.Durable, which an older one ignores
+
+	// A broker on one machine leaves these out.
+	Cluster string // the cluster's id
+	Leader  string // the leader's address for clients: a hint, which may be empty or unreachable
+	Term    uint64 // changes whenever another node becomes the leader
 }
 
 func (m *Welcome) fields(c *codec) {
@@ -56,7 +61,21 @@ func (m *Welcome) fields(c *codec) {
 	number(c, &m.FrameBytes)
 	number(c, &m.Headers)
 	number(c, &m.InFlight)
-	c.lastFlag(&m.Durable)
+	if !c.decoding && m.Cluster == "" {
+		c.lastFlag(&m.Durable)
+		return
+	}
+	if c.decoding {
+		m.Durable, m.Cluster, m.Leader, m.Term = false, "", "", 0
+	}
+	if c.more() {
+		c.flag(&m.Durable)
+	}
+	if c.more() {
+		c.text(&m.Cluster)
+		c.text(&m.Leader)
+		number(c, &m.Term)
+	}
 }
 
 // Health lists what is wrong with a broker: nothing, if it is well.

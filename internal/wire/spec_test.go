@@ -32,18 +32,19 @@ func TestSpecExamples(t *testing.T) {
 		return bytes.TrimSuffix(AppendFrame(nil, kind, correlation, m), batch)
 	}
 	want := map[string][]byte{
-		"batch":      batch,
-		"hello":      frame(TypeHello, 1, &Hello{Magic, Version, Version, "", "me", false}),
-		"welcome":    frame(TypeReply, 1, &Welcome{Version, 1 << 20, 1<<20 + limits.FrameSlack, limits.Headers, limits.InFlight, true}),
-		"metadata":   frame(TypeMetadata, 2, &Metadata{Names: []string{"orders"}, Create: true}),
-		"produce":    frame(TypeProduce, 3, &Produce{Batches: []ProduceBatch{{topic, 2, 0, batch}}}),
-		"produced":   frame(TypeReply, 3, &Produced{[]ProduceResult{{Offset: 300, Partitions: 4}}}),
-		"fetch":      frame(TypeFetch, 4, &Fetch{1000, 1 << 20, 4096, []FetchFrom{{topic, 2, 300}}, nil}),
-		"part":       frame(TypePart, 4, &FetchPart{topic, 2, nil, 0, 302, int32(len(batch)), batch}),
-		"join":       frame(TypeJoin, 5, &Join{Group: "g1", Topics: []string{"orders"}}),
-		"assignment": frame(TypePart, 5, &Assignment{"me-1", []Grant{{"orders", topic, 2, 9, 0, false}}}),
-		"commit":     frame(TypeCommit, 6, &Commit{[]CommitOffset{{Held{topic, 2, 9}, 302, 0}}}),
-		"error":      frame(TypeError, 7, &Failure{errcode.New(errcode.UnknownTopic, "no")}),
+		"batch":           batch,
+		"hello":           frame(TypeHello, 1, &Hello{Magic, Version, Version, "", "me", false}),
+		"welcome":         frame(TypeReply, 1, &Welcome{Version, 1 << 20, 1<<20 + limits.FrameSlack, limits.Headers, limits.InFlight, true, "", "", 0}),
+		"cluster_welcome": frame(TypeReply, 1, &Welcome{Version, 1 << 20, 1<<20 + limits.FrameSlack, limits.Headers, limits.InFlight, true, "c1", "b:7420", 3}),
+		"metadata":        frame(TypeMetadata, 2, &Metadata{Names: []string{"orders"}, Create: true}),
+		"produce":         frame(TypeProduce, 3, &Produce{Batches: []ProduceBatch{{topic, 2, 0, batch}}}),
+		"produced":        frame(TypeReply, 3, &Produced{[]ProduceResult{{Offset: 300, Partitions: 4}}}),
+		"fetch":           frame(TypeFetch, 4, &Fetch{1000, 1 << 20, 4096, []FetchFrom{{topic, 2, 300}}, nil}),
+		"part":            frame(TypePart, 4, &FetchPart{topic, 2, nil, 0, 302, int32(len(batch)), batch}),
+		"join":            frame(TypeJoin, 5, &Join{Group: "g1", Topics: []string{"orders"}}),
+		"assignment":      frame(TypePart, 5, &Assignment{"me-1", []Grant{{"orders", topic, 2, 9, 0, false}}}),
+		"commit":          frame(TypeCommit, 6, &Commit{[]CommitOffset{{Held{topic, 2, 9}, 302, 0}}}),
+		"error":           frame(TypeError, 7, &Failure{errcode.New(errcode.UnknownTopic, "no")}),
 	}
 	examples := regexp.MustCompile("(?s)```hex (\\w+)\n(.*?)```").FindAllStringSubmatch(readSpec(t), -1)
 	if len(examples) != len(want) {

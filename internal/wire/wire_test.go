@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -18,6 +19,7 @@ func everyMessage() []Message {
 		&Selection{}, &Selected{},
 		&Schedule{}, &Scheduled{}, &ListScheduled{}, &ScheduledPage{}, &CancelScheduled{}, &Cancelled{},
 		&Status{}, &Purge{}, &Purged{},
+		&Cluster{}, &Findings{}, &AskKey{}, &Key{},
 	}
 }
 
@@ -81,7 +83,7 @@ func TestRoundTrip(t *testing.T) {
 			}
 			for n := range len(body) {
 				err := Decode(body[:n], blank(kind))
-				if whole := n == firstReleaseLength(want); whole != (err == nil) || !whole && !errcode.Is(err, errcode.Malformed) {
+				if whole := slices.Contains(earlierLengths(want), n); whole != (err == nil) || !whole && !errcode.Is(err, errcode.Malformed) {
 					t.Fatalf("%T cut to %d of %d bytes: %v", kind, n, len(body), err)
 				}
 			}
@@ -89,19 +91,23 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-// firstReleaseLength is where a message that has grown ended in the first release. For any other it is -1.
-func firstReleaseLength(m Message) int {
+// earlierLengths lists where a message that has grown ended in earlier releases.
+func earlierLengths(m Message) []int {
 	switch m := m.(type) {
-	case *Hello, *Welcome, *Produce:
-		return len(Append(nil, m)) - 1
+	case *Hello, *Produce:
+		return []int{len(Append(nil, m)) - 1}
+	case *Welcome:
+		alone := *m
+		alone.Cluster = ""
+		return []int{len(Append(nil, &alone)) - 1, len(Append(nil, &alone))}
 	case *Groups:
-		return len(Append(nil, &Groups{Groups: m.Groups})) - 1
+		return []int{len(Append(nil, &Groups{Groups: m.Groups})) - 1}
 	case *Group:
-		return len(Append(nil, &Group{Members: m.Members, Partitions: m.Partitions})) - 2
+		return []int{len(Append(nil, &Group{Members: m.Members, Partitions: m.Partitions})) - 2}
 	case *Seek:
-		return len(Append(nil, &Seek{Group: m.Group, Topic: m.Topic, Partitions: m.Partitions, To: m.To, DryRun: m.DryRun})) - 1
+		return []int{len(Append(nil, &Seek{Group: m.Group, Topic: m.Topic, Partitions: m.Partitions, To: m.To, DryRun: m.DryRun})) - 1}
 	}
-	return -1
+	return nil
 }
 
 func TestNegativeNumbers(t *testing.T) {

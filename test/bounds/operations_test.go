@@ -70,6 +70,11 @@ func operations(s *site, times int) []operation {
 		s.one(native(wire.TypePending, &wire.Pending{Group: "queue"})),
 		s.one(native(wire.TypeRetry, queue)),
 		s.one(native(wire.TypeSkip, queue)),
+		s.onlyForClusters(native(wire.TypeClusterStatus, &wire.Empty{})),
+		s.onlyForClusters(native(wire.TypeClusterRemove, &wire.Name{Name: "b"})),
+		s.onlyForClusters(native(wire.TypeClusterHandover, &wire.Name{})),
+		s.onlyForClusters(native(wire.TypeClusterVerify, &wire.Empty{})),
+		s.onlyForClusters(native(wire.TypeClusterKey, &wire.AskKey{})),
 
 		s.one(kafka(&kmsg.ProduceRequest{Version: 7, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: otherTopic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: s.kafkaBatch(topic)}}}}})),
 		s.one(kafka(kafkaFetch(topic))),
@@ -131,6 +136,24 @@ func (s *site) repeating(most float64, requests []request) operation {
 		}
 		for _, r := range requests {
 			c.call(r)
+		}
+	}}
+}
+
+// onlyForClusters sends a request that only a cluster serves, and wants the error of one machine.
+func (s *site) onlyForClusters(r request) operation {
+	var c *caller
+	return operation{r.String(), touchesOne, []request{r}, func() {
+		if c == nil {
+			c = s.open(r)
+			s.Cleanup(func() { c = nil })
+		}
+		_, err := c.Write(r.frame)
+		s.must(err)
+		for refused := false; !refused; { // the welcome may come first
+			h := wire.ParseHeader(c.read(wire.HeaderSize))
+			c.read(int(h.Length))
+			refused = h.Type == wire.TypeError
 		}
 	}}
 }
