@@ -12,7 +12,7 @@ import (
 // DefaultAddr is where `weir serve` listens unless told otherwise.
 const DefaultAddr = "127.0.0.1:7420"
 
-// Client talks to one broker. It is safe for concurrent use.
+// Client talks to one broker, or to one cluster. It is safe for concurrent use.
 //
 // Produces and administration share one connection. Each Read has one more, and
 // each Consume has two, so that neither records nor a full disk can delay a
@@ -63,6 +63,12 @@ func Name(name string) DialOption { return func(c *dialConfig) { c.name = name }
 // Dial connects to the broker at addr, a host and a port. It keeps trying until
 // ctx ends or [RetryFor] passes, but a bad token or certificate fails at once.
 // Once Dial has returned, ctx no longer matters.
+//
+// For a cluster, addr lists its nodes with commas between them, as in
+// "host1:7420,host2:7420,host3:7420". Any live node will do. The client finds the
+// leader, and finds the next leader when that one stops or goes silent. Once it
+// has reached a cluster, it refuses any address in the list that answers as
+// another cluster or as a broker on one machine.
 func Dial(ctx context.Context, addr string, opts ...DialOption) (*Client, error) {
 	config := dialConfig{token: new(func() string), retryFor: 30 * time.Second}
 	for _, opt := range opts {

@@ -19,7 +19,7 @@ const closeGrace = 5 * time.Second
 // Config says how to connect. Package weir documents each setting, at the dial
 // option of the same name.
 type Config struct {
-	Addr     string
+	Addr     string        // one address, or a list for SplitAddrs
 	Token    func() string // nil means none
 	TLS      *tls.Config
 	RetryFor time.Duration
@@ -35,10 +35,11 @@ type Config struct {
 	WrapError func(err error, unknown bool) error
 }
 
-// Client talks to one broker. It is safe for concurrent use.
+// Client talks to one broker, or to the leader of one cluster. It is safe for concurrent use.
 type Client struct {
-	config Config
-	log    *slog.Logger
+	config    Config
+	log       *slog.Logger
+	addresses *addressBook
 
 	lifetime    context.Context // ends at Close, with the cause ErrClosed
 	endLifetime context.CancelCauseFunc
@@ -60,7 +61,11 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	if config.Name == "" {
 		config.Name = defaultName()
 	}
-	c := &Client{config: config, log: config.Logger, dialing: make(chan struct{}, 1)}
+	addrs, err := SplitAddrs(config.Addr, config.ExampleAddr)
+	if err != nil {
+		return nil, config.WrapError(err, false)
+	}
+	c := &Client{config: config, log: config.Logger, addresses: newAddressBook(addrs), dialing: make(chan struct{}, 1)}
 
 	retry := c.newRetrier(config.RetryFor)
 	retry.quiet = config.RetryFor != forever // a Dial that gives up says why in its error
@@ -172,10 +177,18 @@ func (c *Client) do(ctx context.Context, retryFor time.Duration, t wire.Type, re
 }
 
 func changesState(t wire.Type, request wire.Message) bool {
-	if seek, ok := request.(*wire.Seek); ok {
-		return !seek.DryRun
+	switch request := request.(type) {
+	case *wire.Seek:
+		return !request.DryRun
+	case *wire.AskKey:
+		return request.Rotate
 	}
-	return t == wire.TypeCreateTopic || t == wire.TypeAlterTopic || t == wire.TypeDeleteTopic || t == wire.TypeDeleteGroup || t == wire.TypePurge
+	switch t {
+	case wire.TypeCreateTopic, wire.TypeAlterTopic, wire.TypeDeleteTopic, wire.TypeDeleteGroup, wire.TypePurge, wire.TypeClusterRemove:
+		return true
+	default:
+		return false
+	}
 }
 
 // signal leaves a token in a channel of capacity one.

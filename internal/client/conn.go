@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
@@ -35,6 +36,9 @@ type conn struct {
 	socket net.Conn
 	stream net.Conn // socket, or TLS over it
 	limits wire.Welcome
+
+	roundTrip time.Duration // how long the socket took to connect
+	sentToken bool          // the hello had a token
 
 	readMu          sync.Mutex // held by the reader; guards in and lent
 	in              *bufio.Reader

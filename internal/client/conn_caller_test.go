@@ -28,7 +28,7 @@ func newScript(t *testing.T) *script {
 
 	dialed := make(chan error)
 	go func() {
-		c := &Client{config: Config{Addr: listener.Addr().String(), RetryFor: time.Minute}}
+		c := &Client{config: Config{RetryFor: time.Minute}, addresses: newAddressBook([]string{listener.Addr().String()})}
 		var err error
 		s.cn, err = c.dial(ctx, time.Hour, false)
 		dialed <- err

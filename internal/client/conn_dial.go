@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -28,17 +29,32 @@ func (c *Client) dialWithRetry(ctx context.Context, retry *retrier) (*conn, erro
 	}
 }
 
-// dial makes one attempt at a new connection. timeout and alwaysHeartbeat are
-// for conn.monitor.
+// dial makes one attempt at a new connection, to any of the client's addresses.
+// timeout and alwaysHeartbeat are for conn.monitor.
 func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbeat bool) (*conn, error) {
-	addr := c.config.Addr
+	cn, err := c.search(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cn = c.followHint(ctx, cn)
+	c.addresses.noteWelcome(cn.addr, cn.limits, time.Now())
+	cn.callSlots = make(chan struct{}, cn.inFlightShare(4))
+	cn.tasks.Go(cn.readLoop)
+	cn.tasks.Go(func() { cn.monitor(c.addresses, timeout, alwaysHeartbeat) })
+	return cn, nil
+}
+
+// greet connects to one address and says hello. The connection has no goroutines yet, so
+// closeSocket is enough to discard it. vet, if not nil, may refuse what addr resolves to.
+func (c *Client) greet(ctx context.Context, addr string, vet func(network, resolved string, _ syscall.RawConn) error) (*conn, error) {
 	host, _, err := net.SplitHostPort(addr)
 	if err != nil {
-		return nil, errcode.New(errcode.Invalid, "bad broker address %q: use HOST:PORT, such as %s", addr, c.config.ExampleAddr)
+		return nil, dialError(addr, err)
 	}
 	attempt, cancel := context.WithTimeout(ctx, c.answerTimeout())
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(attempt, "tcp", addr)
+	began := time.Now()
+	socket, err := (&net.Dialer{Control: vet}).DialContext(attempt, "tcp", addr)
 	if err != nil {
 		return nil, dialError(addr, err)
 	}
@@ -46,6 +62,7 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbea
 		addr:         addr,
 		socket:       socket,
 		stream:       socket,
+		roundTrip:    time.Since(began),
 		wakeReadLoop: make(chan struct{}, 1),
 		dead:         make(chan struct{}),
 		pending:      map[uint32]*exchange{},
@@ -64,13 +81,13 @@ func (c *Client) dial(ctx context.Context, timeout time.Duration, alwaysHeartbea
 	if !unhook() {
 		err = errors.New("it took the connection but did not answer")
 	}
+	if err == nil {
+		err = c.addresses.admit(addr, cn.limits)
+	}
 	if err != nil {
 		cn.closeSocket()
 		return nil, dialError(addr, err)
 	}
-	cn.callSlots = make(chan struct{}, cn.inFlightShare(4))
-	cn.tasks.Go(cn.readLoop)
-	cn.tasks.Go(func() { cn.monitor(timeout, alwaysHeartbeat) })
 	return cn, nil
 }
 
@@ -83,6 +100,7 @@ func (c *Client) hello(cn *conn) error {
 	if c.config.Token != nil {
 		hello.Token = c.config.Token()
 	}
+	cn.sentToken = hello.Token != ""
 	if _, err := cn.stream.Write(wire.AppendFrame(nil, wire.TypeHello, 1, &hello)); err != nil {
 		return err
 	}

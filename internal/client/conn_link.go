@@ -12,12 +12,22 @@ import (
 // that keeps its own queues and decides for itself what to send again.
 type Link struct{ cn *conn }
 
-// DialLink makes one attempt to connect. It uses the address, token, TLS and name of
-// config. The link ends if the broker owes an answer and is silent for silence.
-func DialLink(ctx context.Context, config Config, silence time.Duration) (*Link, error) {
+// A LinkDialer makes links to one broker or cluster, and remembers where it last found the leader.
+type LinkDialer struct {
+	client  *Client // only for its dial
+	silence time.Duration
+}
+
+// NewLinkDialer uses the token, TLS and name of config. A link ends if the broker owes an
+// answer and is silent for silence, or for the shorter time that a cluster is allowed.
+func NewLinkDialer(addrs []string, config Config, silence time.Duration) *LinkDialer {
 	config.RetryFor = silence // which bounds the hello too
-	dialer := &Client{config: config}
-	cn, err := dialer.dial(ctx, silence, true)
+	return &LinkDialer{&Client{config: config, addresses: newAddressBook(addrs)}, silence}
+}
+
+// Dial makes one attempt to connect.
+func (d *LinkDialer) Dial(ctx context.Context) (*Link, error) {
+	cn, err := d.client.dial(ctx, d.silence, true)
 	if err != nil {
 		return nil, err
 	}

@@ -9,12 +9,16 @@
 //	conn.go                      one connection: frames out, answers in
 //	conn_caller.go               a caller that reads its own answer
 //	conn_dial.go                 dialing, TLS and the hello
+//	conn_search.go               finding a live node among several addresses
+//	conn_hint.go                 leaving a follower's relay for the leader
+//	addresses.go                 the list of addresses, and what is known of them
 //	conn_heartbeat.go            noticing a broker that has gone silent
 //	conn_link.go                 a bare connection, for the forwarder
 //	retry.go, errors.go          when to try again, and what an error means
 //	record.go                    records, messages and positions
 //	metadata.go                  looking up topics and offsets
 //	admin.go, admin_backup.go    administrative requests
+//	admin_cluster.go             administering a cluster
 //
 // A record is produced in this order:
 //

@@ -9,24 +9,22 @@ import (
 
 const kafkaScheme = "kafka://"
 
-// Address is where a Weir broker or a Kafka cluster listens.
+// Address is where a Weir broker, a Weir cluster or a Kafka cluster listens.
 type Address struct {
 	Kafka bool
-	Hosts []string // each HOST:PORT; Weir has exactly one
+	Hosts []string // each HOST:PORT
 }
 
 // errBadAddress does not quote the text, which may hold a password.
-var errBadAddress = errors.New("write HOST:PORT for Weir, or kafka://HOST:PORT,HOST:PORT for Kafka")
+var errBadAddress = errors.New("write HOST:PORT for Weir, HOST:PORT,HOST:PORT for a cluster of Weir, or kafka://HOST:PORT,HOST:PORT for Kafka")
 
-// ParseAddress reads HOST:PORT, or kafka:// and a list of those.
+// ParseAddress reads a list of HOST:PORT, which begins with kafka:// for Kafka.
 func ParseAddress(text string) (Address, error) {
 	list, kafka := strings.CutPrefix(text, kafkaScheme)
 	hosts := strings.Split(list, ",")
-	if !kafka && len(hosts) > 1 {
-		return Address{}, errBadAddress
-	}
-	for _, hostPort := range hosts {
-		host, port, err := net.SplitHostPort(hostPort)
+	for i := range hosts {
+		hosts[i] = strings.TrimSpace(hosts[i])
+		host, port, err := net.SplitHostPort(hosts[i])
 		if err != nil || strings.ContainsAny(host, "/@ ") || kafka && host == "" {
 			return Address{}, errBadAddress
 		}

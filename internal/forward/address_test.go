@@ -1,11 +1,14 @@
 package forward
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestParseAddress(t *testing.T) {
 	for text, hosts := range map[string]int{
-		"centre:7420": 1, "[::1]:7420": 1, "kafka://a:9092": 1, "kafka://a:9092,b:9093": 2,
-		"": 0, "centre": 0, "centre:": 0, "centre:0": 0, "centre:70000": 0, "a:1,b:2": 0, "http://a:1": 0,
+		"centre:7420": 1, "[::1]:7420": 1, "a:1, b:2": 2, "kafka://a:9092": 1, "kafka://a:9092,b:9093": 2,
+		"": 0, "centre": 0, "centre:": 0, "centre:0": 0, "centre:70000": 0, "a:1,": 0, "http://a:1": 0,
 		"kafka://": 0, "kafka://:9092": 0, "kafka://a:9092,": 0, "kafka://me@a:9092": 0, "kafka://a:9092/topic": 0,
 	} {
 		got, err := ParseAddress(text)
@@ -19,7 +22,8 @@ func FuzzParseAddress(f *testing.F) {
 	f.Add("kafka://a:9092,[::1]:9093")
 	f.Add("centre:7420")
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := ParseAddress(text); err == nil && got.String() != text {
+		unspaced := func(s string) string { return strings.Join(strings.Fields(s), "") }
+		if got, err := ParseAddress(text); err == nil && unspaced(got.String()) != unspaced(text) {
 			t.Fatalf("%q came back as %q", text, got)
 		}
 	})

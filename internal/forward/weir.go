@@ -10,10 +10,10 @@ import (
 	"github.com/weirmq/weir/internal/wire"
 )
 
-// A weirSide is a Weir broker. It keeps one link for everything but a membership.
+// A weirSide is a Weir broker or cluster. It keeps one link for everything but a membership.
 type weirSide struct {
 	config *Config
-	client client.Config
+	dialer *client.LinkDialer
 	outage *outage
 
 	mu        sync.Mutex
@@ -26,7 +26,7 @@ type weirSide struct {
 func newWeirSide(config *Config, e Endpoint, away *outage) *weirSide {
 	return &weirSide{
 		config:    config,
-		client:    client.Config{Addr: e.Hosts[0], Token: e.Token, TLS: e.TLS, Name: config.Name},
+		dialer:    client.NewLinkDialer(e.Hosts, client.Config{Token: e.Token, TLS: e.TLS, Name: config.Name}, config.Silence),
 		outage:    away,
 		connected: make(chan struct{}),
 	}
@@ -58,7 +58,7 @@ func (w *weirSide) connect(ctx context.Context) error {
 func (w *weirSide) close() {}
 
 func (w *weirSide) dial(ctx context.Context) (*client.Link, error) {
-	return client.DialLink(ctx, w.client, w.config.Silence)
+	return w.dialer.Dial(ctx)
 }
 
 // use offers a link to the other methods, until it is lost or ctx ends.

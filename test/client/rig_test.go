@@ -21,6 +21,7 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/listener"
+	"github.com/weirmq/weir/internal/roster"
 	"github.com/weirmq/weir/internal/server"
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
@@ -41,6 +42,8 @@ type rig struct {
 	log  *accesstest.Log
 	*weir.Client
 	proxy *proxy // the Client's
+
+	cluster roster.Cluster // what the broker leads from its next start, or nil
 
 	mu        sync.Mutex
 	broker    *broker.Broker
@@ -64,7 +67,7 @@ func (r *rig) start() {
 	r.t.Helper()
 	b, err := broker.Open(broker.Config{Dir: "/data", FS: r.disk, Logger: quiet, AutoCreate: true, Limits: limits.Limits{MinFree: 1, ReserveBytes: 4096}})
 	r.ok(err)
-	s := listener.NewSet(listener.Config{Broker: b, Logger: quiet})
+	s := listener.NewSet(listener.Config{Broker: b, Logger: quiet, Cluster: r.cluster})
 	addr, err := server.Listen(s, "127.0.0.1:0", func(ctx context.Context, w io.Writer) error {
 		return backup.Write(ctx, b, w)
 	})
