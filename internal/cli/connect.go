@@ -18,12 +18,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir"
+	core "github.com/weirmq/weir/internal/client"
 	"github.com/weirmq/weir/internal/recordtext"
 )
 
 // firstContact is how long a command waits for a broker that it has not yet
 // reached: long enough for one that is starting, short enough for a typing slip.
 const firstContact = 2 * time.Second
+
+// firstContactOfList is firstContact for a cluster's list of addresses. It outlasts two elections.
+const firstContactOfList = 5 * time.Second
 
 // connection holds the flags that say how to reach a broker.
 type connection struct {
@@ -38,7 +42,7 @@ type connection struct {
 func addConnectionFlags(cmd *cobra.Command) *connection {
 	c := &connection{timeout: 30 * time.Second}
 	f := cmd.PersistentFlags()
-	f.StringVarP(&c.broker, "broker", "b", weir.DefaultAddr, "the broker's `host:port`")
+	f.StringVarP(&c.broker, "broker", "b", weir.DefaultAddr, "the broker's `host:port`, or a cluster's list of them with commas")
 	f.StringVar(&c.token, "token", "", "access `token`; other users can see it here, but not in a variable or file")
 	f.StringVar(&c.tokenFile, "token-file", "", "`file` that holds the access token, read again for each connection")
 	f.BoolVar(&c.tls, "tls", false, "connect with TLS")
@@ -72,7 +76,11 @@ func (c *connection) dial(cmd *cobra.Command) (*weir.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), firstContact)
+	wait := firstContact
+	if strings.Contains(c.broker, ",") {
+		wait = firstContactOfList
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), wait)
 	defer cancel()
 	client, err := weir.Dial(ctx, c.broker, options...)
 	if errors.Is(err, weir.ErrUnavailable) {
@@ -134,9 +142,23 @@ func pause(ctx context.Context, d time.Duration) {
 	}
 }
 
+// checkBroker returns a usage error if --broker is neither an address nor a list of them.
+func (c *connection) checkBroker() error {
+	if strings.Contains(c.broker, ",") {
+		if _, err := core.SplitAddrs(c.broker, weir.DefaultAddr); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
+	if _, port, err := net.SplitHostPort(c.broker); err != nil || port == "" || strings.Contains(c.broker, "/") {
+		return usagef("bad broker address %q: write HOST:PORT, like %s", c.broker, weir.DefaultAddr)
+	}
+	return nil
+}
+
 func (c *connection) options(cmd *cobra.Command) ([]weir.DialOption, error) {
-	if _, port, err := net.SplitHostPort(c.broker); err != nil || port == "" || strings.ContainsAny(c.broker, "/,") {
-		return nil, usagef("bad broker address %q: write HOST:PORT, like %s", c.broker, weir.DefaultAddr)
+	if err := c.checkBroker(); err != nil {
+		return nil, err
 	}
 	token, err := c.bearer(cmd)
 	if err != nil {

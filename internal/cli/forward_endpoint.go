@@ -19,7 +19,7 @@ type endpointFlags struct {
 func addSourceFlags(f *pflag.FlagSet) *endpointFlags {
 	e := &endpointFlags{addressFlag: "from"}
 	f.StringVar(&e.address, "from", "", "the source's `address` (default: that of --broker)")
-	f.StringVarP(&e.broker, "broker", "b", weir.DefaultAddr, "the source's `host:port`")
+	f.StringVarP(&e.broker, "broker", "b", weir.DefaultAddr, "the source's `host:port`, or a cluster's list of them with commas")
 	bindEnv(f, "broker")
 	e.addSecurityFlags(f, "source")
 	return e
