@@ -23,8 +23,13 @@ type options struct {
 	rounds             int
 	duration, warm     time.Duration
 	out, dir, profile  string
+	before             string
+	backlogGB          float64
 	verbose            bool
 }
+
+// lastWithoutClusters is the last commit that had no code for clusters.
+const lastWithoutClusters = "9ad289e"
 
 // What a figure depends on, as git pathspecs. A run without Weir depends on the harness alone.
 var (
@@ -72,7 +77,9 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 	flags.StringVar(&o.workloads, "workloads", "*", "only these `patterns`, such as '16x*,together'")
 	flags.IntVar(&o.rounds, "rounds", 3, "measurements of each cell, or power cuts of each system")
 	flags.DurationVar(&o.duration, "duration", time.Second, "length of one measurement")
-	flags.DurationVar(&o.warm, "warm", 20*time.Second, "work for the JVM before it is measured")
+	flags.DurationVar(&o.warm, "warm", 20*time.Second, "work for each JVM before it is measured")
+	flags.StringVar(&o.before, "before", lastWithoutClusters, "build weir-before from this `commit`")
+	flags.Float64Var(&o.backlogGB, "backlog", 5, "`gigabytes` that a new node has to catch up with")
 	flags.StringVar(&o.out, "out", "", "write JSON to this `file`")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "keep the servers' data under this `directory`, on the disk to be measured")
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of Weir's server and of the clients to this `directory`")
@@ -82,6 +89,7 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 		listParts(stderr, "Parts (by default all but cuts, which needs root, and takeover)", standardParts)
 		listParts(stderr, "Parts of the steady state (\""+steadyAlias+"\" names all but long, and restart, which needs root)", steadyParts)
 		listParts(stderr, "Parts for queues of jobs (\""+jobsAlias+"\" names them all)", jobParts)
+		listParts(stderr, "Parts for three nodes (\""+clusterAlias+"\" names them all)", clusterParts)
 		say(stderr, "\nSystems: %s\nWorkloads: %s\n\n", strings.Join(systemNames(), " "), strings.Join(workloadNames(), " "))
 		flags.PrintDefaults()
 	}
@@ -99,9 +107,9 @@ func parse(args []string, stderr io.Writer) (o options, names []string, _ error)
 		case steadyAlias:
 			names = append(names, shortSteadyParts...)
 		case jobsAlias:
-			for _, p := range jobParts {
-				names = append(names, p.name)
-			}
+			names = append(names, namesOf(jobParts)...)
+		case clusterAlias:
+			names = append(names, namesOf(clusterParts)...)
 		default:
 			names = append(names, name)
 		}
@@ -130,7 +138,7 @@ func (r *runner) inWorkDir(ctx context.Context, root string, steps []step, comma
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(work)) }()
-	r.env = &system.Env{Root: root, Cache: filepath.Join(cache, "weir-eval"), Work: work}
+	r.env = &system.Env{Root: root, Cache: filepath.Join(cache, "weir-eval"), Work: work, Before: r.before}
 
 	sources := harnessSources
 	for _, s := range allSystems() {

@@ -86,7 +86,7 @@ func TestTheSteadyState(t *testing.T) {
 
 // TestEveryTargetIsPlanned gives each part made-up figures, and looks for a target that none can judge.
 func TestEveryTargetIsPlanned(t *testing.T) {
-	for suite, parts := range map[result.Suite][]part{result.Standard: standardParts, result.Steady: steadyParts, result.Jobs: jobParts} {
+	for suite, parts := range map[result.Suite][]part{result.Standard: standardParts, result.Steady: steadyParts, result.Jobs: jobParts, result.Cluster: clusterParts} {
 		var verdicts []result.Verdict
 		for _, p := range parts {
 			verdicts = append(verdicts, inventRun(t, p.name).Judge()...)
@@ -109,6 +109,7 @@ func inventRun(t *testing.T, part string) *result.Run {
 	values := result.Values{
 		result.Rate: 1, result.P99: 1, result.Wire: 1, result.Disk: 1, result.Idle: 1, result.Loaded: 1, result.Start: 1,
 		result.P50: 1, result.CPU: 1, result.Traffic: 1,
+		result.RateKept: 1, result.JoinerGrowth: 1, result.LeaderGrowth: 1, result.LeaderIdle: 1, result.FollowerIdle: 1,
 	}
 	for _, st := range steps {
 		for _, s := range st.systems {

@@ -16,6 +16,7 @@ const (
 	powerCut = "power-cut"
 	takeover = "takeover"
 	restart  = "restart"
+	join     = "join"
 )
 
 // entry is some workloads on some systems, each a list of patterns.
@@ -26,7 +27,7 @@ const (
 	peers = "kafka-*,nats-*,rabbitmq-*,redis-*"
 	// One setting of each, for what the setting does not change.
 	products = "kafka-default,nats-default,rabbitmq-*,redis-default"
-	safest   = "*-safest,rabbitmq-quorum"
+	safest   = "kafka-safest,nats-safest,redis-safest,rabbitmq-quorum"
 	floors   = "floor,floor-ahead"
 )
 
@@ -36,7 +37,7 @@ type part struct {
 	entries []entry
 }
 
-var parts = slices.Concat(standardParts, steadyParts, jobParts)
+var parts = slices.Concat(standardParts, steadyParts, jobParts, clusterParts)
 
 var standardParts = []part{
 	{"grid", []entry{{grid, "floor,floor-ahead,floor-nosync,weir-sync,weir-fast,weir-kafka," + peers}}},
@@ -92,6 +93,26 @@ var jobParts = []part{
 // jobsAlias stands for all of jobParts.
 const jobsAlias = "jobs"
 
+const headline = "1x1,16x1,16x100,keyed-64"
+
+// clusterParts have targets of their own, and run one after the other.
+var clusterParts = []part{
+	{"before", []entry{{headline + ",process", "weir-sync,weir-before"}}},
+	{"nodes", []entry{{"nodes-idle", "weir3,nats3-default"}}},
+	{"three", []entry{{headline, "weir3,kafka3-*,nats3-*,rabbitmq3-*"}}},
+	{"join", []entry{{join, "weir3"}}},
+}
+
+// clusterAlias stands for all of clusterParts.
+const clusterAlias = "cluster"
+
+func namesOf(parts []part) (names []string) {
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	return names
+}
+
 func suiteOf(name string) result.Suite {
 	named := func(p part) bool { return p.name == name }
 	switch {
@@ -99,6 +120,8 @@ func suiteOf(name string) result.Suite {
 		return result.Steady
 	case slices.ContainsFunc(jobParts, named):
 		return result.Jobs
+	case slices.ContainsFunc(clusterParts, named):
+		return result.Cluster
 	default:
 		return result.Standard
 	}
@@ -122,7 +145,7 @@ func workloadNames() (names []string) {
 	for _, w := range workload.All() {
 		names = append(names, w.Name)
 	}
-	return append(names, powerCut, takeover, restart)
+	return append(names, powerCut, takeover, restart, join)
 }
 
 func matches(patterns, name string) bool {
@@ -147,6 +170,29 @@ type step struct {
 	systems  []system.System
 }
 
+// stages splits a plan into those whose servers are up at the same time. Only a
+// cluster's parts are kept apart, as even idle nodes take a share of two cores.
+func stages(suite result.Suite, steps []step) (all [][]step) {
+	if suite != result.Cluster {
+		return [][]step{steps}
+	}
+	for _, p := range clusterParts {
+		var stage []step
+		for _, st := range steps {
+			st.systems = slices.DeleteFunc(slices.Clone(st.systems), func(s system.System) bool { return !planned(p.entries, st.workload, s) })
+			if len(st.systems) > 0 {
+				stage = append(stage, st)
+			}
+		}
+		all = append(all, stage)
+	}
+	return all
+}
+
+func planned(entries []entry, workload string, s system.System) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool { return matches(e.workloads, workload) && matches(e.systems, s.Name) })
+}
+
 // plan lists what the named parts hold, narrowed by the patterns.
 func plan(partNames []string, systems, workloads string) ([]step, error) {
 	var entries []entry
@@ -169,8 +215,7 @@ func plan(partNames []string, systems, workloads string) ([]step, error) {
 	var steps []step
 	for _, w := range workloadNames() {
 		chosen := slices.DeleteFunc(allSystems(), func(s system.System) bool {
-			planned := slices.ContainsFunc(entries, func(e entry) bool { return matches(e.workloads, w) && matches(e.systems, s.Name) })
-			return !planned || !matches(systems, s.Name) || !matches(workloads, w)
+			return !planned(entries, w, s) || !matches(systems, s.Name) || !matches(workloads, w)
 		})
 		if len(chosen) > 0 {
 			steps = append(steps, step{w, chosen})

@@ -58,6 +58,9 @@ func printRun(out io.Writer, run *result.Run) error {
 	for _, t := range result.JobTables {
 		table("weir-sync", run.Across("weir-sync", t.Workloads, t.Measures...))
 	}
+	table("nodes-idle", run.Details("nodes-idle", result.LeaderIdle, result.FollowerIdle))
+	table(join, run.Details(join, result.JoinPace...))
+	table(join, run.Details(join, result.JoinMemory...))
 	table(restart, run.Details(restart, result.Start, result.Journal))
 	table(takeover, run.Details(takeover, result.HeldTime, result.NextTime))
 	table(powerCut, run.Details(powerCut, result.Records, result.Lost, result.NoStart))

@@ -15,7 +15,7 @@ import (
 	"github.com/weirmq/weir/evaluation/internal/workload"
 )
 
-// runner carries out a plan. Its servers all stay up, so that the systems can take turns.
+// runner carries out a plan. The servers of a stage all stay up, so that the systems can take turns.
 type runner struct {
 	options
 	env      *system.Env
@@ -26,10 +26,20 @@ type runner struct {
 }
 
 func (r *runner) carryOut(ctx context.Context, steps []step) error {
+	for _, stage := range stages(r.run.Suite, steps) {
+		if err := r.carryOutStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *runner) carryOutStage(ctx context.Context, steps []step) error {
 	defer func() {
 		for _, p := range r.running {
 			p.Stop()
 		}
+		clear(r.running)
 	}()
 	var rounds []step
 	for _, st := range steps {
@@ -41,6 +51,8 @@ func (r *runner) carryOut(ctx context.Context, steps []step) error {
 			err = r.timeRestarts(ctx, st.systems)
 		case takeover:
 			err = r.takeOver(ctx, st.systems)
+		case join:
+			err = r.timeJoins(ctx, st.systems)
 		default:
 			rounds = append(rounds, st)
 			err = r.prepare(ctx, st)
@@ -111,9 +123,15 @@ func (r *runner) start(ctx context.Context, s system.System) (*system.Process, e
 func (r *runner) warmUp(ctx context.Context, c workload.Cell) error {
 	names, each := []string{"16x1"}, r.duration/10
 	if c.System.Server.JIT {
-		say(r.progress, "warming %s up for %s\n", c.System.Server.Name, r.warm)
+		warm := r.warm
 		names = []string{"16x1", "together", "keyed-8", "16x10", "1x1", "16x100", "latency", "1x100"}
-		each = r.warm / time.Duration(len(names))
+		if nodes := len(c.Process.Nodes); nodes > 0 {
+			warm *= time.Duration(nodes)
+			// Each node leads some of a keyed topic's partitions, so all of them compile a leader's code.
+			names = []string{"keyed-16x1", "16x1", "keyed-8", "1x1", "keyed-64", "16x100"}
+		}
+		say(r.progress, "warming %s up for %s\n", c.System.Server.Name, warm)
+		each = warm / time.Duration(len(names))
 	}
 	c.Duration = max(each, 10*time.Millisecond)
 	for _, name := range names {
@@ -162,7 +180,7 @@ func (r *runner) takeTurns(ctx context.Context, st step, round int) error {
 			return err
 		}
 		c.Style = r.styles[[2]string{s.Name, w.Name}]
-		if r.run.Suite == result.Steady {
+		if r.run.Suite == result.Steady || r.run.Suite == result.Cluster {
 			c.Lead = r.duration / 4
 		}
 		sample := r.measure(ctx, w, c, round+1)

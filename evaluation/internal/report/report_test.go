@@ -44,18 +44,22 @@ func fill(t *testing.T, results, text string) (page, filled string, empty []stri
 // inventResults makes one of every file. Each system is faster than the one before, so Weir loses.
 func inventResults(t *testing.T) string {
 	run := result.Run{Provenance: madeUp, Versions: map[string]string{"go": "1"}}
-	names := []string{"takeover", "power-cut"}
+	names := []string{"takeover", "power-cut", "join"}
 	for _, w := range workload.All() {
 		names = append(names, w.Name)
 	}
+	others := slices.Concat(result.JoinPace, result.JoinMemory, []string{
+		result.P50, result.P99, result.Wire, result.Disk, result.Start, result.Idle, result.Loaded, result.HeldTime, result.LeaderIdle, result.FollowerIdle,
+	})
+	timeline := []result.Moment{{Seconds: -1, Rate: 9, LeaderMB: 20}, {Seconds: 1, Rate: 5, LeaderMB: 21, JoinerMB: 15}}
 	for i, s := range append(system.All(), system.System{System: result.System{Name: "disk"}}) {
 		run.Systems = append(run.Systems, s.System)
 		for _, name := range names {
 			values := result.Values{result.Rate: float64(1000 * (i + 1)), result.Records: 10, result.Lost: 4}
-			for _, measure := range []string{result.P50, result.P99, result.Wire, result.Disk, result.Start, result.Idle, result.Loaded, result.HeldTime} {
+			for _, measure := range others {
 				values[measure] = 1
 			}
-			run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: name, Round: 1, Values: values})
+			run.Samples = append(run.Samples, result.Sample{System: s.Name, Workload: name, Round: 1, Values: values, Timeline: timeline})
 		}
 	}
 	crashed := result.Recorded[crash.Report]{Provenance: madeUp, Result: crash.Report{
@@ -80,11 +84,15 @@ func inventResults(t *testing.T) string {
 	figures := result.Recorded[[]result.Figure]{Provenance: madeUp, Result: []result.Figure{
 		{What: "forwarding", Unit: "records/s", Rounds: []float64{30, 40, 50}, Against: "straight", Baseline: []float64{100}, AtLeast: 0.5},
 	}}
+	clusterRun := *run.Only(func(s result.System) bool { return s.Nodes > 1 || s.Name == "weir-sync" || s.Name == "weir-before" })
+	clusterRun.Suite = result.Cluster
+	run = *run.Only(func(s result.System) bool { return s.Nodes == 0 })
 	steadyRun, jobsRun := run, run
 	steadyRun.Suite, jobsRun.Suite = result.Steady, result.Jobs
 	dir := t.TempDir()
 	for files, v := range map[string]any{
 		"steady":                       steadyRun,
+		"three-nodes":                  clusterRun,
 		"jobs":                         jobsRun,
 		"speed takeover cuts-1 cuts-2": run,
 		"crashes-1 crashes-2 job-crashes fast-loss sim duplicates rebalance": crashed,
@@ -128,6 +136,8 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 		"| forwarding | 40.0 ±25% records/s | straight: 100 | 0.400 | at least 0.5 | **MISSED** |",
 		"*Not measured yet: `link`, `memory`,",
 		"| 1x1 | records a second | 6.00k | redis-safest |",
+		"| three nodes: ahead of NATS's default | 16x100 |",
+		"| a new node catches up: producers keep half their rate | join | 1.00 | 0.500 | the limit | 2.00 | met |",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("the page lacks %q", want)
@@ -136,7 +146,7 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 	if _, table, _ := strings.Cut(text, "| Weir / bar |"); strings.Index(table, "**MISSED") > strings.Index(table, "| met") {
 		t.Error("the misses do not come first")
 	}
-	for _, name := range []string{"modes", "crashes", "duplicates", "rebalance", "peers", "partitions", "jobs"} {
+	for _, name := range []string{"modes", "crashes", "duplicates", "rebalance", "peers", "partitions", "jobs", "three-nodes", "join"} {
 		data := must(os.ReadFile(filepath.Join(filepath.Dir(page), "img", name+".png")))
 		if _, err := png.DecodeConfig(strings.NewReader(string(data))); err != nil || !strings.Contains(text, "(img/"+name+".png)") {
 			t.Errorf("the graph %s is unreadable (%v) or not on the page", name, err)

@@ -23,6 +23,11 @@ var headings = map[string]string{
 	result.Journal: "journal at the cut, MB",
 	result.CPU:     "processor time, ms a second", result.Traffic: "traffic, bytes a second",
 	result.HeldTime: "the record it held, ms", result.NextTime: "a new record, ms",
+	result.LeaderIdle: "the leader, MB", result.FollowerIdle: "a follower, MB",
+	result.Backlog: "backlog, GB", result.VoterTime: "until it votes, s", result.LevelTime: "until no node lags, s",
+	result.RateBefore: "producers before", result.RateDuring: "producers during", result.RateKept: "during / before",
+	result.JoinerPeak: "the new node's peak, MB", result.JoinerGrowth: "over its peak in the first quarter",
+	result.LeaderPeak: "the leader's peak, MB", result.LeaderGrowth: "over its peak before",
 }
 
 func (b *block) details(title string, run *result.Run, workload string, names ...string) {
@@ -227,9 +232,13 @@ func label(name string) string {
 }
 
 func systems(b *block) {
+	b.describeSystems(slices.Concat(b.runs(speedFiles, "", ""), b.runs(steadyFiles, "", ""), b.runs(jobFiles, "", "")))
+}
+
+func (b *block) describeSystems(runs []*result.Run) {
 	rows := [][]string{{"system", "setting", "an acknowledged record is meant to survive"}}
 	versions := map[string]bool{}
-	for _, run := range slices.Concat(b.runs(speedFiles, "", ""), b.runs(steadyFiles, "", ""), b.runs(jobFiles, "", "")) {
+	for _, run := range runs {
 		for name, version := range run.Versions {
 			versions[name+" "+version] = true
 		}

@@ -28,6 +28,7 @@ const (
 	Standard Suite = ""
 	Steady   Suite = "steady"
 	Jobs     Suite = "jobs"
+	Cluster  Suite = "cluster"
 )
 
 // Role is the part that a system plays in the targets.
@@ -50,6 +51,8 @@ type System struct {
 	Setting string `json:"setting"`
 	// Ack is what its documentation says an acknowledged record survives.
 	Ack string `json:"ack"`
+	// Nodes is the size of a cluster, and 0 for a lone server.
+	Nodes int `json:"nodes,omitempty"`
 	// Roles is empty for all but peers.
 	Roles []Role `json:"roles,omitempty"`
 }
@@ -87,6 +90,8 @@ type Sample struct {
 	Style    string `json:"style,omitempty"`
 	Values   Values `json:"values,omitempty"`
 	Error    string `json:"error,omitempty"`
+	// Timeline is empty for all but a new node's catch-up.
+	Timeline []Moment `json:"timeline,omitempty"`
 }
 
 // Stat sums up the rounds of one measurement. N is 0 if there were none.
@@ -118,6 +123,16 @@ func (r *Run) Stat(system, workload, name string) Stat {
 		}
 	}
 	return Summarize(values)
+}
+
+// Only gives the run with just the systems that keep accepts, and their samples.
+func (r *Run) Only(keep func(System) bool) *Run {
+	only := *r
+	only.Systems = slices.DeleteFunc(slices.Clone(r.Systems), func(s System) bool { return !keep(s) })
+	only.Samples = slices.DeleteFunc(slices.Clone(r.Samples), func(x Sample) bool {
+		return !slices.ContainsFunc(only.Systems, func(s System) bool { return s.Name == x.System })
+	})
+	return &only
 }
 
 // Workloads lists the workloads that were run, in order.

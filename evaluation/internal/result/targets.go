@@ -35,7 +35,7 @@ type target struct {
 
 // Better reports whether a beats b: rates are to be high, and everything else low.
 func Better(measure string, a, b float64) bool {
-	if measure == Rate {
+	if measure == Rate || measure == RateKept {
 		return a > b
 	}
 	return a < b
@@ -71,7 +71,7 @@ var targets = []target{
 	{"weir produce: at least half of weir bench", "weir-sync", []string{"cli-produce"}, Rate, []string{"weir-sync"}, "cli-bench", 0.5, 0},
 }
 
-var targetsOf = map[Suite][]target{Standard: targets, Steady: steadyTargets, Jobs: jobTargets}
+var targetsOf = map[Suite][]target{Standard: targets, Steady: steadyTargets, Jobs: jobTargets, Cluster: clusterTargets}
 
 // Judge gives a verdict on each target for which the run has both sides. A rival
 // that failed in every round withholds the verdict: a missing peer is not a beaten one.

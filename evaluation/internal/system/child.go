@@ -14,9 +14,10 @@ const childVariable = "WEIR_EVAL_CHILD"
 // RunChild plays this process's part and exits, if it was started as a child. It comes first in main.
 func RunChild() {
 	part := map[string]func([]string) error{
-		"floor":    serveFloor,
-		"weir":     serveWeir,
-		"consumer": consume,
+		"floor":     serveFloor,
+		"weir":      serveWeir,
+		"weir-node": serveWeirNode,
+		"consumer":  consume,
 	}[os.Getenv(childVariable)]
 	if part == nil {
 		return

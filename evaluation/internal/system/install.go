@@ -28,6 +28,8 @@ type Env struct {
 	Profiles string
 	// Restarts tunes Kafka to start again quickly after a crash, at a cost in speed.
 	Restarts bool
+	// Before is the commit that weir-before is built from.
+	Before string
 
 	versions  map[string]string
 	installed []*Server

@@ -50,10 +50,10 @@ func installKafka(ctx context.Context, e *Env) (map[string]string, error) {
 
 // kafkaSettings are those of the server.properties that Kafka ships, but that deleted files go at once.
 const kafkaSettings = `process.roles=broker,controller
-node.id=1
+node.id=%[4]d
 listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
 advertised.listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
-controller.quorum.voters=1@%[2]s
+controller.quorum.voters=%[5]s
 controller.listener.names=CONTROLLER
 log.dirs=%[3]s
 offsets.topic.replication.factor=1
@@ -70,7 +70,8 @@ log.initial.task.delay.ms=0
 const kafkaRestartSettings = "broker.session.timeout.ms=2000\nbroker.heartbeat.interval.ms=200\n"
 
 func kafkaCommands(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
-	settings := fmt.Sprintf(kafkaSettings, p.addr(0), p.addr(1), p.Dir)
+	id, voters := kafkaQuorum(p)
+	settings := fmt.Sprintf(kafkaSettings, p.addr(0), p.addr(1), p.Dir, id, voters)
 	// The flags of kafka-server-start.sh, without its JMX port.
 	flags := strings.Fields(`-Xms1G -Xmx1G -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35
 		-XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15 -Djava.awt.headless=true`)
@@ -110,7 +111,7 @@ type kafkaClient struct {
 
 func (c kafkaClient) dial(opts ...kgo.Opt) (*kgo.Client, error) {
 	// A new topic has no leader for a moment, and by default the client would look again only after 5 s.
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(c.addr), kgo.MetadataMinAge(kafkaRetry),
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(addresses(c.addr)...), kgo.MetadataMinAge(kafkaRetry),
 		kgo.RetryBackoffFn(func(int) time.Duration { return kafkaRetry }), kgo.RequestRetries(3000), kgo.UnknownTopicRetries(-1))...)
 }
 
@@ -128,7 +129,8 @@ func (c kafkaClient) admin(do func(*kadm.Client) error) error {
 func (c kafkaClient) Create(ctx context.Context, t Topic) error {
 	return c.admin(func(admin *kadm.Client) error {
 		names, partitions := topicsOf(t)
-		made, err := admin.CreateTopics(ctx, int32(partitions), 1, c.configs, names...)
+		replicas := len(addresses(c.addr))
+		made, err := admin.CreateTopics(ctx, int32(partitions), int16(replicas), c.configs, names...)
 		return errors.Join(err, made.Error())
 	})
 }

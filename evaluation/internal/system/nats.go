@@ -30,16 +30,18 @@ const (
 	ackEvery = 500  // records for each cumulative acknowledgement, here and for RabbitMQ
 )
 
+const natsSyncAlways = "sync_interval: always"
+
 func natses() []System {
 	return []System{
 		natsSystem(describe("nats-default", "JetStream file storage, which syncs every 2 minutes", result.SurvivesKill, result.Default), ""),
-		natsSystem(describe("nats-safest", "sync_interval: always", result.SurvivesCut, result.Safest), "sync_interval: always"),
+		natsSystem(describe("nats-safest", "sync_interval: always", result.SurvivesCut, result.Safest), natsSyncAlways),
 	}
 }
 
 func natsSystem(about result.System, setting string) System {
 	commands := func(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
-		config, err := p.configure("nats.conf", fmt.Sprintf("listen: %q\njetstream {\nstore_dir: %q\n%s\n}\n", p.Addr, p.Dir, setting))
+		config, err := p.configure("nats.conf", fmt.Sprintf("listen: %q\njetstream {\nstore_dir: %q\n%s\n}\n", p.Addr, p.Dir, setting)+natsRoutes(p))
 		return one(exec.Command(e.natsProgram(), "--config", config)), err
 	}
 	ping := func(ctx context.Context, addr string) error {
@@ -72,7 +74,7 @@ func installNATS(ctx context.Context, e *Env) (_ map[string]string, err error) {
 	}, err
 }
 
-// natsClient keeps a topic in one stream, with a subject for each partition.
+// natsClient keeps a topic in one stream, with a subject for each partition and a replica on each node.
 type natsClient string
 
 func (c natsClient) dial() (jetstream.JetStream, error) {
@@ -123,6 +125,7 @@ func (c natsClient) eachStream(t Topic, do func(jetstream.JetStream, jetstream.S
 
 func (c natsClient) Create(ctx context.Context, t Topic) error {
 	return c.eachStream(t, func(js jetstream.JetStream, stream jetstream.StreamConfig) error {
+		stream.Replicas = len(addresses(string(c)))
 		_, err := js.CreateStream(ctx, stream)
 		return err
 	})
@@ -134,8 +137,12 @@ func (c natsClient) Delete(ctx context.Context, t Topic) error {
 	})
 }
 
-func (c natsClient) Producer(_ context.Context, t Topic) (Producer, error) {
-	js, err := c.dial()
+func (c natsClient) Producer(ctx context.Context, t Topic) (Producer, error) {
+	leader, err := c.nearest(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	js, err := leader.dial()
 	return &natsProducer{js: js, style: t.Style, subjects: partsOf(t)}, err
 }
 

@@ -10,14 +10,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// family lists the processes that Start started and that still run, and their descendants.
-func (p *Process) family() []int {
-	var pids []int
+// roots lists the processes that Start started and that still run.
+func (p *Process) roots() (pids []int) {
 	for i, pid := range p.pids {
 		if p.running(i) {
 			pids = append(pids, pid)
 		}
 	}
+	for _, node := range p.Nodes {
+		pids = append(pids, node.roots()...)
+	}
+	return pids
+}
+
+// family lists the roots and their descendants.
+func (p *Process) family() []int {
+	pids := p.roots()
 	children := map[int][]int{}
 	all, _ := procfs.AllProcs() // without /proc the roots have to do
 	for _, proc := range all {
@@ -67,7 +75,7 @@ func (p *Process) CPUTime() (total time.Duration, _ error) {
 	return total, nil
 }
 
-// Settle waits, for at most a second, until the server has stopped using the
+// Settle waits, for at most a second for each node, until the server has stopped using the
 // processor, so that its clearing up is not charged to the next system.
 func (p *Process) Settle() {
 	procs := p.procs()
@@ -79,7 +87,7 @@ func (p *Process) Settle() {
 		}
 		return sum
 	}
-	for range 25 {
+	for range 25 * max(1, len(p.Nodes)) {
 		before := ticks()
 		time.Sleep(40 * time.Millisecond)
 		if ticks() <= before+1 {

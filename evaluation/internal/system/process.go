@@ -9,21 +9,25 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 )
 
 const startLimit = 2 * time.Minute
 
-// Process is a running server.
+// Process is a running server, or a cluster of them.
 type Process struct {
 	Dir  string // its data, and nothing else
 	Addr string
 	// StartTime runs from its exec until it answered a client.
 	StartTime time.Duration
+	// Nodes are a cluster's servers. It has no programs, ports or output but theirs.
+	Nodes []*Process
 
-	scratch string // its configuration and its output
-	ports   []int  // Addr's comes first
+	cluster *Process // the one that this is a node of, if any
+	scratch string   // its configuration and its output
+	ports   []int    // Addr's comes first
 	pids    []int
 	exits   []chan struct{}
 }
@@ -37,8 +41,22 @@ func (e *Env) Start(ctx context.Context, s *Server, dir string) (*Process, error
 	if err := e.Install(ctx, s); err != nil {
 		return nil, err
 	}
+	if s.cluster != nil {
+		return e.startCluster(ctx, s, dir)
+	}
+	p, err := e.newProcess(s, dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.Restart(ctx, s, p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// newProcess chooses the ports and the scratch directory of a server that is not running yet.
+func (e *Env) newProcess(s *Server, dir string) (_ *Process, err error) {
 	p := &Process{Dir: dir}
-	var err error
 	if p.scratch, err = os.MkdirTemp(e.Work, s.Name+"-"); err != nil {
 		return nil, err
 	}
@@ -46,9 +64,6 @@ func (e *Env) Start(ctx context.Context, s *Server, dir string) (*Process, error
 		return nil, err
 	}
 	p.Addr = p.addr(0)
-	if err := e.Restart(ctx, s, p); err != nil {
-		return nil, err
-	}
 	return p, nil
 }
 
@@ -67,29 +82,48 @@ func (p *Process) Explain(err error) error {
 	if p == nil || err == nil {
 		return err
 	}
+	if p.Nodes != nil {
+		for i, node := range p.Nodes {
+			err = node.Explain(fmt.Errorf("%w\n-- node %d --", err, i))
+		}
+		return err
+	}
 	out, _ := os.ReadFile(p.file("output")) // err matters more
 	return fmt.Errorf("%w\n%s", err, out[max(0, len(out)-6000):])
 }
 
-func (p *Process) start(ctx context.Context, e *Env, s *Server) (err error) {
-	if err := os.MkdirAll(p.Dir, 0o755); err != nil {
+func (p *Process) start(ctx context.Context, e *Env, s *Server) error {
+	began, err := p.launch(ctx, e, s)
+	if err != nil {
 		return err
+	}
+	if err := p.await(ctx, s, began); err != nil {
+		return err
+	}
+	p.StartTime = time.Since(began)
+	return p.checkLoopback()
+}
+
+// launch starts the server's programs, and gives the time at which it began to.
+func (p *Process) launch(ctx context.Context, e *Env, s *Server) (began time.Time, err error) {
+	if err := errors.Join(ctx.Err(), os.MkdirAll(p.Dir, 0o755)); err != nil {
+		return began, err
 	}
 	cmds, err := s.commands(ctx, e, p)
 	if err != nil {
-		return err
+		return began, err
 	}
 	out, err := os.Create(p.file("output"))
 	if err != nil {
-		return err
+		return began, err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }() // the children write to their own copies
-	began := time.Now()
+	began = time.Now()
 	for _, cmd := range cmds {
 		cmd.Stdout, cmd.Stderr, cmd.Dir = out, out, p.scratch
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 		if err := cmd.Start(); err != nil {
-			return err
+			return began, err
 		}
 		exit := make(chan struct{})
 		p.pids, p.exits = append(p.pids, cmd.Process.Pid), append(p.exits, exit)
@@ -98,11 +132,7 @@ func (p *Process) start(ctx context.Context, e *Env, s *Server) (err error) {
 			close(exit)
 		}()
 	}
-	if err := p.await(ctx, s, began); err != nil {
-		return err
-	}
-	p.StartTime = time.Since(began)
-	return p.checkLoopback()
+	return began, nil
 }
 
 // await polls, less often as time passes, so that the wait neither blurs a quick start nor slows a long one.
@@ -134,10 +164,18 @@ func (p *Process) Kill() {
 	for _, exit := range p.exits {
 		<-exit
 	}
+	for _, node := range p.Nodes {
+		node.Kill()
+	}
 }
 
 // Stop gives the server a moment to end by itself before killing it.
 func (p *Process) Stop() {
+	var nodes sync.WaitGroup
+	for _, node := range p.Nodes {
+		nodes.Go(node.Stop)
+	}
+	nodes.Wait()
 	last := len(p.pids) - 1
 	if last >= 0 && p.running(last) && syscall.Kill(p.pids[last], syscall.SIGTERM) == nil {
 		select {

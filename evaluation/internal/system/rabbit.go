@@ -22,10 +22,7 @@ const rabbitPrefetch = 2000
 // A quorum queue always syncs before it confirms, so it is its own default and its
 // own safest setting. The classic queue is here as the faster kind, and the default one.
 func rabbits() []System {
-	ping := func(_ context.Context, addr string) error {
-		return rabbitClient{addr: addr}.with(func(*amqp.Channel) error { return nil })
-	}
-	server := &Server{Name: "rabbitmq", install: installRabbit, commands: rabbitCommands, ping: ping}
+	server := &Server{Name: "rabbitmq", install: installRabbit, commands: rabbitCommands, ping: pingRabbit}
 	return []System{{
 		System: describe("rabbitmq-classic", "durable classic queue, persistent messages, confirms", result.SurvivesKill, result.Default),
 		Server: server,
@@ -35,6 +32,10 @@ func rabbits() []System {
 		Server: server,
 		Client: func(addr string) Client { return rabbitClient{addr, amqp.QueueTypeQuorum} },
 	}}
+}
+
+func pingRabbit(_ context.Context, addr string) error {
+	return rabbitClient{addr: addr}.with(func(*amqp.Channel) error { return nil })
 }
 
 func installRabbit(ctx context.Context, e *Env) (map[string]string, error) {
@@ -53,7 +54,8 @@ func installRabbit(ctx context.Context, e *Env) (map[string]string, error) {
 // become, and binds it and Erlang's own port to loopback. Naming the node at its start
 // keeps RabbitMQ from probing that port, which it would do on every interface.
 func rabbitCommands(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) {
-	config, err1 := p.configure("rabbitmq.conf", fmt.Sprintf("listeners.tcp.default = %s\nlog.console = true\nlog.console.level = warning\nlog.file = false\n", p.Addr))
+	place := rabbitPlaceOf(p)
+	config, err1 := p.configure("rabbitmq.conf", fmt.Sprintf("listeners.tcp.default = %s\nlog.console = true\nlog.console.level = warning\nlog.file = false\n", p.Addr)+place.settings)
 	plugins, err2 := p.configure("enabled_plugins", "[].\n")
 	home := e.condaDir("rabbitmq-server", rabbitVersion)
 	bin := filepath.Join(home, "bin")
@@ -61,18 +63,21 @@ func rabbitCommands(_ context.Context, e *Env, p *Process) ([]*exec.Cmd, error) 
 	server := exec.Command(filepath.Join(home, "lib", "rabbitmq", "sbin", "rabbitmq-server"))
 	server.Env = append(os.Environ(),
 		"PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"HOME="+p.scratch,
+		"HOME="+place.first.scratch,
 		"ERL_EPMD_ADDRESS=127.0.0.1",
-		"ERL_EPMD_PORT="+p.port(1),
+		"ERL_EPMD_PORT="+place.first.port(1),
 		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
 		"RABBITMQ_ALLOW_INPUT=true", // makes the script exec the server instead of staying its parent
-		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-noinput -sname rabbit@localhost",
-		"RABBITMQ_NODENAME=rabbit@localhost",
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-noinput -sname "+place.name,
+		"RABBITMQ_NODENAME="+place.name,
 		"RABBITMQ_CONFIG_FILE="+config,
 		"RABBITMQ_ENABLED_PLUGINS_FILE="+plugins,
 		"RABBITMQ_MNESIA_BASE="+p.Dir,
 		"RABBITMQ_LOG_BASE="+p.scratch,
 	)
+	if p != place.first {
+		return one(server), errors.Join(err1, err2)
+	}
 	return []*exec.Cmd{mapper, server}, errors.Join(err1, err2)
 }
 

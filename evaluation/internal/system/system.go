@@ -19,7 +19,7 @@ type System struct {
 	Styles []string
 	// Confirms makes each worker wait for the reply to an acknowledgement, where its client has the choice.
 	Confirms bool
-	// Client talks to the server at addr.
+	// Client talks to the server at addr, which for a cluster lists its nodes with commas between them.
 	Client func(addr string) Client
 }
 
@@ -34,6 +34,8 @@ type Server struct {
 	ping func(ctx context.Context, addr string) error
 	// JIT marks a server that is slow until it has been warmed up.
 	JIT bool
+	// cluster is nil unless three nodes are run. Then commands and ping are for one node.
+	cluster *clustering
 }
 
 // Topic is a topic, a stream, or a set of streams or queues that stand for partitions.
@@ -83,7 +85,7 @@ type Producer interface {
 func All() []System { return slices.Clone(all) }
 
 // all is made once, as a Server is known by its address.
-var all = slices.Concat(floors(), weirs(), kafkas(), natses(), rabbits(), redises())
+var all = slices.Concat(floors(), weirs(), kafkas(), natses(), rabbits(), redises(), []System{weirBefore()}, clusters())
 
 // Named finds a system.
 func Named(name string) (System, error) {

@@ -55,8 +55,12 @@ func buildWeir(ctx context.Context, e *Env) (map[string]string, error) {
 	if exists(e.Weir()) {
 		return nil, nil
 	}
-	_, err := run(exec.CommandContext(ctx, "go", "build", "-C", e.Root, "-o", e.Weir(), "./cmd/weir"))
+	_, err := run(weirBuild(ctx, e.Root, e.Weir()))
 	return map[string]string{"franz-go": linked("github.com/twmb/franz-go")}, err
+}
+
+func weirBuild(ctx context.Context, source, program string) *exec.Cmd {
+	return exec.CommandContext(ctx, "go", "build", "-C", source, "-o", program, "./cmd/weir")
 }
 
 func weirCommands(kafka bool) func(context.Context, *Env, *Process) ([]*exec.Cmd, error) {

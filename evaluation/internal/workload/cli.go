@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -16,14 +15,7 @@ import (
 )
 
 func runWeir(ctx context.Context, c Cell, args ...string) ([]byte, error) {
-	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, c.Env.Weir(), append(args, "--broker", c.Process.Addr)...)
-	cmd.Stderr = &complaint
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("weir %s: %w: %s", args[0], err, complaint.Bytes())
-	}
-	return out, nil
+	return c.Env.RunWeir(ctx, append(args, "--broker", c.Process.Addr)...)
 }
 
 // cliProduce times `weir produce` of a file, from its start to its exit.

@@ -90,6 +90,7 @@ func All() []Workload {
 		{Name: "bytes-100", Counted: true, By: result.Wire, shape: shape{1, 100, 100, 1}, run: countBytes},
 		{Name: "process", Fresh: true, shape: busiest, run: weighProcess},
 		{Name: "keyed-process", Fresh: true, shape: keyed64, run: weighProcess},
+		{Name: "nodes-idle", Fresh: true, shape: busiest, run: weighNodes},
 		{Name: "cli-produce", shape: busiest, run: cliProduce},
 		{Name: "cli-bench", run: cliBench},
 		{Name: "long-1x1", shape: shape{1, 1, 100, 1}, stretch: 20, run: produce},
