@@ -9,14 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// brokerConfigs describes the broker with that id. The empty name stands for
-// what has been set for the whole cluster while it runs, which is nothing.
+// brokerConfigs describes the broker with that id. Every node of a cluster is described
+// with the leader's settings, since those are in force. The empty name stands for what has
+// been set for the whole cluster while it runs, which is nothing.
 func (s *service) brokerConfigs(name string) ([]config, error) {
 	if name == "" {
 		return nil, nil
 	}
-	if name != strconv.Itoa(nodeID) {
-		return nil, refuse(invalidRequest, "Weir is one broker, whose id is %d and not %.60q", nodeID, name)
+	brokers := s.topology()
+	if err := checkBrokerName(brokers, name); err != nil {
+		return nil, err
 	}
 	var configs []config
 	add := func(name, value string, kind kmsg.ConfigType) {
@@ -26,7 +28,7 @@ func (s *service) brokerConfigs(name string) ([]config, error) {
 	add("auto.create.topics.enable", strconv.FormatBool(s.broker.AutoCreates()), kmsg.ConfigTypeBoolean)
 	add("broker.id", name, kmsg.ConfigTypeInt)
 	add("compression.type", "uncompressed", kmsg.ConfigTypeString)
-	add("default.replication.factor", "1", kmsg.ConfigTypeInt)
+	add("default.replication.factor", strconv.Itoa(len(brokers.replicas)), kmsg.ConfigTypeInt)
 	add("delete.topic.enable", "true", kmsg.ConfigTypeBoolean)
 	add("log.cleanup.policy", "delete", kmsg.ConfigTypeList)
 	add("log.message.timestamp.type", "CreateTime", kmsg.ConfigTypeString)
@@ -34,10 +36,22 @@ func (s *service) brokerConfigs(name string) ([]config, error) {
 	add("log.retention.ms", retentionMs.text(defaults), retentionMs.kind)
 	add("log.segment.bytes", segmentBytes.text(defaults), segmentBytes.kind)
 	add("message.max.bytes", strconv.Itoa(s.limits.RecordBytes), kmsg.ConfigTypeInt)
-	add("min.insync.replicas", "1", kmsg.ConfigTypeInt)
+	add("min.insync.replicas", strconv.Itoa(majority(len(brokers.replicas))), kmsg.ConfigTypeInt)
 	add("node.id", name, kmsg.ConfigTypeInt)
 	add("num.partitions", strconv.FormatInt(defaults.Partitions, 10), kmsg.ConfigTypeInt)
 	return configs, nil
+}
+
+func checkBrokerName(brokers topology, name string) error {
+	id, err := strconv.ParseInt(name, 10, 32)
+	switch {
+	case err == nil && name == strconv.FormatInt(id, 10) && brokers.has(int32(id)):
+		return nil
+	case brokers.clustered():
+		return refuse(invalidRequest, "the cluster has no node with the id %.60q", name)
+	default:
+		return refuse(invalidRequest, "Weir is one broker, whose id is %d and not %.60q", loneID, name)
+	}
 }
 
 // checkBrokerEdits accepts only edits that change nothing.

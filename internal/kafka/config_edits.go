@@ -37,7 +37,8 @@ func (c *conn) alter(a alteration) error {
 		if err := c.Allow(access.Admin, a.name); err != nil {
 			return err
 		}
-		return c.broker.ReviseTopic(a.name, a.dryRun, func(t settings.Topic) (settings.Topic, error) { return c.edited(t, a) })
+		brokers := c.topology()
+		return c.broker.ReviseTopic(a.name, a.dryRun, func(t settings.Topic) (settings.Topic, error) { return c.edited(t, brokers, a) })
 	case kmsg.ConfigResourceTypeBroker:
 		if err := c.needForCluster(access.Admin); err != nil {
 			return err
@@ -63,9 +64,9 @@ func checkEdits(edits []edit) error {
 }
 
 // edited returns a topic's settings as an alteration leaves them.
-func (s *service) edited(t settings.Topic, a alteration) (settings.Topic, error) {
+func (s *service) edited(t settings.Topic, brokers topology, a alteration) (settings.Topic, error) {
 	for _, e := range a.edits {
-		if err := s.applyEdit(&t, e); err != nil {
+		if err := s.applyEdit(&t, brokers, e); err != nil {
 			return t, err
 		}
 	}
@@ -77,10 +78,10 @@ func (s *service) edited(t settings.Topic, a alteration) (settings.Topic, error)
 	return t, checkRanges(t)
 }
 
-func (s *service) applyEdit(t *settings.Topic, e edit) error {
+func (s *service) applyEdit(t *settings.Topic, brokers topology, e edit) error {
 	switch e.op {
 	case kmsg.IncrementalAlterConfigOpSet:
-		return s.setConfig(t, e.name, *e.value)
+		return s.setConfig(t, brokers, e.name, *e.value)
 	case kmsg.IncrementalAlterConfigOpDelete:
 		s.resetConfig(t, e.name)
 		return nil

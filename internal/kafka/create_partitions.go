@@ -4,8 +4,6 @@ package kafka
 // cap grows with the topic. Under `weir topic alter` it stays as it is.
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/limits"
@@ -28,11 +26,12 @@ func (c *conn) growTopic(asked kmsg.CreatePartitionsRequestTopic, dryRun bool) e
 	if err := c.administer(asked.Topic); err != nil {
 		return err
 	}
-	return c.broker.ReviseTopic(asked.Topic, dryRun, func(t settings.Topic) (settings.Topic, error) { return grown(t, asked) })
+	brokers := c.topology()
+	return c.broker.ReviseTopic(asked.Topic, dryRun, func(t settings.Topic) (settings.Topic, error) { return grown(t, brokers, asked) })
 }
 
 // grown returns a topic's settings once it has the partitions that were asked for.
-func grown(t settings.Topic, asked kmsg.CreatePartitionsRequestTopic) (settings.Topic, error) {
+func grown(t settings.Topic, brokers topology, asked kmsg.CreatePartitionsRequestTopic) (settings.Topic, error) {
 	count := int64(asked.Count)
 	switch {
 	case count <= t.Partitions:
@@ -43,8 +42,8 @@ func grown(t settings.Topic, asked kmsg.CreatePartitionsRequestTopic) (settings.
 		return t, refuse(invalidReplicaAssignment, "there are %d new partitions, and replicas for %d", count-t.Partitions, len(asked.Assignment))
 	}
 	for _, assigned := range asked.Assignment {
-		if !slices.Equal(assigned.Replicas, replicas) {
-			return t, errOtherReplicas
+		if err := brokers.checkReplicas(assigned.Replicas); err != nil {
+			return t, err
 		}
 	}
 	share := retentionBytes.text(t)

@@ -3,8 +3,6 @@ package kafka
 // CreateTopics. A setting that Weir cannot honour is refused, never ignored.
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/access"
@@ -12,10 +10,7 @@ import (
 	"github.com/weirmq/weir/internal/limits"
 )
 
-var (
-	errPartitionCount = refuse(invalidPartitions, "partitions must be from 1 to %d", limits.ListLength)
-	errOtherReplicas  = refuse(invalidReplicaAssignment, "Weir is one broker: each partition's only replica is %d", nodeID)
-)
+var errPartitionCount = refuse(invalidPartitions, "partitions must be from 1 to %d", limits.ListLength)
 
 func (c *conn) createTopics(req *kmsg.CreateTopicsRequest) kmsg.Response {
 	resp := &kmsg.CreateTopicsResponse{}
@@ -40,8 +35,8 @@ func (c *conn) createTopic(t kmsg.CreateTopicsRequestTopic, dryRun bool) error {
 	if !errcode.Is(err, errcode.UnknownTopic) {
 		return err
 	}
-	s := c.broker.Defaults()
-	s.Partitions, err = partitionCount(t, s.Partitions)
+	s, brokers := c.broker.Defaults(), c.topology()
+	s.Partitions, err = partitionCount(t, brokers, s.Partitions)
 	if err != nil {
 		return err
 	}
@@ -49,7 +44,7 @@ func (c *conn) createTopic(t kmsg.CreateTopicsRequestTopic, dryRun bool) error {
 		if config.Value == nil {
 			continue
 		}
-		if err := c.setConfig(&s, config.Name, *config.Value); err != nil {
+		if err := c.setConfig(&s, brokers, config.Name, *config.Value); err != nil {
 			return err
 		}
 	}
@@ -63,13 +58,15 @@ func (c *conn) createTopic(t kmsg.CreateTopicsRequestTopic, dryRun bool) error {
 	return err
 }
 
-// partitionCount is how many partitions a new topic is to have, each with one replica.
-func partitionCount(t kmsg.CreateTopicsRequestTopic, byDefault int64) (int64, error) {
+// partitionCount is how many partitions a new topic is to have. It checks their replicas too.
+func partitionCount(t kmsg.CreateTopicsRequestTopic, brokers topology, byDefault int64) (int64, error) {
+	if len(t.ReplicaAssignment) > 0 {
+		return int64(len(t.ReplicaAssignment)), checkAssignment(t, brokers)
+	}
+	if err := brokers.checkFactor(t.ReplicationFactor); err != nil {
+		return 0, err
+	}
 	switch {
-	case len(t.ReplicaAssignment) > 0:
-		return int64(len(t.ReplicaAssignment)), checkAssignment(t)
-	case t.ReplicationFactor != 1 && t.ReplicationFactor != -1:
-		return 0, refuse(invalidReplicationFactor, "Weir is one broker: the replication factor must be 1, not %d", t.ReplicationFactor)
 	case t.NumPartitions == -1:
 		return byDefault, nil
 	case t.NumPartitions < 1 || t.NumPartitions > limits.ListLength:
@@ -78,8 +75,8 @@ func partitionCount(t kmsg.CreateTopicsRequestTopic, byDefault int64) (int64, er
 	return int64(t.NumPartitions), nil
 }
 
-// checkAssignment accepts a list that puts each partition, from 0 on, on this broker.
-func checkAssignment(t kmsg.CreateTopicsRequestTopic) error {
+// checkAssignment accepts a list that puts each partition, from 0 on, on brokers that exist.
+func checkAssignment(t kmsg.CreateTopicsRequestTopic, brokers topology) error {
 	if t.NumPartitions != -1 || t.ReplicationFactor != -1 {
 		return refuse(invalidRequest, "with a list of replicas, the count of partitions and the replication factor must be -1")
 	}
@@ -90,8 +87,8 @@ func checkAssignment(t kmsg.CreateTopicsRequestTopic) error {
 			return refuse(invalidReplicaAssignment, "the list of replicas must have each partition once, from 0 on")
 		}
 		listed[index] = true
-		if !slices.Equal(assigned.Replicas, replicas) {
-			return errOtherReplicas
+		if err := brokers.checkReplicas(assigned.Replicas); err != nil {
+			return err
 		}
 	}
 	return nil

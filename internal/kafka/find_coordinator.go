@@ -16,6 +16,6 @@ func (c *conn) findCoordinator(req *kmsg.FindCoordinatorRequest) kmsg.Response {
 	if err != nil {
 		return &kmsg.FindCoordinatorResponse{ErrorCode: c.groupCode(err), ErrorMessage: message(err), NodeID: -1, Port: -1}
 	}
-	host, port := c.advertised()
-	return &kmsg.FindCoordinatorResponse{NodeID: nodeID, Host: host, Port: port}
+	leader := c.leader(c.topology())
+	return &kmsg.FindCoordinatorResponse{NodeID: leader.NodeID, Host: leader.Host, Port: leader.Port}
 }

@@ -1,11 +1,9 @@
 package kafka
 
-// Metadata. The cluster is one broker, which leads every partition in no epoch.
+// Metadata. One broker leads every partition, in no epoch.
 // A missing topic is made only for a client that may produce to it.
 
 import (
-	"net"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirmq/weir/internal/access"
@@ -13,12 +11,12 @@ import (
 	"github.com/weirmq/weir/internal/listener"
 )
 
+// replicaBytes is what a reply spends on each further replica of a partition: two ids, in a frame that grows by copying.
+const replicaBytes = 32
+
 func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
-	host, port := c.advertised()
-	resp := &kmsg.MetadataResponse{
-		Brokers:   []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: host, Port: port}},
-		ClusterID: new("weir"), ControllerID: nodeID,
-	}
+	topology := c.topology()
+	resp := &kmsg.MetadataResponse{Brokers: c.brokers(topology), ClusterID: new("weir"), ControllerID: topology.leader}
 	var found []foundTopic
 	if req.Topics != nil && (req.Version > 0 || len(req.Topics) > 0) {
 		found = c.askedTopics(req)
@@ -28,13 +26,14 @@ func (c *conn) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 		return nil
 	}
 	bytes, widest := 0, 0
+	entryBytes := listedBytes + replicaBytes*(len(topology.replicas)-1)
 	for _, t := range found {
-		bytes, widest = bytes+2*len(t.name)+listedBytes*(1+t.partitions), max(widest, t.partitions)
+		bytes, widest = bytes+2*len(t.name)+entryBytes*(1+t.partitions), max(widest, t.partitions)
 	}
 	if !c.reserve(bytes) {
 		return nil
 	}
-	partitions := describePartitions(widest) // every topic's are alike
+	partitions := describePartitions(topology, widest) // every topic's are alike
 	resp.Topics = make([]kmsg.MetadataResponseTopic, len(found))
 	for i := range found {
 		t := &found[i]
@@ -83,14 +82,6 @@ func (c *conn) visibleTopics() []foundTopic {
 	return found
 }
 
-// advertised is where the client is told to find this broker.
-func (c *conn) advertised() (host string, port int32) {
-	if local, ok := c.LocalAddr().(*net.TCPAddr); ok && c.host == "" {
-		return local.IP.String(), int32(local.Port)
-	}
-	return c.host, c.port
-}
-
 func (c *conn) findTopic(name string, create bool) (*broker.Topic, error) {
 	if err := c.Allow(listener.AnyRight, name); err != nil {
 		return nil, err
@@ -101,13 +92,13 @@ func (c *conn) findTopic(name string, create bool) (*broker.Topic, error) {
 	return c.broker.Topic(name)
 }
 
-// replicas is every partition's. It never changes.
-var replicas = []int32{nodeID}
-
-func describePartitions(count int) []kmsg.MetadataResponseTopicPartition {
+func describePartitions(t topology, count int) []kmsg.MetadataResponseTopicPartition {
 	described := make([]kmsg.MetadataResponseTopicPartition, count)
 	for index := range int32(count) {
-		described[index] = kmsg.MetadataResponseTopicPartition{Partition: index, Leader: nodeID, LeaderEpoch: -1, Replicas: replicas, ISR: replicas}
+		described[index] = kmsg.MetadataResponseTopicPartition{
+			Partition: index, Leader: t.leader, LeaderEpoch: -1,
+			Replicas: t.replicas, ISR: t.inSync, OfflineReplicas: t.offline,
+		}
 	}
 	return described
 }

@@ -97,7 +97,7 @@ type fixedConfig struct {
 // unlimited is how Kafka writes a bound that never applies.
 const unlimited = "9223372036854775807"
 
-func (s *service) fixedConfigs() []fixedConfig {
+func (s *service) fixedConfigs(brokers topology) []fixedConfig {
 	return []fixedConfig{
 		{"cleanup.policy", "delete", kmsg.ConfigTypeList},
 		{"compression.type", "uncompressed", kmsg.ConfigTypeString}, // as consumers get records, whatever is on the disk
@@ -105,14 +105,14 @@ func (s *service) fixedConfigs() []fixedConfig {
 		{"message.timestamp.type", "CreateTime", kmsg.ConfigTypeString},
 		{"message.timestamp.before.max.ms", unlimited, kmsg.ConfigTypeLong},
 		{"message.timestamp.after.max.ms", unlimited, kmsg.ConfigTypeLong},
-		{"min.insync.replicas", "1", kmsg.ConfigTypeInt},
+		{"min.insync.replicas", strconv.Itoa(majority(len(brokers.replicas))), kmsg.ConfigTypeInt},
 		{"remote.storage.enable", "false", kmsg.ConfigTypeBoolean},
 		{"unclean.leader.election.enable", "false", kmsg.ConfigTypeBoolean},
 	}
 }
 
-func (s *service) findFixed(name string) (fixedConfig, bool) {
-	for _, fixed := range s.fixedConfigs() {
+func (s *service) findFixed(brokers topology, name string) (fixedConfig, bool) {
+	for _, fixed := range s.fixedConfigs(brokers) {
 		if fixed.name == name {
 			return fixed, true
 		}
@@ -121,7 +121,7 @@ func (s *service) findFixed(name string) (fixedConfig, bool) {
 }
 
 // harmless reports whether a topic already does all that a config asks, and whether the name is one that can be harmless.
-func (s *service) harmless(t settings.Topic, name, value string) (satisfied, known bool) {
+func (s *service) harmless(t settings.Topic, brokers topology, name, value string) (satisfied, known bool) {
 	number, err := strconv.ParseInt(value, 10, 64)
 	isCount := err == nil && number >= 0
 	syncsBeforeAck := t.Durability != settings.Fast
@@ -131,7 +131,9 @@ func (s *service) harmless(t settings.Topic, name, value string) (satisfied, kno
 	case "min.cleanable.dirty.ratio":
 		ratio, err := strconv.ParseFloat(value, 64)
 		return err == nil && ratio >= 0 && ratio <= 1, true
-	case "unclean.leader.election.enable": // there is never an election
+	case "min.insync.replicas":
+		return isCount && number >= 1 && number <= int64(majority(brokers.mostReplicas())), true
+	case "unclean.leader.election.enable": // true only permits what Weir never does
 		return strings.EqualFold(value, "true") || strings.EqualFold(value, "false"), true
 	case "remote.storage.enable":
 		return strings.EqualFold(value, "false"), true
@@ -153,13 +155,13 @@ func (s *service) harmless(t settings.Topic, name, value string) (satisfied, kno
 }
 
 // setConfig changes t as a config asks, or finds that it need not, or refuses.
-func (s *service) setConfig(t *settings.Topic, name, value string) error {
+func (s *service) setConfig(t *settings.Topic, brokers topology, name, value string) error {
 	value = strings.TrimSpace(value)
 	if stored, ok := findStored(name); ok {
 		return stored.set(t, value)
 	}
-	fixed, isFixed := s.findFixed(name)
-	satisfied, known := s.harmless(*t, name, value)
+	fixed, isFixed := s.findFixed(brokers, name)
+	satisfied, known := s.harmless(*t, brokers, name, value)
 	switch {
 	case satisfied, isFixed && value == fixed.value:
 		return nil
@@ -198,7 +200,7 @@ type config struct {
 // topicConfigs describes a topic. Weir does not record which settings were chosen,
 // so a setting counts as the topic's own if it differs from the broker's default.
 func (s *service) topicConfigs(t settings.Topic) []config {
-	fixed := s.fixedConfigs()
+	fixed := s.fixedConfigs(s.topology())
 	defaults := s.broker.Defaults()
 	configs := make([]config, 0, len(storedConfigs)+len(fixed))
 	for _, stored := range storedConfigs {
