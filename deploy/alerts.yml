@@ -91,3 +91,41 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is dropping lines of its log, as nothing reads them"
+
+  # A broker on one machine has none of these series.
+  - name: weir-cluster
+    rules:
+      - alert: WeirClusterNoLeader
+        expr: weir_cluster_has_leader == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader, and serves no client"
+
+      - alert: WeirClusterNoSpareVoter
+        expr: weir_cluster_reachable_voters <= floor(weir_cluster_voters / 2) + 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "the cluster that {{ $labels.instance }} leads will stop if it loses one more voter"
+
+      - alert: WeirClusterNodeUnhealthy
+        expr: weir_cluster_node_healthy == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "node {{ $labels.node }} is down or unhealthy: weir cluster status names the cause"
+
+      - alert: WeirClusterNodeBehind
+        expr: weir_cluster_node_lag_entries > 1000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "node {{ $labels.node }} is {{ $value }} entries behind the leader"
+
+      # To restart three nodes in turn takes up to three changes.
+      - alert: WeirClusterLeaderUnstable
+        expr: increase(weir_cluster_leader_changes_total[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has seen the leader change over 5 times in 15 minutes"

@@ -69,3 +69,33 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, group: bad, topic: t}
             exp_annotations: {summary: group bad is over 5 minutes behind in t}
+
+  - interval: 1m
+    input_series:
+      - {series: 'weir_cluster_has_leader{instance="bad"}', values: 0x70}
+      - {series: 'weir_cluster_has_leader{instance="good-in-an-election"}', values: 1x59 0 1x10}
+      - {series: 'weir_cluster_voters{instance="bad"}', values: 3x70}
+      - {series: 'weir_cluster_reachable_voters{instance="bad"}', values: 2x70}
+      - {series: 'weir_cluster_voters{instance="bad-never-grown"}', values: 1x70}
+      - {series: 'weir_cluster_reachable_voters{instance="bad-never-grown"}', values: 1x70}
+      - {series: 'weir_cluster_voters{instance="good"}', values: 3x70}
+      - {series: 'weir_cluster_reachable_voters{instance="good"}', values: 3x70}
+      - {series: 'weir_cluster_voters{instance="good-with-five"}', values: 5x70}
+      - {series: 'weir_cluster_reachable_voters{instance="good-with-five"}', values: 4x70}
+      - {series: 'weir_cluster_voters{instance="good-follower"}', values: 3x70}
+      - {series: 'weir_cluster_node_healthy{node="bad"}', values: 0x70}
+      - {series: 'weir_cluster_node_healthy{node="good-in-a-reboot"}', values: 1x57 0x3 1x10}
+      - {series: 'weir_cluster_node_lag_entries{node="bad"}', values: 0+100x70}
+      - {series: 'weir_cluster_node_lag_entries{node="good"}', values: 20x70}
+      - {series: 'weir_cluster_leader_changes_total{instance="bad"}', values: 0+1x70}
+      - {series: 'weir_cluster_leader_changes_total{instance="good"}', values: 1x55 4x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance, node) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="WeirClusterNoLeader",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirClusterNoSpareVoter",instance="bad"}', value: 1}
+          - {labels: '{alertname="WeirClusterNoSpareVoter",instance="bad-never-grown"}', value: 1}
+          - {labels: '{alertname="WeirClusterNodeUnhealthy",node="bad"}', value: 1}
+          - {labels: '{alertname="WeirClusterNodeBehind",node="bad"}', value: 1}
+          - {labels: '{alertname="WeirClusterLeaderUnstable",instance="bad"}', value: 1}

@@ -4,6 +4,9 @@ import (
 	"crypto/x509"
 	"io"
 	"net/http"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -40,6 +43,44 @@ func (n *fakeNode) View() roster.View {
 	return view
 }
 
+func scrapeNode(t *testing.T, addr string) string {
+	check := checker(t)
+	response, err := http.Get("http://" + addr + "/metrics")
+	check(err)
+	body, err := io.ReadAll(response.Body)
+	check(err)
+	check(response.Body.Close())
+	return string(body)
+}
+
+func TestDocsAndAlertsNameRealClusterMetrics(t *testing.T) {
+	check, b := checker(t), openBroker(t)
+	node := &fakeNode{limits: b.Limits()}
+	node.leading.Store(b)
+	addr, stop, err := New().ServeNode("127.0.0.1:0", node, quiet)
+	check(err)
+	defer func() { check(stop()) }()
+	docs, err := os.ReadFile("../../docs/operations.md")
+	check(err)
+	alerts, err := os.ReadFile("../../deploy/alerts.yml")
+	check(err)
+
+	names := func(text string) []string {
+		all := regexp.MustCompile(`weir_cluster_\w+`).FindAllString(text, -1)
+		slices.Sort(all)
+		return slices.Compact(all)
+	}
+	served := names(scrapeNode(t, addr))
+	if documented := names(string(docs)); !slices.Equal(documented, served) {
+		t.Errorf("the docs have %v, and a leader has %v", documented, served)
+	}
+	for _, name := range names(string(alerts)) {
+		if !slices.Contains(served, name) {
+			t.Errorf("an alert uses %s, which does not exist", name)
+		}
+	}
+}
+
 func TestANodeHasTheLeadersSeriesOnlyWhileItLeads(t *testing.T) {
 	check, b := checker(t), openBroker(t)
 	_, err := b.CreateTopic("t", settings.Value{Name: settings.Partitions, Value: 1})
@@ -61,12 +102,8 @@ func TestANodeHasTheLeadersSeriesOnlyWhileItLeads(t *testing.T) {
 	}
 	for _, leading := range []*broker.Broker{nil, b, nil} {
 		node.leading.Store(leading)
-		response, err := http.Get("http://" + addr + "/metrics")
-		check(err)
-		body, err := io.ReadAll(response.Body)
-		check(err)
-		check(response.Body.Close())
-		has := func(series string) bool { return strings.Contains(string(body), "\n"+series+"\n") }
+		body := scrapeNode(t, addr)
+		has := func(series string) bool { return strings.Contains(body, "\n"+series+"\n") }
 		for _, series := range always {
 			if !has(series) {
 				t.Errorf("leading is %v, and the scrape lacks %s", leading != nil, series)

@@ -125,6 +125,9 @@ func TestDocsAndAlertsNameRealMetrics(t *testing.T) {
 		}
 	}
 	for _, name := range regexp.MustCompile(`weir_[a-z]\w+`).FindAllString(docs+alerts, -1) {
+		if strings.HasPrefix(name, "weir_cluster_") { // one machine has none, so package metrics checks them
+			continue
+		}
 		if !strings.Contains(text, "\n"+name+" ") && !strings.Contains(text, "\n"+name+"{") && !strings.Contains(text, "TYPE "+name+" ") {
 			t.Errorf("there is no metric %s", name)
 		}
