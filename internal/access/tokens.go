@@ -99,6 +99,16 @@ func (t *Tokens) Err() error {
 	return fmt.Errorf("put the tokens file back as it was, since a new one would revoke the tokens in force (%w)", t.err)
 }
 
+// Digest is the same for two files with the same contents, and is empty for a nil *Tokens.
+func (t *Tokens) Digest() string {
+	if t == nil {
+		return ""
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return fmt.Sprintf("%.8x", sha256.Sum256(t.contents))
+}
+
 // follow polls rather than watches: that also works through the symbolic links
 // and bind mounts by which containers are handed their secrets.
 func (t *Tokens) follow(closing <-chan struct{}) {

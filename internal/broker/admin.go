@@ -48,8 +48,8 @@ func (b *Broker) CreateTopic(name string, changes ...settings.Value) (*Topic, er
 	if err := b.apply(c); err != nil {
 		return nil, b.diskError(err)
 	}
-	b.cfg.Logger.Info("made a topic", "topic", name, "partitions", c.settings.Partitions, "durability", settings.DurabilityNames[c.settings.Durability])
-	return b.TopicByID(c.id)
+	b.cfg.Logger.Info("made a topic", "topic", name, "partitions", c.Settings.Partitions, "durability", settings.DurabilityNames[c.Settings.Durability])
+	return b.TopicByID(c.ID)
 }
 
 // CheckCreateTopic returns the error with which CreateTopic would refuse, and makes nothing.
@@ -60,21 +60,21 @@ func (b *Broker) CheckCreateTopic(name string, changes ...settings.Value) error 
 	return err
 }
 
-func (b *Broker) decideCreate(name string, changes []settings.Value) (topicCreated, error) {
+func (b *Broker) decideCreate(name string, changes []settings.Value) (TopicCreated, error) {
 	switch _, err := b.anyTopic(name); {
 	case err == nil:
-		return topicCreated{}, errcode.New(errcode.TopicExists, "topic %q already exists", name)
+		return TopicCreated{}, errcode.New(errcode.TopicExists, "topic %q already exists", name)
 	case !errcode.Is(err, errcode.UnknownTopic):
-		return topicCreated{}, err
+		return TopicCreated{}, err
 	}
 	s, err := b.defaults.With(changes...)
 	if err != nil {
-		return topicCreated{}, err
+		return TopicCreated{}, err
 	}
 	if err := b.roomFor(s.Partitions); err != nil {
-		return topicCreated{}, err
+		return TopicCreated{}, err
 	}
-	return topicCreated{id: rand.Uint64(), name: name, settings: s}, nil
+	return TopicCreated{ID: rand.Uint64(), Name: name, Settings: s}, nil
 }
 
 // AlterTopic changes a running topic's settings.
@@ -117,7 +117,7 @@ func (b *Broker) alter(t *Topic, changes []settings.Value) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := b.beginNewPartitions(t, c.settings.Partitions); err != nil {
+	if err := b.beginNewPartitions(t, c.Settings.Partitions); err != nil {
 		return nil, err
 	}
 	if err := b.apply(c); err != nil {
@@ -142,45 +142,48 @@ func (b *Broker) beginNewPartitions(t *Topic, count int64) error {
 	return b.Store(context.Background(), ledger.Entry{Kind: ledger.EntryGrown, Topic: t.ID, Partition: int32(first), Commit: ledger.Commit{Offset: count}})
 }
 
-func (b *Broker) decideAlter(t *Topic, changes []settings.Value) (topicAltered, error) {
-	if t.closed {
-		return topicAltered{}, errTopicClosed
+func (b *Broker) decideAlter(t *Topic, changes []settings.Value) (TopicAltered, error) {
+	if t.closed.Load() {
+		return TopicAltered{}, errTopicClosed
 	}
 	old := t.Settings()
 	s, err := old.With(changes...)
 	if err != nil {
-		return topicAltered{}, err
+		return TopicAltered{}, err
 	}
 	if s.Partitions < old.Partitions {
-		return topicAltered{}, errcode.New(errcode.Invalid, "topic %q has %d partitions, and that number can only grow", t.Name, old.Partitions)
+		return TopicAltered{}, errcode.New(errcode.Invalid, "topic %q has %d partitions, and that number can only grow", t.Name, old.Partitions)
 	}
 	if err := b.roomFor(s.Partitions - old.Partitions); err != nil {
-		return topicAltered{}, err
+		return TopicAltered{}, err
 	}
-	return topicAltered{id: t.ID, settings: s}, nil
+	return TopicAltered{ID: t.ID, Settings: s}, nil
 }
 
 // DeleteTopic removes a topic, its records and every group's offsets in it.
 func (b *Broker) DeleteTopic(name string) error {
 	b.adminMu.Lock()
 	defer b.adminMu.Unlock()
-	c, err := b.decideDelete(name)
+	t, c, err := b.decideDelete(name)
 	if err != nil {
 		return err
 	}
 	if err := b.apply(c); err != nil {
 		return b.diskError(err)
 	}
+	b.dropCommits(t)
+	b.dropTopicFromQueues(t)
+	b.scheduled.DropTopic(t.ID)
 	b.cfg.Logger.Info("deleted a topic", "topic", name)
 	return nil
 }
 
-func (b *Broker) decideDelete(name string) (topicDeleted, error) {
+func (b *Broker) decideDelete(name string) (*Topic, TopicDeleted, error) {
 	t, err := b.anyTopic(name)
 	if err != nil {
-		return topicDeleted{}, err
+		return nil, TopicDeleted{}, err
 	}
-	return topicDeleted{id: t.ID}, cmp.Or(b.running(), b.inOwnDirectory())
+	return t, TopicDeleted{ID: t.ID}, cmp.Or(b.running(), b.inOwnDirectory())
 }
 
 // roomFor returns an error unless that many more partitions may be made.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -29,154 +30,155 @@ import (
 // The start of a topic with a capacity needs no decision. It follows from what has
 // been applied: the topic's settings, the log's end and the groups' commits.
 
-// A change is a decision about a topic or a start. A change to a topic is decided and applied under adminMu.
-type change interface {
-	applyTo(b *Broker) error
+// A Change is a decision about a topic or a start. A change to a topic is decided and applied under adminMu.
+type Change interface {
+	applyTo(st *Storage) error
 }
 
-// topicCreated makes a topic.
-type topicCreated struct {
-	id       uint64
-	name     string
-	settings settings.Topic
+// TopicCreated makes a topic.
+type TopicCreated struct {
+	ID       uint64
+	Name     string
+	Settings settings.Topic
 }
 
-func (c topicCreated) applyTo(b *Broker) error {
-	t := &Topic{ID: c.id, Name: c.name, dir: datadir.TopicPath(b.cfg.Dir, c.id, c.name)}
-	err := datadir.CreateTopic(b.cfg.FS, t.dir, c.settings, func() error { return b.openTopic(t, c.settings) })
+func (c TopicCreated) applyTo(st *Storage) error {
+	t := &Topic{ID: c.ID, Name: c.Name, dir: datadir.TopicPath(st.cfg.Dir, c.ID, c.Name)}
+	err := datadir.CreateTopic(st.cfg.FS, t.dir, c.Settings, func() error { return st.openTopic(t, c.Settings) })
 	if err == nil || errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}
-	return errors.Join(err, b.discard(datadir.UnfinishedTopic(t.dir)))
+	return errors.Join(err, st.discard(datadir.UnfinishedTopic(t.dir)))
 }
 
-// topicAltered gives a topic new settings, and any partitions that the settings add.
-type topicAltered struct {
-	id       uint64
-	settings settings.Topic
+// TopicAltered gives a topic new settings, and any partitions that the settings add.
+type TopicAltered struct {
+	ID       uint64
+	Settings settings.Topic
 }
 
-func (c topicAltered) applyTo(b *Broker) error {
-	t, err := b.TopicByID(c.id)
+func (c TopicAltered) applyTo(st *Storage) error {
+	t, err := st.TopicByID(c.ID)
 	if err != nil {
 		return err
 	}
-	if err := b.keepStarts(t, c.settings); err != nil {
+	if err := st.keepStarts(t, c.Settings); err != nil {
 		return err
 	}
 	old := t.Partitions()
 	var paths []string
-	for _, place := range (closedTopic{t, c.settings}).places(len(old)) {
+	for _, place := range (closedTopic{t, c.Settings}).places(len(old)) {
 		paths = append(paths, place.dir)
 	}
-	b.leftovers.forget(paths...)
-	added, err := c.store(b, t)
+	st.leftovers.forget(paths...)
+	added, err := c.store(st, t)
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}
 	if err != nil {
-		return errors.Join(err, b.discard(paths...))
+		return errors.Join(err, st.discard(paths...))
 	}
-	t.state.Store(&topicState{c.settings, slices.Concat(old, added)})
-	b.refreshFloors(t)
+	t.state.Store(&topicState{c.Settings, slices.Concat(old, added)})
+	st.floorsMayHaveMoved(t)
 	for _, p := range t.Partitions() {
-		p.Configure(c.settings)
+		p.Configure(c.Settings)
 	}
-	b.announce(t)
+	st.announce(t)
 	return nil
 }
 
 // store puts the change on the disk, and opens the partitions that it adds. The
 // settings come last, so that any failure leaves the topic as it was.
-func (c topicAltered) store(b *Broker, t *Topic) ([]*Partition, error) {
-	fsys, first := b.cfg.FS, len(t.Partitions())
-	if err := datadir.CreatePartitions(fsys, t.dir, first, int(c.settings.Partitions)); err != nil {
+func (c TopicAltered) store(st *Storage, t *Topic) ([]*Partition, error) {
+	fsys, first := st.cfg.FS, len(t.Partitions())
+	if err := datadir.CreatePartitions(fsys, t.dir, first, int(c.Settings.Partitions)); err != nil {
 		return nil, err
 	}
-	added, err := b.openPartitions(t, c.settings, first)
+	added, err := st.openPartitions(t, c.Settings, first)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.reserve.Spend(func() error { return datadir.WriteSettings(fsys, t.dir, c.settings) }); err != nil {
+	if err := st.reserve.Spend(func() error { return datadir.WriteSettings(fsys, t.dir, c.Settings) }); err != nil {
 		return nil, errors.Join(err, closeAll(added))
 	}
 	return added, nil
 }
 
-// topicDeleted removes a topic, its records and every group's commits in it.
-type topicDeleted struct{ id uint64 }
+// TopicDeleted removes a topic and its records. What groups have stored about it is ignored from then on.
+type TopicDeleted struct{ ID uint64 }
 
-func (c topicDeleted) applyTo(b *Broker) error {
-	t, err := b.TopicByID(c.id)
+func (c TopicDeleted) applyTo(st *Storage) error {
+	t, err := st.TopicByID(c.ID)
 	if err != nil {
 		return err
 	}
 	// Until the rename is durable the topic may yet survive, so it keeps its
 	// name, and its closed partitions tell clients to try again.
 	var gone string
-	if err = b.closeToDelete(t); err == nil {
-		err = b.reserve.Spend(func() (err error) {
-			gone, err = datadir.DeleteTopic(b.cfg.FS, t.dir)
+	if err = st.closeToDelete(t); err == nil {
+		err = st.reserve.Spend(func() (err error) {
+			gone, err = datadir.DeleteTopic(st.cfg.FS, t.dir)
 			return err
 		})
 	}
 	if err != nil && !errors.Is(err, vfs.ErrUnsure) {
-		return errors.Join(err, b.reopenTopic(t))
+		return errors.Join(err, st.reopenTopic(t))
 	}
-	b.withdraw(t)
-	b.leftovers.noteClosed(t, nil)
+	st.withdraw(t)
+	st.leftovers.noteClosed(t, nil)
 	if err != nil {
 		return err
 	}
-	b.forgetInJournal(c.id)
-	b.dropCommits(t)
-	b.dropTopicFromQueues(t)
-	b.scheduled.DropTopic(c.id)
-	_ = b.discard(gone) // the topic is deleted even if this fails, and health names the files that are left
+	st.forgetInJournal(c.ID)
+	_ = st.discard(gone) // the topic is deleted even if this fails, and health names the files that are left
 	return nil
 }
 
 // closeToDelete closes a topic's partitions, and fails only if the disk is in doubt. It ignores a
 // checkpoint that cannot be saved: that must not stop a deletion that would make room, and the
 // topic does not need the checkpoint if it survives.
-func (b *Broker) closeToDelete(t *Topic) error {
-	if t.closed {
+func (st *Storage) closeToDelete(t *Topic) error {
+	if t.closed.Swap(true) {
 		return nil
 	}
-	t.closed = true
 	err := closeAll(t.Partitions())
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}
 	if err != nil {
-		b.cfg.Logger.Warn("could not close a topic cleanly; deleting it all the same", "topic", t.Name, "error", err)
+		st.cfg.Logger.Warn("could not close a topic cleanly; deleting it all the same", "topic", t.Name, "error", err)
 	}
 	return nil
 }
 
-// startMoved drops a partition's records before start.
-type startMoved struct {
-	topic     uint64
-	partition int32
-	start     int64
+// StartMoved drops a partition's records before start.
+type StartMoved struct {
+	Log   commitlog.LogID
+	Start int64
 }
 
-func (c startMoved) applyTo(b *Broker) error {
-	t, err := b.TopicByID(c.topic)
-	if err != nil {
-		return err
+func (c StartMoved) applyTo(st *Storage) error {
+	log := st.logs.Log(c.Log)
+	if log == nil {
+		return errTopicClosed
 	}
-	p, err := t.Partition(c.partition)
-	if err != nil {
-		return err
-	}
-	return p.TrimTo(c.start)
+	return log.TrimTo(c.Start)
 }
 
-// apply makes a change take effect. Every change passes through here.
-func (b *Broker) apply(c change) error {
-	if _, onlyALog := c.(startMoved); onlyALog {
-		return c.applyTo(b)
+// apply makes a change take effect, in a cluster on every node. Every change passes through here.
+func (b *Broker) apply(c Change) error {
+	if b.leadership != nil {
+		return b.leadership.Change(c)
 	}
-	return b.logs.InSlot(func() error { return c.applyTo(b) })
+	return b.Apply(c)
+}
+
+// Apply carries out a change that has been decided, and in a cluster committed.
+func (st *Storage) Apply(c Change) error {
+	if _, onlyALog := c.(StartMoved); onlyALog {
+		return c.applyTo(st)
+	}
+	st.changeMu.Lock()
+	defer st.changeMu.Unlock()
+	return st.logs.InSlot(func() error { return c.applyTo(st) })
 }

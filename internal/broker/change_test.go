@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/errcode"
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
@@ -32,7 +33,7 @@ func TestChangesApplyAlikeWhateverTheLimits(t *testing.T) {
 	follower := openBench(t, cfg, disk)
 
 	var before map[string]string
-	both := func(c change, err error) {
+	both := func(c Change, err error) {
 		t.Helper()
 		succeeds(t, err)
 		if !maps.Equal(decider.topicFiles(), before) {
@@ -51,7 +52,8 @@ func TestChangesApplyAlikeWhateverTheLimits(t *testing.T) {
 	kept, err := decider.Topic("kept")
 	succeeds(t, err)
 	both(decider.decideAlter(kept, []settings.Value{setting(settings.Partitions, 4), setting(settings.Capacity, 99)}))
-	both(decider.decideDelete("doomed"))
+	_, deletion, err := decider.decideDelete("doomed")
+	both(deletion, err)
 	if got := follower.Topics(); len(got) != 1 || got[0].ID != kept.ID || got[0].Settings() != kept.Settings() {
 		t.Fatalf("the follower has %+v", got)
 	}
@@ -60,7 +62,7 @@ func TestChangesApplyAlikeWhateverTheLimits(t *testing.T) {
 func TestStartMovesAsDecidedWithNoRetention(t *testing.T) {
 	b := newBench(t, simfs.New())
 	p := b.topic("t", 2)[1]
-	succeeds(t, b.apply(startMoved{topic: p.Topic.ID, partition: 1, start: 7}))
+	succeeds(t, b.apply(StartMoved{Log: commitlog.LogID{Topic: p.Topic.ID, Partition: 1}, Start: 7}))
 	topic, err := b.afterPowerCut().Topic("t")
 	succeeds(t, err)
 	for i, want := range []int64{0, 7} {

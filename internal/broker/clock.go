@@ -43,21 +43,21 @@ type clockWatch struct {
 
 // Dates returns the broker's corrections to the ages that its records' stamps give. The caller
 // must not change the result.
-func (b *Broker) Dates() *datadir.Dates { return b.clock.dates.Load() }
+func (st *Storage) Dates() *datadir.Dates { return st.clock.dates.Load() }
 
 // readDates must be called before any log is opened.
-func (b *Broker) readDates() error {
-	dates, err := datadir.ReadDates(b.cfg.FS, b.cfg.Dir)
+func (st *Storage) readDates() error {
+	dates, err := datadir.ReadDates(st.cfg.FS, st.cfg.Dir)
 	if errors.Is(err, envelope.ErrDamaged) {
-		b.cfg.Logger.Warn("a file is bad, and will be written again; every record's age counts from this start", "file", datadir.DatesName)
+		st.cfg.Logger.Warn("a file is bad, and will be written again; every record's age counts from this start", "file", datadir.DatesName)
 		dates, err = &datadir.Dates{Behind: true}, nil
-		b.clock.unsaved = true
+		st.clock.unsaved = true
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", datadir.DatesName, err)
 	}
-	b.clock.dates.Store(dates)
-	b.clock.look(b.cfg.Clock)
+	st.clock.dates.Store(dates)
+	st.clock.look(st.cfg.Clock)
 	return nil
 }
 

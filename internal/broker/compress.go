@@ -19,17 +19,17 @@ const (
 )
 
 // keepCompressing looks for segments to compress once a second.
-func (b *Broker) keepCompressing() {
+func (st *Storage) keepCompressing() {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
-		case <-b.done:
+		case <-st.life.Done():
 			return
 		}
 		rested := time.Now()
-		b.compress(func() {
+		st.compress(func() {
 			time.Sleep(min(restFactor*time.Since(rested), longestRest))
 			rested = time.Now()
 		})
@@ -37,29 +37,29 @@ func (b *Broker) keepCompressing() {
 }
 
 // Compress compresses all that is due now, as the broker does in the background, but with no rests.
-func (b *Broker) Compress() { b.compress(func() {}) }
+func (st *Storage) Compress() { st.compress(func() {}) }
 
 // compress lets the partitions take turns to compress one segment each, until no segment is left
 // or the disk is short of room.
-func (b *Broker) compress(rest func()) {
+func (st *Storage) compress(rest func()) {
 	proceed := func(needed int64) error {
 		rest()
-		if b.running() != nil || !b.canSpare(needed) {
+		if st.running() != nil || !st.canSpare(needed) {
 			return commitlog.ErrGiveWay
 		}
 		return nil
 	}
 	var c commitlog.Compressor
-	for more := true; more && b.running() == nil; {
+	for more := true; more && st.running() == nil; {
 		more = false
-		for _, t := range b.Topics() {
+		for _, t := range st.Topics() {
 			if t.Settings().Compression == settings.NoCompression {
 				continue
 			}
 			for _, p := range t.Partitions() {
-				b.warnCompression(p, p.RollToCompress(proceed))
+				st.warnCompression(p, p.RollToCompress(proceed))
 				found, err := p.CompressNext(&c, proceed)
-				b.warnCompression(p, err)
+				st.warnCompression(p, err)
 				more = more || found && err == nil
 			}
 		}
@@ -67,13 +67,13 @@ func (b *Broker) compress(rest func()) {
 }
 
 // canSpare reports whether work that can wait may write this many bytes and still leave min-free for producers.
-func (b *Broker) canSpare(bytes int64) bool {
-	free, err := b.Free()
-	return err == nil && !b.reserve.IsSpent() && free-bytes >= b.cfg.Limits.MinFree+b.reserve.missing()
+func (st *Storage) canSpare(bytes int64) bool {
+	free, err := st.Free()
+	return err == nil && !st.reserve.IsSpent() && free-bytes >= st.cfg.Limits.MinFree+st.reserve.missing()
 }
 
-func (b *Broker) warnCompression(p *Partition, err error) {
+func (st *Storage) warnCompression(p *Partition, err error) {
 	if err != nil && !errors.Is(err, commitlog.ErrGiveWay) && !errcode.Is(err, errcode.Unavailable) {
-		b.cfg.Logger.Warn("could not compress a segment; will try again", "topic", p.Topic.Name, "partition", p.Index, "error", err)
+		st.cfg.Logger.Warn("could not compress a segment; will try again", "topic", p.Topic.Name, "partition", p.Index, "error", err)
 	}
 }

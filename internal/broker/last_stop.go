@@ -10,24 +10,24 @@ import (
 // markRunning logs if the last stop was unclean, and leaves a mark that tells the next start the
 // same about this run. Recovery does not depend on the mark, so on a full disk the broker goes on
 // without it.
-func (b *Broker) markRunning() error {
-	unclean, err := datadir.MarkRunning(b.cfg.FS, b.cfg.Dir)
-	b.marked = err == nil
+func (st *Storage) markRunning() error {
+	unclean, err := datadir.MarkRunning(st.cfg.FS, st.cfg.Dir)
+	st.marked = err == nil
 	switch {
 	case errors.Is(err, vfs.ErrUnsure):
 		return err
 	case err != nil:
-		b.cfg.Logger.Warn("the next start will not know whether this run stopped cleanly", "error", err)
+		st.cfg.Logger.Warn("the next start will not know whether this run stopped cleanly", "error", err)
 	case unclean:
-		b.cfg.Logger.Warn("the last stop was unclean: the broker was killed, or crashed, or its machine or its disk failed; recovering")
+		st.cfg.Logger.Warn("the last stop was unclean: the broker was killed, or crashed, or its machine or its disk failed; recovering")
 	}
 	return nil
 }
 
 // markStopped is the last step of a stop in which nothing has failed.
-func (b *Broker) markStopped() error {
-	if !b.marked || b.Err() != nil {
+func (st *Storage) markStopped() error {
+	if !st.marked || st.Err() != nil {
 		return nil
 	}
-	return datadir.MarkStopped(b.cfg.FS, b.cfg.Dir)
+	return datadir.MarkStopped(st.cfg.FS, st.cfg.Dir)
 }

@@ -21,12 +21,12 @@ type leftovers struct {
 }
 
 // discard removes files that belong to no topic or partition, now or as soon as it can.
-// The caller holds adminMu, or is opening the broker.
-func (b *Broker) discard(paths ...string) (first error) {
+// The caller holds changeMu, or is opening the broker.
+func (st *Storage) discard(paths ...string) (first error) {
 	for _, path := range paths {
-		err := b.cfg.FS.RemoveAll(path)
-		if isNew := b.leftovers.noteFile(path, err); isNew && first == nil {
-			b.cfg.Logger.Warn("could not remove files that are of no more use; will try again", "dir", path, "error", err)
+		err := st.cfg.FS.RemoveAll(path)
+		if isNew := st.leftovers.noteFile(path, err); isNew && first == nil {
+			st.cfg.Logger.Warn("could not remove files that are of no more use; will try again", "dir", path, "error", err)
 		}
 		first = cmp.Or(first, err)
 	}
@@ -49,7 +49,7 @@ func (l *leftovers) noteFile(path string, err error) (isNew bool) {
 	return isNew
 }
 
-// forget stops trying to remove paths that are about to be used again. The caller holds adminMu.
+// forget stops trying to remove paths that are about to be used again. The caller holds changeMu.
 func (l *leftovers) forget(paths ...string) {
 	for _, path := range paths {
 		l.noteFile(path, nil)
@@ -91,19 +91,19 @@ func (l *leftovers) problems() (problems []string) {
 
 // retryLeftovers tries the cleanup again. It does nothing while a topic is being changed, so that
 // retention never waits for the change.
-func (b *Broker) retryLeftovers() {
-	if !b.adminMu.TryLock() {
+func (st *Storage) retryLeftovers() {
+	if !st.changeMu.TryLock() {
 		return
 	}
-	defer b.adminMu.Unlock()
-	if b.running() != nil {
+	defer st.changeMu.Unlock()
+	if st.running() != nil {
 		return
 	}
-	paths, closed := b.leftovers.list()
-	_ = b.discard(paths...) // each failure is noted again
+	paths, closed := st.leftovers.list()
+	_ = st.discard(paths...) // each failure is noted again
 	for _, t := range closed {
-		if err := b.reopenTopic(t); errors.Is(err, vfs.ErrUnsure) {
-			b.stop(err)
+		if err := st.reopenTopic(t); errors.Is(err, vfs.ErrUnsure) {
+			st.stop(err)
 		}
 	}
 }

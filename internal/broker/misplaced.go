@@ -34,38 +34,38 @@ type watch struct {
 
 // watchFiles runs on its own goroutine, since an fsync can block any other goroutine for longer
 // than these checks may wait.
-func (b *Broker) watchFiles() {
+func (st *Storage) watchFiles() {
 	tick := time.NewTicker(commitlog.UpkeepEvery)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
-			b.CheckFiles()
-		case <-b.done:
+			st.CheckFiles()
+		case <-st.life.Done():
 			return
 		}
 	}
 }
 
 // CheckFiles looks now for files that have been removed, moved or replaced, as the broker does once a second.
-func (b *Broker) CheckFiles() {
-	b.watch.checkMu.Lock()
-	defer b.watch.checkMu.Unlock()
-	b.checkLock()
-	b.logs.CheckFiles()
-	if b.watch.fence.Err() == nil {
-		b.checkSettings()
+func (st *Storage) CheckFiles() {
+	st.watch.checkMu.Lock()
+	defer st.watch.checkMu.Unlock()
+	st.checkLock()
+	st.logs.CheckFiles()
+	if st.watch.fence.Err() == nil {
+		st.checkSettings()
 	}
 }
 
-func (b *Broker) lockPath() string { return filepath.Join(b.cfg.Dir, datadir.LockName) }
+func (st *Storage) lockPath() string { return filepath.Join(st.cfg.Dir, datadir.LockName) }
 
 // checkLock keeps the broker from changing a directory that it has not locked.
-func (b *Broker) checkLock() {
-	w := &b.watch
+func (st *Storage) checkLock() {
+	w := &st.watch
 	w.lockMu.Lock()
 	defer w.lockMu.Unlock()
-	inPlace, err := b.lock.IsAt(b.lockPath())
+	inPlace, err := st.lock.IsAt(st.lockPath())
 	if err != nil { // the next check tries again
 		return
 	}
@@ -73,23 +73,23 @@ func (b *Broker) checkLock() {
 		w.fence.Lift()
 		return
 	}
-	problem := fmt.Errorf("%s was removed, moved or replaced while in use: put it back, or stop the broker", b.cfg.Dir)
-	if b.logs.AnyInPlace() { // the directory is in place, so only the lock file has gone
-		problem = b.lockAgain()
+	problem := fmt.Errorf("%s was removed, moved or replaced while in use: put it back, or stop the broker", st.cfg.Dir)
+	if st.logs.AnyInPlace() { // the directory is in place, so only the lock file has gone
+		problem = st.lockAgain()
 		if problem == nil {
 			w.fence.Lift()
 			return
 		}
 	}
 	if w.fence.Err() == nil {
-		b.cfg.Logger.Error(problem.Error())
+		st.cfg.Logger.Error(problem.Error())
 	}
 	w.fence.Shut(problem)
 }
 
 // inOwnDirectory refuses a change that would close logs, and then be unable to open them again.
-func (b *Broker) inOwnDirectory() error {
-	if err := b.watch.fence.Err(); err != nil {
+func (st *Storage) inOwnDirectory() error {
+	if err := st.watch.fence.Err(); err != nil {
 		return commitlog.WriteError(err)
 	}
 	return nil
@@ -97,81 +97,81 @@ func (b *Broker) inOwnDirectory() error {
 
 // lockAgain takes a new lock, to keep a second broker out. If a second broker already has the
 // lock, this broker must not touch another file.
-func (b *Broker) lockAgain() error {
-	lock, err := b.cfg.FS.Lock(b.lockPath())
+func (st *Storage) lockAgain() error {
+	lock, err := st.cfg.FS.Lock(st.lockPath())
 	if err != nil {
-		if back, _ := b.lock.IsAt(b.lockPath()); back { // the lock file has just come back, so the lock in the way is the broker's own
+		if back, _ := st.lock.IsAt(st.lockPath()); back { // the lock file has just come back, so the lock in the way is the broker's own
 			return nil
 		}
-		err = fmt.Errorf("%s was removed or replaced while in use, and cannot be locked again: %w", b.lockPath(), err)
+		err = fmt.Errorf("%s was removed or replaced while in use, and cannot be locked again: %w", st.lockPath(), err)
 		if errors.Is(err, vfs.ErrLocked) {
-			b.logs.Abandon(err)
+			st.logs.Abandon(err)
 		}
 		return err
 	}
-	if err := b.lock.Close(); err != nil {
-		b.cfg.Logger.Warn("could not close the old lock", "error", err)
+	if err := st.lock.Close(); err != nil {
+		st.cfg.Logger.Warn("could not close the old lock", "error", err)
 	}
-	b.lock = lock
-	b.cfg.Logger.Error(b.relockedProblem())
-	b.watch.mu.Lock()
-	defer b.watch.mu.Unlock()
-	b.watch.relocked = true
+	st.lock = lock
+	st.cfg.Logger.Error(st.relockedProblem())
+	st.watch.mu.Lock()
+	defer st.watch.mu.Unlock()
+	st.watch.relocked = true
 	return nil
 }
 
-func (b *Broker) relockedProblem() string {
-	return b.lockPath() + " was removed or replaced while in use, and has been locked again: find out what removes files there, and restart the broker"
+func (st *Storage) relockedProblem() string {
+	return st.lockPath() + " was removed or replaced while in use, and has been locked again: find out what removes files there, and restart the broker"
 }
 
 // checkSettings checks the settings files of the next few topics.
-func (b *Broker) checkSettings() {
-	if !b.adminMu.TryLock() { // the lock keeps the broker itself from changing the files
+func (st *Storage) checkSettings() {
+	if !st.changeMu.TryLock() { // the lock keeps the broker itself from changing the files
 		return
 	}
-	defer b.adminMu.Unlock()
-	w := &b.watch
+	defer st.changeMu.Unlock()
+	w := &st.watch
 	if len(w.uninspected) == 0 {
-		w.uninspected = b.Topics()
+		w.uninspected = st.Topics()
 	}
 	for range min(len(w.uninspected), commitlog.InspectedPerCheck) {
 		t := w.uninspected[0]
 		w.uninspected = w.uninspected[1:]
-		if current, err := b.TopicByID(t.ID); err == nil && current.Damage == nil {
-			b.checkSettingsOf(current)
+		if current, err := st.TopicByID(t.ID); err == nil && current.Damage == nil {
+			st.checkSettingsOf(current)
 		}
 	}
 }
 
-func (b *Broker) checkSettingsOf(t *Topic) {
-	found, err := datadir.ReadSettings(b.cfg.FS, t.dir)
+func (st *Storage) checkSettingsOf(t *Topic) {
+	found, err := datadir.ReadSettings(st.cfg.FS, t.dir)
 	wrong := errors.Is(err, fs.ErrNotExist) || errors.Is(err, envelope.ErrDamaged) || err == nil && found != t.Settings()
-	w := &b.watch
+	w := &st.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
 	case wrong && w.settings[t.ID] == "":
 		w.settings[t.ID] = fmt.Sprintf("%s was removed, replaced or damaged while in use: put it back, or have `weir topic alter %s` write it again",
 			filepath.Join(t.dir, datadir.SettingsName), t.Name)
-		b.cfg.Logger.Error(w.settings[t.ID])
+		st.cfg.Logger.Error(w.settings[t.ID])
 	case !wrong && err == nil:
 		delete(w.settings, t.ID)
 	}
 }
 
 // misplacedProblems lists what CheckFiles has found outside the logs.
-func (b *Broker) misplacedProblems() (problems []string) {
-	w := &b.watch
+func (st *Storage) misplacedProblems() (problems []string) {
+	w := &st.watch
 	if err := w.fence.Err(); err != nil {
 		problems = append(problems, err.Error())
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.relocked {
-		problems = append(problems, b.relockedProblem())
+		problems = append(problems, st.relockedProblem())
 	}
 	maps.DeleteFunc(w.settings, func(id uint64, _ string) bool {
-		_, deleted := b.TopicByID(id)
+		_, deleted := st.TopicByID(id)
 		return deleted != nil
 	})
 	return append(problems, slices.Sorted(maps.Values(w.settings))...)

@@ -2,17 +2,15 @@ package broker
 
 import (
 	"context"
-	"path/filepath"
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/ledger"
-	"github.com/weirmq/weir/internal/settings"
 )
 
 // openOffsets must be called after openTopics, because commits are checked against the logs.
 func (b *Broker) openOffsets() error {
-	log, err := b.openLog(filepath.Join(b.cfg.Dir, datadir.OffsetsName), settings.Default())
+	log, err := b.internalLog(datadir.OffsetsName)
 	if err != nil {
 		return err
 	}
@@ -23,7 +21,7 @@ func (b *Broker) openOffsets() error {
 	if err != nil {
 		return err
 	}
-	b.offsets.DropTopics(func(id uint64) bool { return b.byID[id] == nil })
+	b.offsets.DropTopics(func(id uint64) bool { return !b.topicExists(id) })
 	for _, t := range b.Topics() {
 		for _, p := range t.Partitions() {
 			furthest := b.offsets.Furthest(t.ID, p.Index)
@@ -44,6 +42,13 @@ func (b *Broker) commitsChanged(topic uint64, index int32) {
 		b.refreshFloors(t)
 	} else if p, err := t.Partition(index); err == nil {
 		b.refreshFloor(p)
+	}
+}
+
+// floorsMayHaveMoved is refreshFloors, if there is a broker whose groups could have moved them.
+func (st *Storage) floorsMayHaveMoved(t *Topic) {
+	if b := st.broker.Load(); b != nil {
+		b.refreshFloors(t)
 	}
 }
 

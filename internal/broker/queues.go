@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/queuelog"
-	"github.com/weirmq/weir/internal/settings"
 )
 
 // A shared group hands out single records. Package dispatch makes its decisions,
@@ -69,25 +67,26 @@ func (b *Broker) openQueues() error {
 	q.groups, q.positions = map[string]*sharedGroup{}, map[uint64]map[string][]dispatch.Position{}
 	rand.Read(q.leaseKey[:])
 
-	s := settings.Default()
-	s.Durability = settings.Fast // an attempt is written before its lease is sent, and synced later
-	log, err := b.openLog(filepath.Join(b.cfg.Dir, datadir.QueuesName), s)
+	log, err := b.internalLog(datadir.QueuesName)
 	if err != nil {
 		return err
 	}
 	saved, incomplete, err := queuelog.Replay(log)
 	if err != nil {
-		return errors.Join(err, log.Close())
+		return errors.Join(err, log.Leave())
 	}
 	q.store = queuelog.Open(log, queuelog.Config{
 		Logger: b.cfg.Logger, SnapshotBytes: b.queueSnapshotBytes, WithRoom: b.reserve.SpendOnEntries, EachGroup: b.restateQueues,
 	})
-	saved.DropTopics(func(id uint64) bool { return b.byID[id] == nil })
-	if err := b.resumeAfterQueues(saved); err != nil {
+	b.topicsMu.RLock()
+	topics := maps.Clone(b.byID) // a node that is deposed meanwhile applies the next leader's changes
+	b.topicsMu.RUnlock()
+	saved.DropTopics(func(id uint64) bool { return topics[id] == nil })
+	if err := b.resumeAfterQueues(saved, topics); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(saved)) {
-		b.loadShared(name, saved[name], incomplete)
+		b.loadShared(name, saved[name], topics, incomplete)
 	}
 	b.startQueues()
 	if incomplete {
@@ -112,9 +111,9 @@ func (b *Broker) startQueues() {
 }
 
 // resumeAfterQueues makes sure that no partition gives out an offset that a group has already seen.
-func (b *Broker) resumeAfterQueues(saved queuelog.Groups) error {
+func (b *Broker) resumeAfterQueues(saved queuelog.Groups, topics map[uint64]*Topic) error {
 	for id, furthest := range saved.Furthest() {
-		for _, p := range b.byID[id].Partitions() {
+		for _, p := range topics[id].Partitions() {
 			if err := b.reserve.Spend(func() error { return p.ResumeAt(furthest[p.Index]) }); err != nil {
 				return err
 			}
@@ -124,7 +123,7 @@ func (b *Broker) resumeAfterQueues(saved queuelog.Groups) error {
 }
 
 // loadShared brings back one group. rewind says that some of the group's entries may have been lost.
-func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
+func (b *Broker) loadShared(name string, saved dispatch.Saved, topics map[uint64]*Topic, rewind bool) {
 	g := b.lockGroup(name)
 	defer g.unlock()
 	if rewind {
@@ -137,7 +136,7 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, rewind bool) {
 	}
 	s := g.makeShared(saved)
 	for id := range saved {
-		s.attach(b.byID[id])
+		s.attach(topics[id])
 	}
 	s.carryOut()
 	if undated {

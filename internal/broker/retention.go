@@ -16,7 +16,7 @@ func (b *Broker) sweep() {
 		case <-tick.C:
 			b.space.credit.Store(0) // other programs may have written to the disk meanwhile
 			b.Retain()
-		case <-b.done:
+		case <-b.life.Done():
 			b.watchClock()
 			return
 		}
@@ -45,6 +45,9 @@ func (b *Broker) retain(t *Topic) {
 	}
 	for _, p := range t.Partitions() {
 		p.ReleaseRoom()
+		if start, overfull := p.Overfull(); overfull {
+			b.warnRetention(t, b.moveStart(p, start))
+		}
 		b.warnRetention(t, b.expire(p)) // first, since it may make room for the roll
 		b.warnRetention(t, p.RollIfOld())
 		b.warnRetention(t, b.expire(p))
@@ -131,14 +134,14 @@ func (b *Broker) moveStart(p *Partition, start int64) error {
 	if current, err := b.TopicByID(p.Topic.ID); err != nil || current != p.Topic {
 		return errTopicClosed
 	}
-	return b.apply(startMoved{topic: p.Topic.ID, partition: p.Index, start: start})
+	return b.apply(StartMoved{Log: commitlog.LogID{Topic: p.Topic.ID, Partition: p.Index}, Start: start})
 }
 
 var errTopicClosed = errcode.New(errcode.Unavailable, "the topic has been closed to be deleted")
 
 // warnRetention logs a failure of retention, unless the topic is being deleted or the broker is stopping.
-func (b *Broker) warnRetention(t *Topic, err error) {
+func (st *Storage) warnRetention(t *Topic, err error) {
 	if err != nil && !errcode.Is(err, errcode.Unavailable) && !errcode.Is(err, errcode.UnknownTopic) {
-		b.cfg.Logger.Warn("could not enforce retention", "topic", t.Name, "error", err)
+		st.cfg.Logger.Warn("could not enforce retention", "topic", t.Name, "error", err)
 	}
 }

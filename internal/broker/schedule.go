@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"path/filepath"
 	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -25,7 +24,7 @@ const AnyPartition = schedule.AnyPartition
 
 // openScheduled must be called after openTopics, because it skips the records of deleted topics.
 func (b *Broker) openScheduled() error {
-	log, err := b.openLog(filepath.Join(b.cfg.Dir, datadir.ScheduledName), schedule.LogSettings())
+	log, err := b.internalLog(datadir.ScheduledName)
 	if err != nil {
 		return err
 	}

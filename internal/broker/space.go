@@ -24,38 +24,55 @@ type space struct {
 const maxCredit = 1 << 20
 
 // Free is the room left on the broker's disk.
-func (b *Broker) Free() (int64, error) { return b.cfg.FS.Free(b.cfg.Dir) }
+func (st *Storage) Free() (int64, error) { return st.cfg.FS.Free(st.cfg.Dir) }
 
 // claimSpace returns an error unless a producer may write n bytes.
-func (b *Broker) claimSpace(n int) error {
-	if b.space.credit.Add(-int64(n)) >= 0 && !b.reserve.IsSpent() {
+func (st *Storage) claimSpace(n int) error {
+	if st.space.credit.Add(-int64(n)) >= 0 && !st.reserve.IsSpent() {
 		return nil
 	}
-	return b.measureSpace()
+	return st.measureSpace()
 }
 
 // measureSpace returns DiskFull while producers are refused.
-func (b *Broker) measureSpace() error {
-	s := &b.space
+func (st *Storage) measureSpace() error {
+	s := &st.space
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	free, err := b.Free()
+	free, err := st.Free()
 	if err != nil {
 		return errcode.New(errcode.WriteFailed, "cannot tell how full the disk is: %v", err)
 	}
-	needed := b.cfg.Limits.MinFree + b.reserve.missing()
+	needed := st.cfg.Limits.MinFree + st.reserve.missing()
 	s.credit.Store(min(maxCredit, free-needed))
+	if err := st.measureFollowers(); err != nil {
+		return err
+	}
 	if full := free < needed; full != s.full {
 		s.full = full
-		b.cfg.Logger.Warn("the disk's room has crossed min-free", "full", full, "free", free, "min_free", needed)
+		st.cfg.Logger.Warn("the disk's room has crossed min-free", "full", full, "free", free, "min_free", needed)
 	}
 	if s.full {
 		return errcode.New(errcode.DiskFull, "disk full: %d bytes are free and min-free needs %d; free some space, and writing resumes by itself", free, needed)
 	}
-	if b.reserve.IsSpent() && b.running() == nil {
-		if err := b.logs.InSlot(b.reserve.fill); err != nil {
-			return b.diskError(err)
+	if st.reserve.IsSpent() && st.running() == nil {
+		if err := st.logs.InSlot(st.reserve.fill); err != nil {
+			return st.diskError(err)
 		}
+	}
+	return nil
+}
+
+// measureFollowers returns DiskFull while a follower's disk is below its own min-free.
+func (st *Storage) measureFollowers() error {
+	b := st.broker.Load()
+	if b == nil || b.leadership == nil {
+		return nil
+	}
+	spare, node := b.leadership.Spare()
+	st.space.credit.Store(min(st.space.credit.Load(), spare))
+	if spare < 0 {
+		return errcode.New(errcode.DiskFull, "disk full: node %s is below its min-free; free some space there, and writing resumes by itself", node)
 	}
 	return nil
 }
@@ -63,19 +80,19 @@ func (b *Broker) measureSpace() error {
 // noteWrite is told how each produce ended. A disk can refuse a write with room to spare (a
 // quota, no inodes), which no measurement shows. The disk then counts as full until a write
 // succeeds, or for a minute, in case nobody tries again.
-func (b *Broker) noteWrite(err error) {
-	until := &b.space.refusedUntil
+func (st *Storage) noteWrite(err error) {
+	until := &st.space.refusedUntil
 	if errcode.Is(err, errcode.DiskFull) {
-		until.Store(int64(b.cfg.Clock.Mono() + time.Minute))
+		until.Store(int64(st.cfg.Clock.Mono() + time.Minute))
 	} else if err == nil && until.Load() != 0 {
 		until.Store(0)
 	}
 }
 
 // spaceProblem is why the disk counts as full, or nil.
-func (b *Broker) spaceProblem() error {
-	err := b.measureSpace()
-	if err == nil && int64(b.cfg.Clock.Mono()) < b.space.refusedUntil.Load() {
+func (st *Storage) spaceProblem() error {
+	err := st.measureSpace()
+	if err == nil && int64(st.cfg.Clock.Mono()) < st.space.refusedUntil.Load() {
 		return errors.New("disk full: the last write was refused although min-free is met; check the disk's room, quota and inodes")
 	}
 	return err
@@ -94,21 +111,24 @@ func (b *Broker) makeReserve() error {
 // without waiting for the disk to have min-free. Otherwise the next program to write would take
 // that room.
 func (b *Broker) tendReserve() {
-	wanted := b.reserve.sizeFor(b.offsets.StateBytes() + b.queueStateBytes())
-	if b.running() != nil {
+	b.resizeReserve(b.reserve.sizeFor(b.offsets.StateBytes() + b.queueStateBytes()))
+}
+
+func (st *Storage) resizeReserve(wanted int64) {
+	if st.running() != nil {
 		return
 	}
-	err := errors.Join(b.reserve.retake(), b.reserve.shrink())
-	if missing := b.reserve.missing(); missing > 0 && err == nil {
+	err := errors.Join(st.reserve.retake(), st.reserve.shrink())
+	if missing := st.reserve.missing(); missing > 0 && err == nil {
 		var free int64
-		if free, err = b.Free(); err == nil && free >= missing+min(wanted, b.cfg.Limits.MinFree) {
-			err = b.logs.InSlot(b.reserve.fill)
+		if free, err = st.Free(); err == nil && free >= missing+min(wanted, st.cfg.Limits.MinFree) {
+			err = st.logs.InSlot(st.reserve.fill)
 		}
 	}
 	switch {
 	case errors.Is(err, vfs.ErrUnsure):
-		b.stop(err)
+		st.stop(err)
 	case err != nil && !vfs.IsFull(err):
-		b.cfg.Logger.Warn("could not resize the reserve; will try again", "error", err)
+		st.cfg.Logger.Warn("could not resize the reserve; will try again", "error", err)
 	}
 }

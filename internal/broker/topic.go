@@ -21,7 +21,7 @@ type Topic struct {
 	Damage *commitlog.Damage
 
 	dir     string
-	closed  bool // its partitions have been closed to delete it; guarded by adminMu
+	closed  atomic.Bool // its partitions have been closed to delete it
 	state   atomic.Pointer[topicState]
 	counted int           // its part of the broker's count of partitions; guarded by topicsMu
 	turn    atomic.Uint64 // counts ChoosePartition's choices for records with no key
@@ -70,18 +70,18 @@ func (t *Topic) Usable() (*Topic, error) {
 }
 
 // Topic finds a topic by name.
-func (b *Broker) Topic(name string) (*Topic, error) {
-	t, err := b.anyTopic(name)
+func (st *Storage) Topic(name string) (*Topic, error) {
+	t, err := st.anyTopic(name)
 	if err != nil {
 		return nil, err
 	}
 	return t.Usable()
 }
 
-func (b *Broker) anyTopic(name string) (*Topic, error) {
-	b.topicsMu.RLock()
-	defer b.topicsMu.RUnlock()
-	if t := b.byName[name]; t != nil {
+func (st *Storage) anyTopic(name string) (*Topic, error) {
+	st.topicsMu.RLock()
+	defer st.topicsMu.RUnlock()
+	if t := st.byName[name]; t != nil {
 		return t, nil
 	}
 	if err := settings.CheckTopicName(name); err != nil {
@@ -92,25 +92,25 @@ func (b *Broker) anyTopic(name string) (*Topic, error) {
 
 // TopicByID finds a topic by its identity. It finds a damaged topic too, so that the caller can
 // check a client's right to the topic before it reports the damage.
-func (b *Broker) TopicByID(id uint64) (*Topic, error) {
-	b.topicsMu.RLock()
-	defer b.topicsMu.RUnlock()
-	if t := b.byID[id]; t != nil {
+func (st *Storage) TopicByID(id uint64) (*Topic, error) {
+	st.topicsMu.RLock()
+	defer st.topicsMu.RUnlock()
+	if t := st.byID[id]; t != nil {
 		return t, nil
 	}
 	return nil, errcode.New(errcode.UnknownTopic, "the topic has been deleted, or made again as another")
 }
 
 // Topics lists the topics by name, damaged ones too.
-func (b *Broker) Topics() []*Topic {
-	b.topicsMu.RLock()
-	defer b.topicsMu.RUnlock()
-	if sorted := b.sorted.Load(); sorted != nil {
+func (st *Storage) Topics() []*Topic {
+	st.topicsMu.RLock()
+	defer st.topicsMu.RUnlock()
+	if sorted := st.sorted.Load(); sorted != nil {
 		return slices.Clone(*sorted)
 	}
-	topics := slices.Collect(maps.Values(b.byName))
+	topics := slices.Collect(maps.Values(st.byName))
 	sortByName(topics)
-	b.sorted.Store(&topics)
+	st.sorted.Store(&topics)
 	return slices.Clone(topics)
 }
 
@@ -119,45 +119,49 @@ func sortByName(topics []*Topic) {
 }
 
 // partitionCount is how many partitions all topics have together.
-func (b *Broker) partitionCount() int {
-	b.topicsMu.RLock()
-	defer b.topicsMu.RUnlock()
-	return b.partitions
+func (st *Storage) partitionCount() int {
+	st.topicsMu.RLock()
+	defer st.topicsMu.RUnlock()
+	return st.partitions
 }
 
 // Changed is closed when a topic is next made, altered or deleted. Get the channel before looking
 // at the topics, so that no change is missed.
-func (b *Broker) Changed() <-chan struct{} {
-	b.topicsMu.RLock()
-	defer b.topicsMu.RUnlock()
-	return b.changed
+func (st *Storage) Changed() <-chan struct{} {
+	st.topicsMu.RLock()
+	defer st.topicsMu.RUnlock()
+	return st.changed
 }
 
 // announce makes a new topic, or a topic's new state, visible to all callers.
-func (b *Broker) announce(t *Topic) {
-	b.topicsMu.Lock()
-	b.byName[t.Name], b.byID[t.ID] = t, t
-	b.partitions += len(t.Partitions()) - t.counted
+func (st *Storage) announce(t *Topic) {
+	st.topicsMu.Lock()
+	st.byName[t.Name], st.byID[t.ID] = t, t
+	st.partitions += len(t.Partitions()) - t.counted
 	t.counted = len(t.Partitions())
-	b.signalChanged()
-	b.topicsMu.Unlock()
-	b.tellGroups(t.Name, t.Partitions())
+	st.signalChanged()
+	st.topicsMu.Unlock()
+	if b := st.broker.Load(); b != nil {
+		b.tellGroups(t.Name, t.Partitions())
+	}
 }
 
 // withdraw removes a topic from the view of all callers.
-func (b *Broker) withdraw(t *Topic) {
-	b.topicsMu.Lock()
-	delete(b.byName, t.Name)
-	delete(b.byID, t.ID)
-	b.partitions -= t.counted
-	b.signalChanged()
-	b.topicsMu.Unlock()
-	b.tellGroups(t.Name, nil)
+func (st *Storage) withdraw(t *Topic) {
+	st.topicsMu.Lock()
+	delete(st.byName, t.Name)
+	delete(st.byID, t.ID)
+	st.partitions -= t.counted
+	st.signalChanged()
+	st.topicsMu.Unlock()
+	if b := st.broker.Load(); b != nil {
+		b.tellGroups(t.Name, nil)
+	}
 }
 
 // signalChanged closes and replaces b.changed. The caller holds topicsMu.
-func (b *Broker) signalChanged() {
-	b.sorted.Store(nil)
-	close(b.changed)
-	b.changed = make(chan struct{})
+func (st *Storage) signalChanged() {
+	st.sorted.Store(nil)
+	close(st.changed)
+	st.changed = make(chan struct{})
 }

@@ -19,34 +19,34 @@ type closedTopic struct {
 }
 
 // openTopics opens every topic, and finishes any making or deleting that a crash interrupted.
-func (b *Broker) openTopics() error {
-	leftovers, err := datadir.SettleTopics(b.cfg.FS, b.cfg.Dir)
+func (st *Storage) openTopics() error {
+	leftovers, err := datadir.SettleTopics(st.cfg.FS, st.cfg.Dir)
 	if err != nil {
 		return err
 	}
-	_ = b.discard(leftovers...) // health names the files that could not be removed
-	found, err := datadir.ListTopics(b.cfg.FS, b.cfg.Dir)
+	_ = st.discard(leftovers...) // health names the files that could not be removed
+	found, err := datadir.ListTopics(st.cfg.FS, st.cfg.Dir)
 	if err != nil {
 		return err
 	}
 	topics := make([]closedTopic, len(found))
 	err = commitlog.InParallel(len(found), func(i int) (err error) {
-		topics[i], err = b.loadSettings(&Topic{ID: found[i].ID, Name: found[i].Name, dir: found[i].Path})
+		topics[i], err = st.loadSettings(&Topic{ID: found[i].ID, Name: found[i].Name, dir: found[i].Path})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := b.openAndAnnounce(topics...); err != nil {
+	if err := st.openAndAnnounce(topics...); err != nil {
 		return err
 	}
-	b.settleJournal()
+	st.settleJournal()
 	return nil
 }
 
 // loadSettings reads the settings of a topic that was found on the disk, or marks it as damaged.
-func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
-	s, err := datadir.ReadSettings(b.cfg.FS, t.dir)
+func (st *Storage) loadSettings(t *Topic) (closedTopic, error) {
+	s, err := datadir.ReadSettings(st.cfg.FS, t.dir)
 	switch {
 	case errors.Is(err, envelope.ErrNewer):
 		return closedTopic{}, fmt.Errorf("topic %q was %w", t.Name, err)
@@ -56,14 +56,14 @@ func (b *Broker) loadSettings(t *Topic) (closedTopic, error) {
 		return closedTopic{}, fmt.Errorf("topic %q: %w", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
-		b.cfg.Logger.Error(t.Damage.Error())
+		st.cfg.Logger.Error(t.Damage.Error())
 		return closedTopic{Topic: t}, nil
 	}
-	if err := b.cfg.FS.SyncDir(t.dir); err != nil {
+	if err := st.cfg.FS.SyncDir(t.dir); err != nil {
 		return closedTopic{}, err
 	}
-	surplus, err := datadir.SurplusPartitions(b.cfg.FS, t.dir, int(s.Partitions))
-	_ = b.discard(surplus...) // health names the files that could not be removed
+	surplus, err := datadir.SurplusPartitions(st.cfg.FS, t.dir, int(s.Partitions))
+	_ = st.discard(surplus...) // health names the files that could not be removed
 	return closedTopic{t, s}, err
 }
 
@@ -74,24 +74,24 @@ func isFailureToLook(err error) bool {
 }
 
 // openTopic opens and announces a topic whose settings, s, are durable.
-func (b *Broker) openTopic(t *Topic, s settings.Topic) error {
-	return b.openAndAnnounce(closedTopic{t, s})
+func (st *Storage) openTopic(t *Topic, s settings.Topic) error {
+	return st.openAndAnnounce(closedTopic{t, s})
 }
 
 // openAndAnnounce opens all the topics, or none. They share one replay of the journal.
-func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
+func (st *Storage) openAndAnnounce(topics ...closedTopic) error {
 	var places []logPlace
 	for _, t := range topics {
 		places = append(places, t.places(0)...)
 	}
-	logs, err := b.openLogs(places)
+	logs, err := st.openLogs(places)
 	if err != nil {
 		return err
 	}
 	for _, t := range topics {
 		n := t.settings.Partitions
 		t.state.Store(&topicState{t.settings, t.asPartitions(logs[:n], 0)})
-		b.announce(t.Topic)
+		st.announce(t.Topic)
 		logs = logs[n:]
 	}
 	return nil
@@ -100,30 +100,30 @@ func (b *Broker) openAndAnnounce(topics ...closedTopic) error {
 // reopenTopic puts back a topic that was closed to be deleted. If the topic cannot be opened yet,
 // it stays closed. Its clients are then told to try again, and the broker tries to open it again
 // later.
-func (b *Broker) reopenTopic(closed *Topic) error {
+func (st *Storage) reopenTopic(closed *Topic) error {
 	t := &Topic{ID: closed.ID, Name: closed.Name, Damage: closed.Damage, dir: closed.dir}
 	var partitions []*Partition
-	err := b.findNewestSegments(closed)
+	err := st.findNewestSegments(closed)
 	if err == nil {
-		partitions, err = b.openPartitions(t, closed.Settings(), 0)
+		partitions, err = st.openPartitions(t, closed.Settings(), 0)
 	}
-	b.leftovers.noteClosed(closed, err)
+	st.leftovers.noteClosed(closed, err)
 	if err != nil {
 		return err
 	}
 	t.state.Store(&topicState{closed.Settings(), partitions})
-	b.withdraw(closed)
-	b.announce(t)
-	b.refreshFloors(t)
+	st.withdraw(closed)
+	st.announce(t)
+	st.floorsMayHaveMoved(t)
 	return nil
 }
 
 // findNewestSegments fails while another program has moved or removed a partition's newest
 // segment. Recovery would make that partition again, and give out offsets that groups have
 // already committed.
-func (b *Broker) findNewestSegments(t *Topic) error {
+func (st *Storage) findNewestSegments(t *Topic) error {
 	for _, p := range t.Partitions() {
-		if _, err := b.cfg.FS.Size(p.NewestSegmentPath()); err != nil {
+		if _, err := st.cfg.FS.Size(p.NewestSegmentPath()); err != nil {
 			return err
 		}
 	}
@@ -131,8 +131,8 @@ func (b *Broker) findNewestSegments(t *Topic) error {
 }
 
 // openPartitions opens a topic's partitions from first on. It opens all of them or none.
-func (b *Broker) openPartitions(t *Topic, s settings.Topic, first int) ([]*Partition, error) {
-	logs, err := b.openLogs(closedTopic{t, s}.places(first))
+func (st *Storage) openPartitions(t *Topic, s settings.Topic, first int) ([]*Partition, error) {
+	logs, err := st.openLogs(closedTopic{t, s}.places(first))
 	return t.asPartitions(logs, first), err
 }
 

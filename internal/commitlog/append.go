@@ -28,12 +28,12 @@ func (l *Log) Append(b record.Batch, oldest int64, done Done) { l.add(b, oldest,
 func (l *Log) AppendOwn(b record.Batch, done Done) { l.add(b, NoOldest, true, done) }
 
 func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
-	l.mu.Lock()
-	if l.unwritable != nil { // the disk may have room again
-		l.mu.Unlock()
-		l.write()
-		l.mu.Lock()
+	if l.env.Replicated {
+		l.propose(b, oldest, own, done)
+		return
 	}
+	l.mu.Lock()
+	l.retryWrite()
 	for l.unsynced() >= int64(l.env.UnsyncedBytes) && l.refusal == nil {
 		l.requestSync()
 		l.drained.Wait()
@@ -71,6 +71,16 @@ func (l *Log) add(b record.Batch, oldest int64, own bool, done Done) {
 	}
 }
 
+// retryWrite writes again what the disk has refused, since it may have room again. The caller
+// holds mu, which is released meanwhile.
+func (l *Log) retryWrite() {
+	if l.unwritable != nil {
+		l.mu.Unlock()
+		l.write()
+		l.mu.Lock()
+	}
+}
+
 // decide refuses a batch, or chooses its offset. A new batch goes at the end, and a repeat gets
 // its original's offset. The caller holds mu.
 func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
@@ -90,8 +100,9 @@ func (l *Log) decide(b record.Batch, oldest int64, own bool) (decision, error) {
 	if !l.hasRoom(b.Count(), kept) {
 		return decision{}, ErrFull
 	}
-	now := moment{wall: max(l.next.Time, l.env.Clock.Wall()), mono: l.env.Clock.Mono(), ours: true}
-	return decision{offset: l.next.Offset, at: now}, nil
+	end := l.decided()
+	now := moment{wall: max(end.Time, l.env.Clock.Wall()), mono: l.env.Clock.Mono(), ours: true}
+	return decision{offset: end.Offset, at: now}, nil
 }
 
 // apply adds a copy of the batch to the tail, stamped as decided. If that fills a
@@ -103,13 +114,18 @@ func (l *Log) apply(b record.Batch, d decision) (writeTo int64) {
 	return writeTo
 }
 
-// advance moves next past a batch that has been added to the tail. The caller holds mu.
+// advance notes the producer of a batch that has been added to the tail, and extends the log. The caller holds mu.
 func (l *Log) advance(b record.Batch, at moment, recovered bool) {
+	l.producers.add(b, recovered)
+	l.extend(b, at)
+}
+
+// extend moves next past a batch that has been added to the tail. The caller holds mu.
+func (l *Log) extend(b record.Batch, at moment) {
 	if l.next.Pos == SegmentHeaderSize {
 		l.active.first = at
 	}
 	l.latest = at
-	l.producers.add(b, recovered)
 	l.next = l.next.after(b)
 	l.checkOrder()
 }

@@ -50,7 +50,7 @@ func (l *Log) hasRoom(count, kept int64) bool {
 	if !l.settings.Rejects() {
 		return true
 	}
-	unread := l.next.Offset - max(l.floor.Finished, l.start)
+	unread := l.decided().Offset - max(l.floor.Finished, l.start)
 	if count > l.settings.Capacity {
 		// A batch over the capacity never fits, and some clients cannot split it. So accept it
 		// when the log has nothing unread.
@@ -105,13 +105,30 @@ func (l *Log) useKeptRoom(count int64) {
 
 // advanceRing keeps a fixed-capacity log to its newest records. The start
 // follows from the synced end, so it survives a crash without being stored.
+// In a cluster the leader proposes each move instead, since only it knows the floor.
 func (l *Log) advanceRing() {
-	if l.settings.Capacity == 0 {
-		return
+	if !l.env.Replicated {
+		l.start = max(l.start, l.ringStart(l.synced.Offset))
 	}
-	start := l.synced.Offset - l.settings.Capacity
+}
+
+// ringStart is the start that the capacity gives a log with this end, or 0. The caller holds mu.
+func (l *Log) ringStart(end int64) int64 {
+	if l.settings.Capacity == 0 {
+		return 0
+	}
+	start := end - l.settings.Capacity
 	if l.settings.Rejects() {
 		start = min(start, l.floor.Committed)
 	}
-	l.start = max(l.start, start)
+	return max(0, start)
+}
+
+// Overfull reports whether the log's capacity calls for a later start, and returns that start.
+// That happens only in a cluster, when the capacity or the floor has changed since the last batch.
+func (l *Log) Overfull() (start int64, overfull bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	start = l.ringStart(l.synced.Offset)
+	return start, start > l.start
 }

@@ -32,6 +32,14 @@ const (
 
 func (d Damage) Error() string { return "damaged: " + d.File + ": " + d.What + d.advice() }
 
+// Describe is Error without the advice, which is for one machine.
+func (d Damage) Describe() string {
+	if d.From < d.To {
+		return fmt.Sprintf("damaged: %s: %s (offsets %d to %d)", d.File, d.What, d.From, d.To-1)
+	}
+	return "damaged: " + d.File + ": " + d.What
+}
+
 // advice says what is lost, and what to do. It advises a backup before a stop, since a running
 // broker can still read a removed file that it has open.
 func (d Damage) advice() string {
@@ -90,7 +98,11 @@ func (l *Log) report(d Damage) {
 	l.mu.Lock()
 	known := remember(&l.damage, d)
 	l.mu.Unlock()
-	if !known {
+	switch {
+	case known:
+	case l.env.Replicated:
+		l.env.Logger.Error(d.Describe() + "; the node will mend it from a peer")
+	default:
 		l.env.Logger.Error(d.Error())
 	}
 }

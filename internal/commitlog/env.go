@@ -8,7 +8,7 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Env is what the logs of one broker share. All its fields but Reserve are required.
+// Env is what the logs of one broker share. All its fields but Reserve and Replicated are required.
 type Env struct {
 	FS            vfs.FS
 	Logger        *slog.Logger
@@ -18,6 +18,8 @@ type Env struct {
 	OnSync        func(took time.Duration)
 	OnFail        func(error) // a log has met vfs.ErrUnsure, and the broker must stop
 	Reserve       Reserve
+	// Replicated says that the logs are a node's, and take only what its cluster has committed: see propose.go.
+	Replicated bool
 
 	cache   cache
 	slots   chan struct{} // a token for each fsync under way, except the journal's, which never waits

@@ -13,7 +13,8 @@ func (l *Log) fail(cause error) {
 	l.mu.Lock()
 	l.failed = true
 	l.refusal = errcode.New(errcode.Unavailable, "the broker is stopping because its disk failed: %v", cause)
-	unsure := l.takeWaiters(nil, func(waiter) bool { return true })
+	// A node's waiters are told when its leadership ends, after their connections have been closed.
+	unsure := l.takeWaiters(nil, func(waiter) bool { return !l.env.Replicated })
 	l.drained.Broadcast()
 	l.mu.Unlock()
 	for _, w := range unsure {

@@ -99,7 +99,7 @@ func (j *journal) endFrame() error {
 	if j.frame.isEmpty() {
 		return nil
 	}
-	err := j.addFrame()
+	_, err := j.addFrame(0)
 	switch {
 	case errors.Is(err, vfs.ErrUnsure):
 		j.failure = err
@@ -113,19 +113,19 @@ func (j *journal) endFrame() error {
 	return err
 }
 
-func (j *journal) addFrame() error {
+func (j *journal) addFrame(term int64) (Frame, error) {
 	if j.active == nil {
 		if err := j.beginFile(); err != nil {
-			return err
+			return Frame{}, err
 		}
 	}
 	a := j.active
-	frame, data := j.frame.seal(a.tag, a.end, 0)
+	frame, data := j.frame.seal(a.tag, a.end, term)
 	if err := a.writeAt(data, a.pos, a.limit); err != nil {
-		return errors.Join(err, a.cutAndSync(j.env))
+		return Frame{}, errors.Join(err, a.cutAndSync(j.env))
 	}
 	if err := j.env.timedSync(a.file); err != nil {
-		return err
+		return Frame{}, err
 	}
 	a.pos += frame.Size
 	j.busy = true
@@ -133,7 +133,7 @@ func (j *journal) addFrame() error {
 	defer j.mu.Unlock()
 	a.note(frame)
 	j.synced = Mark{Offset: a.end, Pos: a.pos}
-	return nil
+	return frame, nil
 }
 
 // cutAndSync durably removes what a failed write has left.

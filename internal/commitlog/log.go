@@ -56,6 +56,8 @@ type Log struct {
 	drained   sync.Cond // signalled when synced moves, a turn ends or refusal is set
 	waiters   []waiter
 	producers producers
+	proposed  proposals // only on the leader of a cluster
+	owesAcks  bool      // the log is on the scheduler's list for Acknowledge
 	watchers  map[chan<- struct{}]struct{}
 	damage    []Damage
 	rolling   bool // a roll is under way, so the tail's positions are about to change
@@ -153,6 +155,9 @@ func (l *Log) Close() error {
 	l.scheduled = true // never cleared, so that the log gets no further turn
 	l.mu.Unlock()
 	l.awaitCompression()
+	if l.env.Replicated { // the topic's deletion has been committed first, so no node stores these batches
+		l.dropProposals(errClosed)
+	}
 	l.write()
 
 	l.writeMu.Lock()

@@ -70,7 +70,10 @@ func outOfOrder(got uint32, want int64) error {
 }
 
 // add remembers a stamped batch.
-func (t producers) add(b record.Batch, recovered bool) {
+func (t producers) add(b record.Batch, recovered bool) { t.addAt(b, b.Offset(), b.Time(), recovered) }
+
+// addAt remembers a batch that has been given this offset and append time.
+func (t producers) addAt(b record.Batch, offset, time int64, recovered bool) {
 	if b.Producer() == 0 {
 		return
 	}
@@ -86,8 +89,8 @@ func (t producers) add(b record.Batch, recovered bool) {
 	} else if len(p.recent) == limits.Window {
 		p.recent = slices.Delete(p.recent, 0, 1)
 	}
-	p.recent = append(p.recent, stored{b.Sequence(), uint32(b.Count()), b.Offset()})
-	p.next, p.age, p.recovered = record.NextSequence(b.Sequence(), b.Count()), age{b.Time(), b.End()}, recovered
+	p.recent = append(p.recent, stored{b.Sequence(), uint32(b.Count()), offset})
+	p.next, p.age, p.recovered = record.NextSequence(b.Sequence(), b.Count()), age{time, offset + b.Count()}, recovered
 }
 
 // makeRoom forgets the less recently active half of a full table.

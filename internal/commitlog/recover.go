@@ -51,6 +51,9 @@ func (s *Scheduler) Open(id LogID, dir string, topic settings.Topic) (*Log, erro
 		}
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
+	if s.env.Replicated {
+		l.recallProducers()
+	}
 	s.add(l)
 	l.recountProducers()
 	return l, nil

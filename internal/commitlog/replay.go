@@ -167,8 +167,13 @@ func (l *Log) Apply(b record.Batch) error {
 
 // ResumeAt moves the log's end up to a commit that a start has found past the end. The missing
 // records were once synced and read, so their loss is damage, and their offsets must not be used
-// again.
-func (l *Log) ResumeAt(offset int64) error { return l.skipTo(offset, CommittedPastEnd) }
+// again. A node pulls such records from a peer instead.
+func (l *Log) ResumeAt(offset int64) error {
+	if l.env.Replicated {
+		return nil
+	}
+	return l.skipTo(offset, CommittedPastEnd)
+}
 
 // skipTo moves the log's end up to offset, if the log ends sooner, and reports the lost offsets.
 func (l *Log) skipTo(offset int64, lost func(dir string, from, to int64) Damage) error {

@@ -19,7 +19,10 @@ func (l *Log) rollUnlessEmpty() error {
 // roll seals the active segment and starts another where it ends, or at the offset skipTo if that
 // is later. The old segment is fully synced before the new segment gets its name. The caller
 // holds writeMu.
-func (l *Log) roll(skipTo int64) error {
+func (l *Log) roll(skipTo int64) error { return l.rollTo(Mark{Offset: skipTo}) }
+
+// rollTo is roll for a caller that knows the append time of the last batch that it skips.
+func (l *Log) rollTo(skipTo Mark) error {
 	l.setRolling(true)
 	defer l.setRolling(false)
 	if err := l.writeJournalled(); err != nil {
@@ -32,7 +35,7 @@ func (l *Log) roll(skipTo int64) error {
 	if err := l.checkInPlace(sealed.segment); err != nil { // no later checkpoint will check this segment
 		return err
 	}
-	at := Mark{Offset: max(sealed.end.Offset, skipTo), Pos: SegmentHeaderSize, Time: sealed.end.Time}
+	at := Mark{Offset: max(sealed.end.Offset, skipTo.Offset), Pos: SegmentHeaderSize, Time: max(sealed.end.Time, skipTo.Time)}
 	successor, err := createSegment(l.env, l.dir, at)
 	if err != nil {
 		return err

@@ -30,6 +30,7 @@ type Scheduler struct {
 	runners runners
 
 	producers allProducers
+	proposer  atomic.Pointer[Proposer] // set while this node leads its cluster
 
 	upkeepMu sync.Mutex // held to drop the journal's files, or to replay them
 
@@ -45,6 +46,7 @@ type Scheduler struct {
 	due     []*Log // await the next round
 	inRound bool
 	ownTurn []*Log // await a worker, to sync their own segments
+	owing   []*Log // await Acknowledge
 	workers int
 	ticks   map[time.Duration]*tick
 }

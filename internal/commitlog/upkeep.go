@@ -106,7 +106,10 @@ func (l *Log) isQuiet(now time.Duration) bool {
 // uses the reserve's room.
 func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 	j := s.journal
-	j.checkInPlace() // so that a lost file is flushed in this upkeep
+	j.checkInPlace()      // so that a lost file is flushed in this upkeep
+	if s.env.Replicated { // the node drops the files: see NodeJournal
+		return j.saveCheckpoint()
+	}
 	err := errors.Join(j.sealIfIdle(), j.saveCheckpoint())
 	for _, f := range j.sealedFiles() {
 		s.flush(j.logsIn(f), mayFlush)
@@ -124,10 +127,7 @@ func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 func (s *Scheduler) flush(ids []LogID, mayFlush func() bool) {
 	atOnce := int64(len(ids)) * flushBytes / int64(s.env.JournalBytes)
 	_ = inParallel(len(ids), int(max(1, atOnce)), func(i int) error { // the journal keeps what a log could not take
-		s.mu.Lock()
-		l := s.logs[ids[i]]
-		s.mu.Unlock()
-		if l != nil && mayFlush() {
+		if l := s.Log(ids[i]); l != nil && mayFlush() {
 			l.warn("write a segment", l.Flush())
 		}
 		return nil

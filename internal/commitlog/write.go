@@ -115,8 +115,11 @@ func (l *Log) undo(cause error) {
 	l.cutTail(undone)
 	l.next = kept
 	l.checkOrder()
-	l.producers.truncate(kept.Offset)
-	refused := l.takeWaiters(nil, func(w waiter) bool { return w.end > kept.Offset })
+	var refused []waiter
+	if !l.env.Replicated { // a node undoes nothing: its batches are committed, or are still only proposals
+		l.producers.truncate(kept.Offset)
+		refused = l.takeWaiters(nil, func(w waiter) bool { return w.end > kept.Offset })
+	}
 	known := l.unwritable != nil
 	l.unwritable = nil
 	if kept != l.written {

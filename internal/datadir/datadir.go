@@ -6,6 +6,7 @@
 //	running                    there from a start until a clean stop
 //	reserve                    space kept for commits on a full disk
 //	dates                      records' true dates, once the clock has been wrong
+//	node                       there only in a cluster: the node's identity and the cluster's key
 //	restoring                  there only while a restore is unfinished
 //	__offsets/                 a partition: ordered groups' commits
 //	__queues/                  a partition: shared groups' attempts and outcomes
@@ -38,6 +39,7 @@ const (
 	QueuesName    = "__queues"
 	ScheduledName = "__scheduled"
 	JournalName   = "journal"
+	NodeName      = "node"
 	TopicsName    = "topics"
 	SettingsName  = "settings"
 

@@ -1,7 +1,6 @@
 package datadir
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -41,9 +40,7 @@ func (d *Dates) Of(id commitlog.LogID) []commitlog.Dated {
 
 // IDs lists the partitions that have dates, in order.
 func (d *Dates) IDs() []commitlog.LogID {
-	return slices.SortedFunc(maps.Keys(d.Logs), func(a, b commitlog.LogID) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
+	return slices.SortedFunc(maps.Keys(d.Logs), commitlog.LogID.Compare)
 }
 
 // File is the contents of the file.

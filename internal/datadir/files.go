@@ -54,31 +54,39 @@ func CheckFormat(fsys vfs.FS, dir string) error {
 }
 
 // SettingsFile is the contents of a topic's settings file: an envelope around JSON.
-func SettingsFile(s settings.Topic) []byte {
+func SettingsFile(s settings.Topic) []byte { return envelope.Seal(settingsMagic, EncodeSettings(s)) }
+
+// EncodeSettings gives a topic's settings as a JSON object of integers.
+func EncodeSettings(s settings.Topic) []byte {
 	var fields []string
 	for _, v := range s.Values() {
 		fields = append(fields, fmt.Sprintf("%q:%d", v.Name, v.Value))
 	}
-	return envelope.Seal(settingsMagic, []byte("{"+strings.Join(fields, ",")+"}"))
+	return []byte("{" + strings.Join(fields, ",") + "}")
 }
 
-// ReadSettings reads the settings in a topic's directory.
-func ReadSettings(fsys vfs.FS, dir string) (s settings.Topic, err error) {
-	data, err := readSmallFile(fsys, filepath.Join(dir, SettingsName))
-	if err == nil {
-		data, err = envelope.Open(settingsMagic, data)
-	}
+// DecodeSettings undoes EncodeSettings.
+func DecodeSettings(data []byte) (settings.Topic, error) {
 	var fields map[string]int64
-	if err == nil {
-		err = json.Unmarshal(data, &fields)
-	}
-	s = settings.Default()
+	s, err := settings.Default(), json.Unmarshal(data, &fields)
 	for name, value := range fields {
 		if err == nil {
 			s, err = s.With(settings.Value{Name: name, Value: value})
 		}
 	}
 	return s, err
+}
+
+// ReadSettings reads the settings in a topic's directory.
+func ReadSettings(fsys vfs.FS, dir string) (settings.Topic, error) {
+	data, err := readSmallFile(fsys, filepath.Join(dir, SettingsName))
+	if err == nil {
+		data, err = envelope.Open(settingsMagic, data)
+	}
+	if err != nil {
+		return settings.Default(), err
+	}
+	return DecodeSettings(data)
 }
 
 // WriteSettings durably replaces the settings in a topic's directory.

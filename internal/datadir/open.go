@@ -32,7 +32,7 @@ func checkOurs(fsys vfs.FS, dir string) error {
 		return nil
 	}
 	names, _ := fsys.List(dir) // the directory may not exist yet, and taking the lock reports any other error
-	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName, DatesName, runningName} {
+	for _, name := range []string{FormatName, TopicsName, ReserveName, JournalName, DatesName, NodeName, runningName} {
 		if slices.Contains(names, name) && !slices.Contains(names, RestoringName) {
 			return fmt.Errorf("%s is not Weir's, and Weir needs that name: give it a data directory of its own", filepath.Join(dir, name))
 		}

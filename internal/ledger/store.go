@@ -58,11 +58,11 @@ const batchEntries = 4096
 
 var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
 
-// Open replays a log and takes it over. After an error the log is closed.
+// Open replays a log and takes it over. After an error it has left the log.
 func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 	s := &Store{cfg: cfg, log: log, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
 	if err := s.replay(); err != nil {
-		return nil, errors.Join(err, log.Close())
+		return nil, errors.Join(err, log.Leave())
 	}
 	go s.writer()
 	return s, nil
@@ -188,7 +188,7 @@ func (s *Store) snapshot() error {
 			return err
 		}
 	}
-	err := s.log.TrimTo(start)
+	err := s.log.DropBefore(start)
 	s.snapshotBytes = s.log.Bytes()
 	return err
 }
@@ -212,12 +212,12 @@ func (s *Store) DropTopic(topic uint64) (groups []string) {
 	return s.ledger.dropTopic(topic)
 }
 
-// Close stores what is queued, refuses more, and closes the log.
+// Close stores what is queued, refuses more, and leaves the log.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	close(s.wake)
 	s.mu.Unlock()
 	<-s.stopped
-	return s.log.Close()
+	return s.log.Leave()
 }

@@ -66,5 +66,5 @@ func (s *Store) snapshot() (size int64, err error) {
 	if err := s.Sync(s.closing); err != nil {
 		return 0, err
 	}
-	return size, s.log.TrimTo(start)
+	return size, s.log.DropBefore(start)
 }

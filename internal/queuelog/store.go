@@ -177,7 +177,7 @@ func (s *stall) err() error {
 // Damage lists the damage found in the store's log.
 func (s *Store) Damage() []commitlog.Damage { return s.log.Damage() }
 
-// Close stores what is queued, refuses more, and closes the log.
+// Close stores what is queued, refuses more, and leaves the log.
 func (s *Store) Close() error {
 	s.close()
 	s.tasks.Wait()
@@ -186,7 +186,7 @@ func (s *Store) Close() error {
 		err = nil // the log's own failure has been reported
 	}
 	s.log.Unwatch(s.wake)
-	closeErr := s.log.Close()
+	closeErr := s.log.Leave()
 	s.tellSynced()
 	s.stop(errClosed)
 	return errors.Join(err, closeErr)

@@ -70,7 +70,7 @@ func (s *Store) compact() (bool, error) {
 		err = cmp.Or(err, o.err)
 	}
 	if err == nil {
-		err = s.log.TrimTo(reached)
+		err = s.log.DropBefore(reached)
 	}
 	return err == nil, err
 }

@@ -79,7 +79,7 @@ type Store struct {
 
 var errClosed = errcode.New(errcode.Unavailable, "the broker is stopping")
 
-// Open replays a log and takes it over. After an error the log is closed.
+// Open replays a log and takes it over. After an error it has left the log.
 func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 	s := &Store{cfg: cfg, log: log, state: state{topics: map[uint64]*topic{}}, wake: make(chan struct{}, 1)}
 	s.drained.L = &s.mu
@@ -88,7 +88,7 @@ func Open(log *commitlog.Log, cfg Config) (*Store, error) {
 		return s.state.applyBatch(b, cfg.Exists)
 	})
 	if err != nil {
-		return nil, errors.Join(err, log.Close())
+		return nil, errors.Join(err, log.Leave())
 	}
 	s.state.end = end
 	s.clock = s.newClock()
@@ -208,7 +208,7 @@ func (s *Store) Count(topic uint64) int {
 // Damage lists the damage that has been found in the log since it was opened.
 func (s *Store) Damage() []commitlog.Damage { return s.log.Damage() }
 
-// Close refuses what is queued and all that comes later, and closes the log.
+// Close refuses what is queued and all that comes later, and leaves the log.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
@@ -223,5 +223,5 @@ func (s *Store) Close() error {
 	defer s.turn.Unlock()
 	s.warn("could not note that scheduled records were appended, so the next start appends them again", s.markAppended())
 	s.warn("could not note what the clock read, so delays may not keep their length", s.noteLastReading())
-	return s.log.Close()
+	return s.log.Leave()
 }

@@ -1,0 +1,237 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/vfs"
+)
+
+// The applier gives each committed entry to the node's contents, which are exact, and then to its
+// storage, which may differ from them in two ways:
+//
+//   - After a restart or a catch-up the storage may be ahead. Applying an entry again then changes
+//     nothing, or changes what a later entry changes back.
+//   - After damage or on a full disk the storage may lack something. The applier goes on, and Mend
+//     makes up the difference.
+
+// applier is the state of Apply. The node's mu guards it.
+type applier struct {
+	queue []applyTask
+	progress
+}
+
+// An applyTask is committed entries, or else a leader's manifest that the journal has accepted.
+type applyTask struct {
+	message  *pb.Message
+	snapshot *manifest
+}
+
+func (n *Node) queueApply(task applyTask) {
+	n.applier.queue = append(n.applier.queue, task)
+	signal(n.ApplyDue)
+}
+
+// Apply carries out one task, and reports whether there was one. It also begins and ends leaderships.
+func (n *Node) Apply() (worked bool) {
+	n.applyMu.Lock()
+	defer n.applyMu.Unlock()
+	task, found, deposed := n.takeApplyTask()
+	if deposed != nil {
+		n.dropProposals(deposed)
+	}
+	if !found {
+		return n.beginLeadership() || deposed != nil
+	}
+	var err error
+	if task.snapshot != nil {
+		n.applySnapshot(task.snapshot)
+	}
+	for _, e := range task.message.GetEntries() {
+		if err = n.applyEntry(e); err != nil {
+			err = fmt.Errorf("cannot apply entry %d: %w", e.GetIndex(), err)
+			break
+		}
+	}
+	n.Storage.Logs().Acknowledge()
+	n.finishApplyTask(task, err)
+	return true
+}
+
+// takeApplyTask also returns a leadership that has ended, if its proposals have yet to be dropped.
+// One lock covers both, so no entry of the next leader is applied before that is done.
+func (n *Node) takeApplyTask() (task applyTask, found bool, deposed *Leadership) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if l := n.leadership; l != nil && l.hasEnded() && !l.dropped {
+		deposed = l
+	}
+	a := &n.applier
+	if n.err != nil || len(a.queue) == 0 {
+		return task, false, deposed
+	}
+	task, a.queue[0] = a.queue[0], applyTask{}
+	a.queue, a.busy = a.queue[1:], true
+	return task, true, deposed
+}
+
+func (n *Node) finishApplyTask(task applyTask, err error) {
+	if !n.lock() {
+		return
+	}
+	defer n.unlock()
+	if err != nil {
+		n.stop(err)
+		return
+	}
+	n.applier.progress = progress{}
+	if entries := task.message.GetEntries(); len(entries) > 0 {
+		last := entries[len(entries)-1]
+		n.applied, n.appliedTerm = last.GetIndex(), last.GetTerm()
+	}
+	for _, response := range task.message.GetResponses() {
+		n.deliver(response)
+	}
+	n.trimCache()
+	if n.log.needsSaveAt > n.log.saved.Index {
+		signal(n.SaveDue)
+	}
+}
+
+func (n *Node) applySnapshot(m *manifest) {
+	n.contents = m.clone()
+	lacking := !n.holds(n.contents) // a topic that has been deleted since was not pulled
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.applied, n.appliedTerm = m.Index, m.Term
+	n.shortfall.lacking, n.shortfall.hasStrays = lacking, false
+	n.setMembers(m.Membership)
+}
+
+// applyEntry fails only if the entry cannot be understood.
+func (n *Node) applyEntry(e *pb.Entry) error {
+	if e.GetType() != pb.EntryNormal {
+		return n.applyMembership(e)
+	}
+	return n.applyData(e.GetData())
+}
+
+func (n *Node) applyData(data []byte) error {
+	switch {
+	case len(data) == 0:
+		return nil
+	case holdsBatches(data):
+		return eachBatch(data, n.applyBatch)
+	}
+	d, err := decodeDecision(data)
+	if err != nil {
+		return err
+	}
+	if !d.isChange() {
+		n.applyToMembers(d)
+		return nil
+	}
+	err = n.applyChange(d)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case errors.Is(err, vfs.ErrUnsure):
+		n.fail(err)
+	case err != nil && d.Start == nil: // a start has moved in memory, and the next checkpoint saves it
+		n.Logger.Warn("could not change a topic as the cluster has; will try again", "error", err)
+		n.shortfall.hasStrays = n.shortfall.hasStrays || d.Deleted != nil
+		n.noteLack()
+	}
+	if l := n.leadership; l != nil && !l.hasEnded() {
+		l.changeApplied(err)
+	}
+	return nil
+}
+
+func (n *Node) applyBatch(id commitlog.LogID, b record.Batch, start int64) {
+	x := n.contents.extent(id)
+	if x == nil { // the topic was deleted after the batch was proposed
+		return
+	}
+	x.Start, x.End = max(x.Start, start), b.End()
+	if log := n.Storage.Logs().Log(id); log == nil || !log.ApplyCommitted(b, start) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.noteLack()
+	}
+}
+
+func (n *Node) applyChange(d decision) error {
+	switch {
+	case d.Topic != nil && d.Topic.Name == "" && n.contents.Topics[d.Topic.ID] == nil:
+		return nil
+	case d.Topic != nil:
+		n.contents.setTopic(*d.Topic)
+		return n.storeTopic(d.Topic.ID, n.contents.Topics[d.Topic.ID])
+	case d.Deleted != nil:
+		delete(n.contents.Topics, *d.Deleted)
+		if _, err := n.Storage.TopicByID(*d.Deleted); err == nil {
+			return n.Storage.Apply(broker.TopicDeleted{ID: *d.Deleted})
+		}
+		return nil
+	}
+	id := commitlog.LogID{Topic: d.Start.Topic, Partition: d.Start.Partition}
+	if x := n.contents.extent(id); x != nil {
+		x.Start = max(x.Start, min(d.Start.Start, x.End))
+	}
+	return n.Storage.Apply(broker.StartMoved{Log: id, Start: d.Start.Start})
+}
+
+func (n *Node) applyToMembers(d decision) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	members := n.members
+	if d.Secret != "" {
+		members.Secret = d.Secret
+	}
+	if d.Member != nil && !members.hasRemoved(d.Member.ID) {
+		members = members.with(*d.Member)
+	}
+	n.setMembers(members)
+}
+
+// applyMembership changes the voters or the learners. A change that admits a node describes it in its context.
+func (n *Node) applyMembership(e *pb.Entry) error {
+	change, admitted := new(pb.ConfChangeV2), new(Member)
+	if err := proto.Unmarshal(e.GetData(), change); err != nil {
+		return err
+	}
+	if len(change.GetContext()) == 0 {
+		admitted = nil
+	} else if err := json.Unmarshal(change.GetContext(), admitted); err != nil {
+		return err
+	}
+	if !n.lock() {
+		return nil
+	}
+	defer n.unlock()
+	members := n.members
+	if admitted != nil {
+		members = members.with(*admitted)
+	}
+	n.log.needsSaveAt = e.GetIndex()
+	n.setMembers(members.reconfigured(n.raft.ApplyConfChange(change)))
+	n.Logger.Info("the members have changed", "voters", n.namesOf(n.members.Voters), "learners", n.namesOf(n.members.Learners))
+	return nil
+}
+
+// setMembers needs both applyMu and mu.
+func (n *Node) setMembers(m Membership) {
+	n.members = m
+	if m.hasRemoved(n.ID) {
+		n.stop(errRemoved)
+	}
+	n.announce()
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"errors"
+
+	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/roster"
+)
+
+// mendDamage replaces every segment in which damage has been found, if a peer has the batches.
+// The caller holds damageMu.
+func (n *Node) mendDamage(ask Ask) (err error) {
+	n.mu.Lock()
+	index := n.applied
+	n.mu.Unlock()
+	beyondMending, mended := true, 0
+	for _, id := range n.storedContents().logs() {
+		log := n.Storage.Logs().Log(id)
+		if log == nil || len(log.Damage()) == 0 {
+			continue
+		}
+		replaced, failure := log.Mend(func(offset int64) (commitlog.Extract, error) {
+			return n.fetch(ask, Request{Log: id, Offset: offset, Index: index}, nil)
+		})
+		mended, err = mended+replaced, errors.Join(err, failure)
+		if _, internal := datadir.InternalLogName(id); internal && failure != nil && !errors.Is(failure, errNowhere) {
+			beyondMending = false
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.shortfall.mended += int64(mended)
+	n.shortfall.beyondMending = beyondMending && errors.Is(err, errNowhere)
+	return err
+}
+
+// Verify reads and checks every record that the node holds, and mends what it can. A follower reads
+// nothing otherwise, and would find its damage only once it led. Verify stops when proceed fails.
+func (n *Node) Verify(ask Ask, proceed func() error) (found roster.Finding) {
+	n.mender.damageMu.Lock()
+	defer n.mender.damageMu.Unlock()
+	for _, id := range n.storedContents().logs() {
+		log := n.Storage.Logs().Log(id)
+		if log == nil {
+			continue
+		}
+		intact, err := log.Scrub(proceed)
+		if err != nil && n.Storage.Logs().Log(id) == log { // otherwise its topic has been deleted meanwhile
+			found.Failure = err.Error()
+			return found
+		}
+		if _, internal := datadir.InternalLogName(id); !internal {
+			found.Records += intact
+		}
+	}
+	found.Damage = n.describeDamage()
+	if err := n.mendDamage(ask); err != nil {
+		n.Logger.Warn("could not mend all damage", "error", err)
+	}
+	found.Left = n.describeDamage()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.shortfall.lacking || n.shortfall.offer != nil || n.applied == 0 {
+		found.Failure = "it lacks records, and is pulling them from its peers"
+	}
+	return found
+}
+
+// describeDamage lists the storage's damage, without the advice that is meant for one machine.
+func (n *Node) describeDamage() (all []string) {
+	for _, d := range n.Storage.Damage() {
+		all = append(all, d.Describe())
+	}
+	return all
+}

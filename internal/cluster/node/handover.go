@@ -1,0 +1,106 @@
+package node
+
+import (
+	"go.etcd.io/raft/v3"
+
+	"github.com/weirmq/weir/internal/errcode"
+)
+
+const (
+	slowTicks    = second / 2     // a node whose disk has been stuck for this long is not fit to lead
+	stalledTicks = 3 * second / 2 // and a leader then gives way, if another node is fit
+)
+
+// watchWorkers counts how long the writer and the applier have had work without finishing any.
+func (n *Node) watchWorkers() {
+	if w := &n.writer; w.busy || len(w.queue) > 0 {
+		w.stuckFor++
+	}
+	if a := &n.applier; a.busy || len(a.queue) > 0 {
+		a.stuckFor++
+	}
+}
+
+func (n *Node) stuckFor() int64 { return max(n.writer.stuckFor, n.applier.stuckFor) }
+
+// giveWayIfUnfit passes the lead on from a node that cannot serve. Raft would let it keep the lead
+// for ever, since heartbeats need no disk.
+func (n *Node) giveWayIfUnfit() {
+	stalled := n.stuckFor() >= stalledTicks
+	idle := !n.leading() && (n.stopping || n.shortfall.unfit && n.ticks-n.leaderSince >= stalledTicks)
+	if !stalled && !idle || n.raft.BasicStatus().LeadTransferee != raft.None {
+		return
+	}
+	if heir := n.bestHeir(); heir != raft.None {
+		n.Logger.Warn("giving way, as this node cannot serve", "to", n.nameOf(heir), "disk_stalled", stalled)
+		n.transfer(heir)
+	}
+}
+
+// bestHeir is the fit voter with the most entries, or 0.
+func (n *Node) bestHeir() (heir uint64) {
+	progress := n.progressOf()
+	for _, id := range n.members.Voters {
+		if n.isFitHeir(id) && (heir == raft.None || progress[id].Match > progress[heir].Match) {
+			heir = id
+		}
+	}
+	return heir
+}
+
+// isFitHeir wants a fresher report than reaches does, since a transfer to a dead node stops all service for a while.
+func (n *Node) isFitHeir(id uint64) bool {
+	p := n.peers.byID[id]
+	return id != n.ID && n.members.isVoter(id) && n.reaches(id) && p.report.Fit && n.ticks-p.reportedAt <= 2*reportTicks
+}
+
+func (n *Node) transfer(heir uint64) {
+	n.endLeadership("handing over")
+	n.raft.TransferLeader(heir)
+}
+
+// Heir checks that the named node could take the lead now, or with no name chooses a node. It
+// returns this node if that is the one named.
+func (n *Node) Heir(name string) (Member, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if name == "" {
+		heir, found := n.members.Member(n.bestHeir())
+		if !found {
+			return heir, errcode.New(errcode.Invalid, "no other voter is ready to lead: see `weir cluster status`")
+		}
+		return heir, nil
+	}
+	heir, err := n.named(name, true)
+	if err == nil && heir.ID != n.ID && !n.isFitHeir(heir.ID) {
+		err = errcode.New(errcode.Invalid, "node %s cannot lead now: it is a learner, or is down or behind; see `weir cluster status`", heir.Name)
+	}
+	return heir, err
+}
+
+// HandOver ends the leadership, and has raft pass the lead to a node, or with 0 to the best one.
+// If that node does not take it within an election's timeout, another leadership begins here.
+// HandOver reports whether it has begun a transfer.
+func (n *Node) HandOver(heir uint64) (begun bool) {
+	if !n.lock() {
+		return false
+	}
+	defer n.unlock()
+	if !n.isFitHeir(heir) {
+		heir = n.bestHeir()
+	}
+	if n.role != raft.StateLeader || heir == raft.None {
+		return false
+	}
+	n.transfer(heir)
+	return true
+}
+
+// Resign keeps the node from beginning another leadership, because it is about to stop. It tells
+// the peers at once, so that none hands the lead to it.
+func (n *Node) Resign() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stopping = true
+	n.sendReports()
+}

@@ -1,0 +1,200 @@
+package node
+
+import (
+	"fmt"
+	"math"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// Message is what one node sends to another. It may be lost, delayed or repeated.
+type Message struct {
+	From, To uint64
+	// Frames is how many frames the sender's journal has synced, and Seen is the most that the
+	// receiver has ever claimed. A receiver that now has fewer has forgotten a promise.
+	Frames, Seen int64
+
+	// One of these is set.
+	Raft    *pb.Message
+	Report  *Report
+	Removed bool // the receiver is no longer a member
+}
+
+// Surroundings is what a node tells its peers of things that it cannot see for itself.
+type Surroundings struct {
+	Address  string   `json:"address"` // for Weir's clients
+	Kafka    string   `json:"kafka,omitempty"`
+	Spare    int64    `json:"spare"`            // bytes beyond min-free
+	Tokens   string   `json:"tokens,omitempty"` // a digest of the tokens that it accepts
+	Problems []string `json:"problems,omitempty"`
+}
+
+// A Report goes from every node to every other, several times a second. Nothing that must be safe depends on one.
+type Report struct {
+	Surroundings
+	Applied uint64 `json:"applied"`
+	Pulling uint64 `json:"pulling,omitempty"` // the index of the manifest that it is catching up with
+	Fit     bool   `json:"fit"`               // it could lead
+}
+
+const (
+	reportTicks  = 4
+	silentTicks  = 2 * second // after which a peer counts as out of reach
+	snapshotWait = second     // for a follower to say that it has a snapshot
+)
+
+// peers is what a node knows of the others. The node's mu guards it.
+type peers struct {
+	byID         map[uint64]*peer
+	frames       int64 // of this node's journal
+	surroundings *Surroundings
+}
+
+type peer struct {
+	frames     int64
+	report     *Report // the last, or nil
+	reportedAt int64
+	// The leadership that this node had at the last report, and how much that had proposed.
+	reportedTo    *Leadership
+	proposedBytes int64
+	unanswered    int64 // ticks for which it has not been pulling the snapshot that it was sent
+}
+
+// Retired is the error of a node that must never run under its id again.
+type Retired struct {
+	Reason  string
+	Removed bool // on purpose, so it must not join again by itself
+}
+
+func (r *Retired) Error() string { return r.Reason }
+
+var errRemoved = &Retired{Reason: "this node has been removed from its cluster", Removed: true}
+
+// Observe gives the node its surroundings. It reports to nobody before the first call.
+func (n *Node) Observe(s Surroundings) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.peers.surroundings = &s
+}
+
+func (n *Node) peer(id uint64) *peer {
+	p := n.peers.byID[id]
+	if p == nil {
+		p = new(peer)
+		n.peers.byID[id] = p
+	}
+	return p
+}
+
+// reaches reports whether a node is this one, or has reported lately.
+func (n *Node) reaches(id uint64) bool {
+	p := n.peers.byID[id]
+	return id == n.ID || p != nil && p.report != nil && n.ticks-p.reportedAt <= silentTicks
+}
+
+func (n *Node) send(m Message) {
+	m.From, m.Frames, m.Seen = n.ID, n.peers.frames, n.peer(m.To).frames
+	n.Send(m)
+}
+
+func (n *Node) ownReport() *Report {
+	r := &Report{Applied: n.applied, Pulling: n.shortfall.offer.GetSnapshot().GetMetadata().GetIndex()}
+	if s := n.peers.surroundings; s != nil {
+		r.Surroundings = *s
+	}
+	r.Fit = n.applied > 0 && r.Pulling == 0 && !n.shortfall.lacking && !n.stopping && n.stuckFor() < slowTicks
+	return r
+}
+
+func (n *Node) sendReports() {
+	if n.err != nil || n.peers.surroundings == nil {
+		return
+	}
+	report := n.ownReport()
+	for _, m := range n.members.Members {
+		if m.ID != n.ID {
+			n.send(Message{To: m.ID, Report: report})
+		}
+	}
+}
+
+// Step gives the node a message from a peer.
+func (n *Node) Step(m Message) {
+	if !n.lock() {
+		return
+	}
+	defer n.unlock()
+	switch {
+	case m.To != n.ID:
+		return
+	case m.Removed:
+		n.stop(errRemoved)
+		return
+	case n.members.hasRemoved(m.From):
+		n.send(Message{To: m.From, Removed: true})
+		return
+	case m.Seen > n.peers.frames, m.Raft.GetType() == pb.MsgHeartbeat && m.Raft.GetCommit() > n.lastIndex:
+		n.stop(&Retired{Reason: fmt.Sprintf("this directory is an old copy, or has lost the end of its journal: node %s has seen more of it", n.nameOf(m.From))})
+		return
+	}
+	p := n.peer(m.From)
+	p.frames = max(p.frames, m.Frames)
+	switch {
+	case m.Report != nil:
+		p.report, p.reportedAt, p.reportedTo = m.Report, n.ticks, n.leadership
+		if n.leadership != nil {
+			p.proposedBytes = n.leadership.proposedBytes.Load()
+		}
+	case m.Raft == nil:
+	case m.Raft.GetType() == pb.MsgSnap && m.Raft.GetTerm() >= n.term && m.Raft.GetSnapshot().GetMetadata().GetIndex() > n.commit:
+		n.shortfall.offer = m.Raft // raft gets it once the storage has all that it names
+		signal(n.MendDue)
+	default:
+		n.deliver(m.Raft)
+	}
+}
+
+// Unreachable tells the node that messages to a peer have been lost.
+func (n *Node) Unreachable(id uint64) {
+	if n.lock() {
+		defer n.unlock()
+		n.raft.ReportUnreachable(id)
+	}
+}
+
+// progressOf is what raft's leader knows of each member.
+func (n *Node) progressOf() map[uint64]tracker.Progress {
+	all := map[uint64]tracker.Progress{}
+	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { all[id] = p })
+	return all
+}
+
+// retryLostSnapshots has raft send a snapshot again, if a follower has lost it or has restarted.
+func (n *Node) retryLostSnapshots() {
+	progress := n.progressOf()
+	for _, m := range n.members.Members {
+		p, sent := n.peer(m.ID), progress[m.ID]
+		p.unanswered++
+		if sent.State != tracker.StateSnapshot || n.reaches(m.ID) && p.report.Pulling == sent.PendingSnapshot {
+			p.unanswered = 0
+		}
+		if p.unanswered > snapshotWait {
+			n.raft.ReportSnapshot(m.ID, raft.SnapshotFailure)
+		}
+	}
+}
+
+// trimCache frees the entries that have been applied, and that no follower in reach still needs.
+func (n *Node) trimCache() {
+	needed := uint64(math.MaxUint64)
+	if n.role == raft.StateLeader {
+		n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+			if p.State == tracker.StateReplicate && n.reaches(id) {
+				needed = min(needed, p.Next-1)
+			}
+		})
+	}
+	n.log.forget(min(n.applied, needed))
+}

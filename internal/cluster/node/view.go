@@ -1,0 +1,74 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weir/internal/roster"
+)
+
+// TokensDiffer is the problem of a node that would accept other tokens than the node that describes it.
+const TokensDiffer = "its tokens differ from this node's, and clients are checked by whichever node leads: copy one tokens file to every node"
+
+// View describes the cluster as this node sees it. The caller fills in the cluster's identity.
+func (n *Node) View() roster.View {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	view := roster.View{Self: n.ID, Leader: n.leader, Term: n.term, LeaderChanges: n.leaderChanges, Mended: n.shortfall.mended}
+	own := n.ownReport()
+	for _, m := range n.members.Members {
+		node := roster.Node{ID: m.ID, Name: m.Name, Address: m.Address, Kafka: m.Kafka, Role: roster.Learner, Reachable: n.reaches(m.ID)}
+		switch {
+		case m.ID == n.leader:
+			node.Role = roster.Leader
+		case n.members.isVoter(m.ID) || slices.Contains(n.members.Outgoing, m.ID):
+			node.Role = roster.Follower
+		}
+		report := n.peer(m.ID).report
+		if m.ID == n.ID {
+			report = own
+		}
+		node.Lag = int64(n.commit)
+		if report != nil {
+			node.Address, node.Kafka = report.Address, report.Kafka
+			node.Lag = int64(n.commit - min(n.commit, report.Applied))
+		}
+		node.Problems = []string{"it cannot be reached"}
+		if node.Reachable {
+			node.Problems = report.problems(own)
+		}
+		view.Nodes = append(view.Nodes, node)
+	}
+	return view
+}
+
+// problems lists what is wrong with the node that made a report. own is the report of the node that asks.
+func (r *Report) problems(own *Report) []string {
+	problems := slices.Clone(r.Problems)
+	switch {
+	case r.Pulling != 0 || r.Applied == 0:
+		problems = append(problems, "it is catching up")
+	case !r.Fit:
+		problems = append(problems, "it lacks records, its disk is stalled, or it is stopping")
+	}
+	if r.Tokens != own.Tokens {
+		problems = append(problems, TokensDiffer)
+	}
+	return problems
+}
+
+func (n *Node) nameOf(id uint64) string {
+	if m, found := n.members.Member(id); found {
+		return m.Name
+	}
+	return fmt.Sprintf("#%d", id)
+}
+
+func (n *Node) namesOf(ids []uint64) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = n.nameOf(id)
+	}
+	return strings.Join(names, ",")
+}
