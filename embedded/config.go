@@ -16,6 +16,8 @@ type Config struct {
 	Dir string
 	// Listen is the address for Weir's clients. The default is a free port on loopback.
 	Listen string
+	// Advertise is the address at which Weir's clients reach a node of a cluster. The default is Listen.
+	Advertise string
 	// Metrics is the address of /metrics and /healthz. The default is none.
 	Metrics string
 	// Kafka is the address for Kafka's clients. The default is none.

@@ -15,19 +15,22 @@ import (
 	"github.com/weirmq/weir/internal/backup"
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/buildinfo"
+	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/httpapi"
 	"github.com/weirmq/weir/internal/kafka"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/listener"
 	"github.com/weirmq/weir/internal/metrics"
 	"github.com/weirmq/weir/internal/server"
+	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Broker is a running broker.
+// Broker is a running broker: one machine's, or one node of a cluster.
 type Broker struct {
-	core                                   *broker.Broker
-	listeners                              *listener.Set
 	addr, metricsAddr, kafkaAddr, httpAddr string
+
+	failed  <-chan struct{} // closed if the broker stops by itself
+	failure func() error    // why it did
 
 	stops    []func() error // in the order started
 	stopOnce sync.Once
@@ -35,7 +38,8 @@ type Broker struct {
 	err      error // set before done is closed
 }
 
-// Start opens the data directory, recovers it and begins to serve.
+// Start opens the data directory, recovers it and begins to serve. If the directory
+// is that of a cluster's node, the broker takes its place in that cluster.
 func Start(cfg Config) (*Broker, error) {
 	cfg.Logger, cfg.Listen = cmp.Or(cfg.Logger, slog.Default()), cmp.Or(cfg.Listen, "127.0.0.1:0")
 	b := &Broker{done: make(chan struct{})}
@@ -43,7 +47,7 @@ func Start(cfg Config) (*Broker, error) {
 		return nil, errors.Join(err, b.unwind())
 	}
 	go func() {
-		<-b.core.Done()
+		<-b.failed
 		b.stop()
 	}()
 	return b, nil
@@ -58,8 +62,10 @@ func (b *Broker) start(cfg Config) error {
 	if err != nil {
 		return err
 	}
+
 	meter := metrics.New()
-	b.core, err = broker.Open(broker.Config{
+	serving.OnError, serving.Version = meter.OnError, buildinfo.Version()
+	storing := broker.Config{
 		Dir: cfg.Dir, Logger: cfg.Logger, Defaults: defaults, AutoCreate: !cfg.NoAutoCreate,
 		OnSync: meter.OnSync, OnProduce: meter.OnProduce,
 		Limits: limits.Limits{
@@ -67,42 +73,49 @@ func (b *Broker) start(cfg Config) error {
 			Pending: cfg.MaxPending, Scheduled: cfg.MaxScheduled, ScheduledBytes: cfg.MaxScheduledBytes,
 			Connections: cfg.MaxConnections, BufferBytes: cfg.MaxBufferBytes, MinFree: cfg.MinFree, JournalBytes: cfg.JournalBytes,
 		},
-	})
+	}
+	if datadir.IsANode(vfs.OS, cfg.Dir) {
+		return b.startNode(cfg, storing, serving, meter)
+	}
+	return b.startAlone(cfg, storing, serving, meter)
+}
+
+// startAlone starts the broker of one machine.
+func (b *Broker) startAlone(cfg Config, storing broker.Config, serving listener.Config, meter *metrics.Metrics) error {
+	core, err := broker.Open(storing)
 	if err != nil {
 		return err
 	}
-	b.stops = append(b.stops, b.core.Close)
+	b.failed, b.failure = core.Done(), core.Err
+	b.stops = append(b.stops, core.Close)
 
-	serving.Broker, serving.OnError = b.core, meter.OnError
-	serving.Version = buildinfo.Version()
-	b.listeners = listener.NewSet(serving)
+	serving.Broker = core
+	listeners := listener.NewSet(serving)
 	b.stops = append(b.stops, func() error {
-		b.listeners.Close()
+		listeners.Close()
 		return nil
 	})
-
-	writeBackup := func(ctx context.Context, w io.Writer) error { return backup.Write(ctx, b.core, w) }
-	if b.addr, err = server.Listen(b.listeners, cfg.Listen, writeBackup); err != nil {
+	if b.addr, b.kafkaAddr, b.httpAddr, err = listen(cfg, listeners); err != nil || cfg.Metrics == "" {
 		return err
 	}
-	if cfg.Kafka != "" {
-		if b.kafkaAddr, err = kafka.Listen(b.listeners, cfg.Kafka, cfg.KafkaAdvertise); err != nil {
-			return err
-		}
-	}
-	if cfg.HTTP != "" {
-		if b.httpAddr, err = httpapi.Listen(b.listeners, cfg.HTTP); err != nil {
-			return err
-		}
-	}
-	if cfg.Metrics != "" {
-		var stop func() error
-		if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, b.core, b.listeners, cfg.Logger); err != nil {
-			return err
-		}
+	var stop func() error
+	if b.metricsAddr, stop, err = meter.Serve(cfg.Metrics, core, listeners, cfg.Logger); err == nil {
 		b.stops = append(b.stops, stop)
 	}
-	return nil
+	return err
+}
+
+// listen adds to a set each protocol that has an address, and returns the addresses bound.
+func listen(cfg Config, listeners *listener.Set) (addr, kafkaAddr, httpAddr string, err error) {
+	writeBackup := func(ctx context.Context, w io.Writer) error { return backup.Write(ctx, listeners.Broker, w) }
+	addr, err = server.Listen(listeners, cfg.Listen, writeBackup)
+	if err == nil && cfg.Kafka != "" {
+		kafkaAddr, err = kafka.Listen(listeners, cfg.Kafka, cfg.KafkaAdvertise)
+	}
+	if err == nil && cfg.HTTP != "" {
+		httpAddr, err = httpapi.Listen(listeners, cfg.HTTP)
+	}
+	return addr, kafkaAddr, httpAddr, err
 }
 
 // secure loads the certificate and the tokens, and checks the addresses against
@@ -145,7 +158,7 @@ func (b *Broker) unwind() (err error) {
 func (b *Broker) stop() {
 	b.stopOnce.Do(func() {
 		err := b.unwind()
-		b.err = cmp.Or(b.core.Err(), err) // after a failure, the rest only follows from it
+		b.err = cmp.Or(b.failure(), err) // after a failure, the rest only follows from it
 		close(b.done)
 	})
 }
@@ -169,7 +182,8 @@ func (b *Broker) Close() error {
 	return b.err
 }
 
-// Done is closed once the broker has stopped: by Close, or by itself because an fsync failed.
+// Done is closed once the broker has stopped: by Close, or by itself because an fsync
+// failed or its cluster has no more use for it.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
 // Err is nil while the broker runs and after a clean stop, and otherwise why it stopped.

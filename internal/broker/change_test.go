@@ -5,8 +5,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/commitlog"
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"

@@ -57,10 +57,13 @@ func (st *Storage) refuseNode() error {
 	return nil
 }
 
+// ErrNodesJournal refuses a directory that has a node's journal, and not its identity.
+var ErrNodesJournal = fmt.Errorf("its journal is that of a cluster's node, but its file %q is missing: put that file back; "+
+	"or empty the directory and join again; or run `weir cluster init` to begin a new cluster from it", datadir.NodeName)
+
 func (st *Storage) refuseNodesJournal() error {
 	if !st.replicated && st.logs.IsANodes() {
-		return fmt.Errorf("its journal is that of a cluster's node, but its file %q is missing: put that file back, "+
-			"or run `weir cluster init` to begin a new cluster from this directory", datadir.NodeName)
+		return ErrNodesJournal
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ func newClusterCommand() *cobra.Command {
 		Example: "  weir cluster status -b host1:7420,host2:7420,host3:7420\n  weir cluster handover\n  weir cluster remove host3:7422",
 	}
 	cmd.AddCommand(
+		newClusterInitCommand(),
+		newClusterRecoverCommand(),
 		newClusterStatusCommand(),
 		newClusterRemoveCommand(),
 		newClusterHandoverCommand(),

@@ -183,7 +183,7 @@ func (c *connection) bearer(cmd *cobra.Command) (func() string, error) {
 	if c.tokenFile == "" || c.token != "" && !fromEnv(cmd, flag) {
 		return func() string { return c.token }, nil
 	}
-	token, err := c.readTokenFile()
+	token, err := readFirstLine(c.tokenFile, "token")
 	if err != nil {
 		return nil, err
 	}
@@ -194,7 +194,7 @@ func (c *connection) bearer(cmd *cobra.Command) (func() string, error) {
 	return func() string {
 		mu.Lock()
 		defer mu.Unlock()
-		if rotated, err := c.readTokenFile(); err == nil { // or else it is being replaced, and the last may still do
+		if rotated, err := readFirstLine(c.tokenFile, "token"); err == nil { // or else it is being replaced, and the last may still do
 			token = rotated
 		}
 		return token
@@ -206,19 +206,20 @@ func variableOf(cmd *cobra.Command, flag string) string {
 	return cmd.Flag(flag).Annotations[envAnnotation][0]
 }
 
-func (c *connection) readTokenFile() (string, error) {
-	f, err := os.Open(c.tokenFile)
+// readFirstLine reads a secret from a file. what names it in an error.
+func readFirstLine(path, what string) (string, error) {
+	f, err := os.Open(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot read the token: %w", err)
+		return "", fmt.Errorf("cannot read the %s: %w", what, err)
 	}
 	// As lines, so that it may have been saved by any editor or by PowerShell.
 	lines := recordtext.NewReader(f, recordtext.Form{Format: formatLines, MaxBytes: 4 << 10, Warn: func(string) {}})
 	first, err := lines.Next()
-	token := strings.TrimSpace(string(first.Value))
-	if err != nil || token == "" {
-		err = fmt.Errorf("cannot read a token from the first line of %s", c.tokenFile)
+	line := strings.TrimSpace(string(first.Value))
+	if err != nil || line == "" {
+		err = fmt.Errorf("cannot read a %s from the first line of %s", what, path)
 	}
-	return token, closeAfter(f, err)
+	return line, closeAfter(f, err)
 }
 
 // tlsConfig returns nil for plain TCP.

@@ -96,7 +96,7 @@ for one more segment, and is safe to interrupt and run again.`,
 			if *dryRun {
 				return errDryRun
 			}
-			if err := refuseRootInOthersDir(dir); err != nil {
+			if err := refuseRootInOthersDir(cmd, dir); err != nil {
 				return err
 			}
 			if err := confirm(cmd, "Repair %s?", dir); err != nil {

@@ -2,5 +2,7 @@
 
 package cli
 
+import "github.com/spf13/cobra"
+
 // refuseRootInOthersDir has nothing to refuse where files inherit their directory's rights.
-func refuseRootInOthersDir(string) error { return nil }
+func refuseRootInOthersDir(*cobra.Command, string) error { return nil }

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
@@ -13,6 +16,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/buildinfo"
+	"github.com/weirmq/weir/internal/cluster"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/units"
 )
@@ -26,6 +30,7 @@ type serveFlags struct {
 	config              embedded.Config // the flags that need no conversion
 	autoCreate          bool
 	topics              topicFlags
+	cluster             clusterFlags
 	logLevel, logFormat string
 
 	journalBytes, recordBytes, bufferBytes, partitions, groups, pending, connections, scheduled int64
@@ -42,10 +47,14 @@ func newServeCommand() *cobra.Command {
 On SIGTERM or Ctrl-C, the broker finishes the requests in progress and exits 0. If
 an fsync fails, the broker stops itself and exits 1.
 
-The topic flags are defaults for new topics. They do not change existing topics.`,
+The topic flags are defaults for new topics. They do not change existing topics.
+
+A node of a cluster remembers its cluster, so the flags for joining are harmless at a
+restart. On SIGTERM a leader first hands its leadership over. See weir cluster init.`,
 		Example: `  weir serve
   weir serve --data /var/lib/weir --retention 7d
-  weir serve --listen :7420 --tls-cert cert.pem --tls-key key.pem --tokens tokens`,
+  weir serve --listen :7420 --tls-cert cert.pem --tls-key key.pem --tokens tokens
+  weir serve --peer host2:7422 --join host1:7422 --join-key-file join.key`,
 		Args: needArgs(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}
@@ -62,6 +71,8 @@ The topic flags are defaults for new topics. They do not change existing topics.
 	f.StringVar(&c.TLSKey, "tls-key", "", "PEM key `file` of --tls-cert")
 	f.StringVar(&c.Tokens, "tokens", "", "require a token from this `file` (see weir token)")
 	f.BoolVar(&c.Insecure, "insecure", false, "allow an address other than loopback without both TLS and tokens")
+	s.cluster.add(f)
+	f.StringVar(&c.Advertise, "advertise", "", "`address` at which Weir's clients reach this node of a cluster, if not --listen")
 	f.BoolVar(&s.autoCreate, "auto-create", true, "make a topic when it is first produced to")
 	s.topics.add(cmd, true)
 	s.addLimitFlags(f)
@@ -171,8 +182,27 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	place, err := s.cluster.placeIn(config.Dir)
+	if err != nil {
+		return err
+	}
+	place.Logger = config.Logger
+	behaveAsAService(config.Logger)
+	for {
+		if err := cluster.Settle(cmd.Context(), place); err != nil {
+			return err
+		}
+		err := serve(cmd.Context(), config)
+		if !errors.Is(err, cluster.ErrRetired) || len(place.Join) == 0 || cmd.Context().Err() != nil {
+			return err
+		}
+		pause(cmd.Context(), 100*time.Millisecond) // the node joins again, as a new one
+	}
+}
+
+// serve runs a broker until ctx ends or the broker stops itself.
+func serve(ctx context.Context, config embedded.Config) error {
 	log := config.Logger
-	behaveAsAService(log)
 	b, err := embedded.Start(config)
 	if err != nil {
 		return err
@@ -183,7 +213,7 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 
 	outcome := "stopped itself"
 	select {
-	case <-cmd.Context().Done():
+	case <-ctx.Done():
 		log.Info("stopping")
 		outcome = "did not stop cleanly"
 	case <-b.Done():

@@ -22,9 +22,9 @@ func HoldsLogs(fsys vfs.FS, dir string) bool {
 	})
 }
 
-// checkOurs refuses a directory that is not Weir's. Otherwise a mistyped path could destroy
+// CheckOurs refuses a directory that is not Weir's. Otherwise a mistyped path could destroy
 // someone's file that has a name that Weir uses.
-func checkOurs(fsys vfs.FS, dir string) error {
+func CheckOurs(fsys vfs.FS, dir string) error {
 	switch err := CheckFormat(fsys, dir); {
 	case errors.Is(err, envelope.ErrNewer):
 		return fmt.Errorf("data directory %s was %w", dir, err)
@@ -45,7 +45,7 @@ func Lock(fsys vfs.FS, dir string) (vfs.Lock, error) {
 	if dir == "" {
 		return nil, errors.New("no data directory was given")
 	}
-	if err := checkOurs(fsys, dir); err != nil {
+	if err := CheckOurs(fsys, dir); err != nil {
 		return nil, err
 	}
 	err := vfs.MkdirAll(fsys, filepath.Clean(dir))

@@ -124,6 +124,12 @@ func (c *call) whyEnded() error {
 func (s service) refuseConnection(client string, err error) []byte {
 	s.logRefusal(client, err)
 	s.listeners.OnError(connectionLabel, errcode.From(err).Code)
-	body := append(appendError(nil, err, storedNothing), "}\n"...)
-	return fmt.Appendf(nil, "HTTP/1.1 400 Bad Request\r\nContent-Type: %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", jsonType, len(body), body)
+	return Refusal(err)
+}
+
+// Refusal is a whole response that gives an error, and ends the connection.
+func Refusal(err error) []byte {
+	status, body := statusOf(err), append(appendError(nil, err, storedNothing), "}\n"...)
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
+		status, http.StatusText(status), jsonType, len(body), body)
 }

@@ -107,6 +107,7 @@ func (c *conn) serveRequest() error {
 	}
 	if key != kmsg.Produce {
 		c.unanswered.Wait()
+		c.Doubt() // even the reply to a fetch gives an end
 	}
 	c.charge = c.NewCharge()
 	defer c.releaseRequest()

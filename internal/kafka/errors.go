@@ -139,6 +139,7 @@ func (c *conn) report(request string, err error, aboutGroup bool) int16 {
 	if err == nil {
 		return 0
 	}
+	c.Doubt() // the next leader may have the topic, or the offset
 	code, kind := classify(err, aboutGroup)
 	c.noteRefusal(request, err, code, kind)
 	return code

@@ -62,6 +62,14 @@ func (t *clientTable) remove(p *Peer) {
 	delete(t.peers, p)
 }
 
+func (t *clientTable) closeAll() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for p := range t.peers {
+		p.Close()
+	}
+}
+
 // Clients lists the open connections of all listeners, by protocol, name and address.
 func (s *Set) Clients() []Client {
 	s.clients.mu.Lock()

@@ -90,7 +90,11 @@ type httpConn struct {
 
 func (c *httpConn) Read(buf []byte) (int, error) { return c.peer.in.Read(buf) }
 
-func (c *httpConn) Write(data []byte) (int, error) { return c.peer.Write(data) }
+// Write doubts every reply, since most of HTTP's give an end or a lease.
+func (c *httpConn) Write(data []byte) (int, error) {
+	c.peer.Doubt()
+	return c.peer.Write(data)
+}
 
 // SetReadDeadline never undoes the deadline that wakes the reader at a stop.
 func (c *httpConn) SetReadDeadline(deadline time.Time) error {

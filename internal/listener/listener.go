@@ -6,6 +6,7 @@
 //	           limit on connections, one budget of memory, and one stop
 //	Principal  what a token may do, apart from any connection
 //	Charge     the memory that one request and its reply take from that budget
+//	Gate       in a cluster, the sockets, which outlive each leadership's Set
 //	Peer       one client's connection, read as frames of a declared length
 //
 // A protocol that authenticates a connection once is served by [Set.Listen], and
@@ -19,6 +20,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +38,8 @@ type Config struct {
 	Version  string // of the broker, as a status gives it
 	Logger   *slog.Logger
 	Cluster  roster.Cluster // nil on one machine
+	Started  time.Time      // when the broker began to serve; the default is now
+	Gated    bool           // a Gate owns the sockets
 	TLS      *tls.Config
 	Tokens   *access.Tokens
 	Insecure bool                                    // allow an address other than loopback without both TLS and tokens
@@ -51,20 +55,24 @@ type Set struct {
 	budget      *budget
 	connections atomic.Int64
 	clients     clientTable
-	began       time.Time
+	protocols   map[string]func(*Peer) // of a Gated set
 
 	stopping context.Context // ends when Close is called
 	stop     context.CancelFunc
 	running  sync.WaitGroup // the goroutines of each listener and each connection
+	serving  sync.WaitGroup // the connections that may still use the broker
 }
 
 // NewSet returns a set with no listeners yet. The caller must close it.
 func NewSet(cfg Config) *Set {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.Started.IsZero() {
+		cfg.Started = time.Now()
+	}
 	if cfg.OnError == nil {
 		cfg.OnError = func(string, errcode.Code) {}
 	}
-	s := &Set{Config: cfg, Limits: cfg.Broker.Limits(), began: time.Now()}
+	s := &Set{Config: cfg, Limits: cfg.Broker.Limits(), protocols: map[string]func(*Peer){}}
 	s.clients.peers = map[*Peer]bool{}
 	s.budget = newBudget(s.Limits.BufferBytes)
 	s.stopping, s.stop = context.WithCancel(context.Background())
@@ -75,7 +83,7 @@ func NewSet(cfg Config) *Set {
 func (s *Set) Connections() int { return int(s.connections.Load()) }
 
 // Uptime is how long the broker has been serving.
-func (s *Set) Uptime() time.Duration { return time.Since(s.began) }
+func (s *Set) Uptime() time.Duration { return time.Since(s.Started) }
 
 // BufferBytes is how much memory requests and replies are charged with, beyond each connection's own.
 func (s *Set) BufferBytes() int {
@@ -100,13 +108,27 @@ func (s *Set) Stopping() bool { return s.stopping.Err() != nil }
 
 // Problems lists what makes the broker unhealthy.
 func (s *Set) Problems() []string {
-	problems := s.Broker.Problems()
-	if s.Tokens != nil {
-		if err := s.Tokens.Err(); err != nil {
-			problems = append(problems, err.Error())
+	problems := append(s.Broker.Problems(), s.AccessProblems()...)
+	if s.Cluster == nil {
+		return problems
+	}
+	view := s.Cluster.View()
+	for _, n := range view.Nodes {
+		for _, problem := range n.Problems {
+			if n.ID != view.Self || !slices.Contains(problems, problem) {
+				problems = append(problems, "node "+n.Name+": "+problem)
+			}
 		}
 	}
-	if cert := s.Certificate(); cert != nil {
+	return problems
+}
+
+// AccessProblems lists what is wrong with the tokens and the certificate.
+func (cfg Config) AccessProblems() (problems []string) {
+	if err := cfg.Tokens.Err(); err != nil {
+		problems = append(problems, err.Error())
+	}
+	if cert := cfg.Certificate(); cert != nil {
 		if err := access.CheckDates(cert); err != nil {
 			problems = append(problems, err.Error())
 		}
@@ -120,4 +142,13 @@ func (s *Set) Close() {
 	s.stop()
 	s.Broker.Hurry()
 	s.running.Wait()
+}
+
+// Retire is Close for a leadership, which others are waiting for. It gives the requests in flight
+// only grace to be answered, and returns as soon as no connection uses the broker. Call Close later.
+func (s *Set) Retire(grace time.Duration) {
+	s.stop()
+	impatient := time.AfterFunc(grace, s.clients.closeAll)
+	defer impatient.Stop()
+	s.serving.Wait()
 }

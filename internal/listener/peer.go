@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
@@ -31,8 +33,9 @@ type Peer struct {
 	// is arriving slowly. It must not block.
 	OnSlowFrame func()
 
-	raw, conn net.Conn // the socket, and the same or TLS over it
-	overLimit bool     // accepted beyond max-connections, only to be told so
+	raw, conn net.Conn    // the socket, and the same or TLS over it
+	overLimit bool        // accepted beyond max-connections, only to be told so
+	doubted   atomic.Bool // see Doubt
 	ctx       context.Context
 	cancel    context.CancelFunc
 	closed    chan struct{}
@@ -58,7 +61,7 @@ func (s *Set) newPeer(protocol string, c net.Conn, overLimit bool) *Peer {
 	if err := limitUnsent(c); err != nil {
 		s.Logger.Debug("could not bound a connection's send queue", "client", p.RemoteAddr(), "error", err)
 	}
-	if s.TLS != nil {
+	if _, relayed := c.(relayedConn); s.TLS != nil && !relayed { // a follower has ended its client's TLS
 		p.conn = tls.Server(c, s.TLS)
 	}
 	p.account = s.newAccount(p.RemoteAddr(), p.Close)
@@ -115,7 +118,17 @@ func (s *Set) tooManyConnections() error {
 
 // Write sends some of a reply. A client that does not take each pieceBytes of it
 // in time loses its connection, as does one after any other failure.
+//
+// Nothing is sent once the broker's leadership has ended. The client sees its connection close,
+// which is how every protocol says that an outcome is unknown.
 func (p *Peer) Write(data []byte) (n int, err error) {
+	b := p.Listeners.Broker
+	if p.doubted.Swap(false) {
+		err = b.Confirm()
+	}
+	if b.Deposed() {
+		err = errDeposed
+	}
 	for n < len(data) && err == nil {
 		var sent int
 		sent, err = p.writePiece(data[n:min(n+pieceBytes, len(data))])
@@ -127,6 +140,13 @@ func (p *Peer) Write(data []byte) (n int, err error) {
 	}
 	return n, err
 }
+
+var errDeposed = errors.New("the leadership has ended")
+
+// Doubt says that a reply is about to be sent which would be false if another node had become the
+// leader: an end, a grant, or that something does not exist. The next Write first has the cluster
+// confirm the leadership. Doubt does not block, and on one machine it changes nothing.
+func (p *Peer) Doubt() { p.doubted.Store(true) }
 
 func (p *Peer) writePiece(piece []byte) (int, error) {
 	if err := p.conn.SetWriteDeadline(time.Now().Add(p.Listeners.Limits.FrameTimeout)); err != nil {

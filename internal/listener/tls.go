@@ -9,11 +9,11 @@ import (
 )
 
 // Certificate is the one that the next handshake would present, or nil without TLS.
-func (s *Set) Certificate() *x509.Certificate {
-	if s.TLS == nil {
+func (cfg Config) Certificate() *x509.Certificate {
+	if cfg.TLS == nil {
 		return nil
 	}
-	pair, err := s.TLS.GetCertificate(nil)
+	pair, err := cfg.TLS.GetCertificate(nil)
 	if err != nil { // access.ServerTLS keeps its last good pair instead
 		return nil
 	}

@@ -21,6 +21,9 @@ func (d dumper) frame(f commitlog.Frame) error {
 }
 
 func (d dumper) run(run commitlog.Run) error {
+	if item, ok := run.Item(); ok { // in a node's journal
+		return d.item(item.Kind.String(), Field{"position", run.Pos}, Field{"bytes", run.Size}, Field{"term", int64(item.Term)}, Field{"index", run.End})
+	}
 	fields := []Field{{"topic_id", fmt.Sprintf("%016x", run.Log.Topic)}, {"partition", run.Log.Partition}}
 	log, internal := datadir.InternalLogName(run.Log)
 	if internal {

@@ -87,6 +87,10 @@ func Repair(fsys vfs.FS, dir string, approve func(*Report) error) (_ *Report, er
 	if err := checkIsDataDir(fsys, dir); err != nil {
 		return nil, err
 	}
+	if datadir.IsANode(fsys, dir) {
+		return nil, fmt.Errorf("%s belongs to a node of a cluster, and a repair would make it differ from the others: "+
+			"start the node and run `weir cluster verify`, which mends damage from its peers", dir)
+	}
 	held, err := lock(fsys, dir)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,7 @@ func (c *conn) backup(r request, _ *wire.Empty) (wire.Message, error) {
 	case c.writeBackup == nil:
 		return nil, errcode.New(errcode.Unsupported, "this broker makes no backups")
 	}
+	c.Doubt()
 	// Unbuffered, since the error Damaged follows an archive that is whole.
 	return &wire.Empty{}, c.writeBackup(c.ctx, chunkWriter{c, r})
 }

@@ -151,5 +151,5 @@ func (c *conn) sayWhy(err error) {
 	}
 	c.Listeners.Logger.Warn("refused a connection", "client", c.RemoteAddr(), "error", e.Message)
 	c.Listeners.OnError("connection", e.Code)
-	_, _ = c.Write(wire.AppendFrame(nil, wire.TypeError, 0, &wire.Failure{Err: e})) // Write logs its own failure
+	_, _ = c.Write(Refusal(e)) // Write logs its own failure
 }

@@ -98,6 +98,7 @@ func (c *conn) pushAssignment(r request, member *broker.Member, from settings.Po
 		p := g.Partition
 		a.Grants[i] = wire.Grant{TopicName: p.Topic.Name, Topic: p.Topic.ID, Partition: p.Index, ID: g.ID, Offset: g.Offset, Revoked: g.Revoked}
 	}
+	c.Doubt()
 	return c.part(r, &a)
 }
 

@@ -102,6 +102,7 @@ func (c *conn) failure(r request, err error) *errcode.Error {
 	e := errcode.From(err)
 	if e != nil {
 		c.Listeners.OnError(r.kind.String(), e.Code)
+		c.Doubt() // the next leader may have the topic, or the offset
 	}
 	return e
 }

@@ -86,6 +86,7 @@ func waiting[M any, P interface {
 		}
 		c.workers.Go(func() {
 			answer, err := serve(c, r, m)
+			c.Doubt()
 			c.reply(r, answer, err)
 		})
 		return nil

@@ -10,7 +10,9 @@ import (
 	"context"
 	"io"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/listener"
+	"github.com/weirmq/weir/internal/wire"
 )
 
 // BackupFunc writes an archive of the broker.
@@ -20,4 +22,9 @@ type BackupFunc func(ctx context.Context, w io.Writer) error
 // the address bound. If backup is nil, a request for a backup is refused.
 func Listen(listeners *listener.Set, addr string, backup BackupFunc) (string, error) {
 	return listeners.Listen(listener.Weir, addr, func(p *listener.Peer) { serveConn(p, backup) })
+}
+
+// Refusal is the frame that ends a connection with an error.
+func Refusal(err error) []byte {
+	return wire.AppendFrame(nil, wire.TypeError, 0, &wire.Failure{Err: errcode.From(err)})
 }

@@ -196,7 +196,7 @@ func (n *Node) applyToMembers(d decision) {
 	if d.Secret != "" {
 		members.Secret = d.Secret
 	}
-	if d.Member != nil && !members.hasRemoved(d.Member.ID) {
+	if d.Member != nil && !members.HasRemoved(d.Member.ID) {
 		members = members.with(*d.Member)
 	}
 	n.setMembers(members)
@@ -230,7 +230,7 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 // setMembers needs both applyMu and mu.
 func (n *Node) setMembers(m Membership) {
 	n.members = m
-	if m.hasRemoved(n.ID) {
+	if m.HasRemoved(n.ID) {
 		n.stop(errRemoved)
 	}
 	n.announce()

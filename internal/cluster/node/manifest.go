@@ -55,9 +55,9 @@ func (m Membership) Member(id uint64) (Member, bool) {
 	return m.Members[i], true
 }
 
-// hasRemoved reports whether an id was once a member's. A higher id may be that of a new member
+// HasRemoved reports whether an id was once a member's. A higher id may be that of a new member
 // of whom this node has yet to hear.
-func (m Membership) hasRemoved(id uint64) bool {
+func (m Membership) HasRemoved(id uint64) bool {
 	_, present := m.Member(id)
 	return !present && id < m.NextID
 }

@@ -126,7 +126,7 @@ func (n *Node) Remove(id uint64) error {
 		return ErrPending
 	}
 	defer n.unlock()
-	if n.members.hasRemoved(id) {
+	if n.members.HasRemoved(id) {
 		return nil
 	}
 	left := slices.DeleteFunc(slices.Clone(n.members.Voters), func(voter uint64) bool { return voter == id })

@@ -34,9 +34,10 @@ type Surroundings struct {
 // A Report goes from every node to every other, several times a second. Nothing that must be safe depends on one.
 type Report struct {
 	Surroundings
-	Applied uint64 `json:"applied"`
-	Pulling uint64 `json:"pulling,omitempty"` // the index of the manifest that it is catching up with
-	Fit     bool   `json:"fit"`               // it could lead
+	Applied  uint64 `json:"applied"`
+	Pulling  uint64 `json:"pulling,omitempty"` // the index of the manifest that it is catching up with
+	Fit      bool   `json:"fit"`               // it could lead
+	Stopping bool   `json:"stopping,omitempty"`
 }
 
 const (
@@ -88,10 +89,10 @@ func (n *Node) peer(id uint64) *peer {
 	return p
 }
 
-// reaches reports whether a node is this one, or has reported lately.
+// reaches reports whether a node is this one, or has reported lately and is not stopping.
 func (n *Node) reaches(id uint64) bool {
 	p := n.peers.byID[id]
-	return id == n.ID || p != nil && p.report != nil && n.ticks-p.reportedAt <= silentTicks
+	return id == n.ID || p != nil && p.report != nil && !p.report.Stopping && n.ticks-p.reportedAt <= silentTicks
 }
 
 func (n *Node) send(m Message) {
@@ -100,7 +101,7 @@ func (n *Node) send(m Message) {
 }
 
 func (n *Node) ownReport() *Report {
-	r := &Report{Applied: n.applied, Pulling: n.shortfall.offer.GetSnapshot().GetMetadata().GetIndex()}
+	r := &Report{Applied: n.applied, Stopping: n.stopping, Pulling: n.shortfall.offer.GetSnapshot().GetMetadata().GetIndex()}
 	if s := n.peers.surroundings; s != nil {
 		r.Surroundings = *s
 	}
@@ -132,7 +133,7 @@ func (n *Node) Step(m Message) {
 	case m.Removed:
 		n.stop(errRemoved)
 		return
-	case n.members.hasRemoved(m.From):
+	case n.members.HasRemoved(m.From):
 		n.send(Message{To: m.From, Removed: true})
 		return
 	case m.Seen > n.peers.frames, m.Raft.GetType() == pb.MsgHeartbeat && m.Raft.GetCommit() > n.lastIndex:

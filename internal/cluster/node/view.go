@@ -49,8 +49,10 @@ func (r *Report) problems(own *Report) []string {
 	switch {
 	case r.Pulling != 0 || r.Applied == 0:
 		problems = append(problems, "it is catching up")
+	case r.Stopping:
+		problems = append(problems, "it is stopping")
 	case !r.Fit:
-		problems = append(problems, "it lacks records, its disk is stalled, or it is stopping")
+		problems = append(problems, "its disk is stalled, or it has yet to get some records from its peers")
 	}
 	if r.Tokens != own.Tokens {
 		problems = append(problems, TokensDiffer)
