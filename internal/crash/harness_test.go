@@ -105,20 +105,29 @@ func reportOf(t *testing.T, status int, args string) (report Report) {
 	return report
 }
 
+// discard removes, when the test ends, what a run that was meant to fail has kept.
+func discard(t *testing.T, kept string) {
+	t.Cleanup(func() { must(t, os.RemoveAll(kept)) })
+}
+
 func TestSample(t *testing.T) {
 	t.Parallel()
+	runs := 5
+	if testing.Short() {
+		runs = 2
+	}
 	for _, fault := range []string{faultKill, faultPower} {
 		t.Run(fault, func(t *testing.T) {
 			if fault == faultPower {
 				needPower(t)
 			}
-			report := reportOf(t, 0, "--seed 1 --runs 5 --fault "+fault)
+			report := reportOf(t, 0, fmt.Sprintf("--seed 1 --runs %d --fault %s", runs, fault))
 			if len(report.Crashes) != len(allModes) {
 				t.Fatalf("got %+v", report)
 			}
 			for _, c := range report.Crashes {
 				mayLose := fault == faultPower && c.Durability == modeFast
-				if len(c.Each) != 5 || c.Each[4].Seed != 5 || c.Crashes < c.Runs || c.JournalTurnovers != c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
+				if len(c.Each) != runs || c.Each[runs-1].Seed != uint64(runs) || c.Crashes < c.Runs || c.JournalTurnovers != c.Runs || c.ConsumerKills == 0 || c.Acknowledged == 0 || c.Lost > 0 && !mayLose {
 					t.Errorf("got %+v", c)
 				}
 			}
@@ -191,6 +200,7 @@ func untilBroken(t *testing.T, p plan) (o outcome) {
 		o, err = execute(t.Context(), weirPath, p)
 		must(t, err)
 		if len(o.Problems) > 0 {
+			discard(t, o.kept)
 			break
 		}
 	}
@@ -199,6 +209,7 @@ func untilBroken(t *testing.T, p plan) (o outcome) {
 
 // Fast mode is held to the promise of sync mode. A kill cannot tell them apart; a power cut must.
 func TestCatchesRealLossOfFastMode(t *testing.T) {
+	t.Parallel()
 	p := steadyPlan(1, 500*time.Millisecond)
 	p.promises.LosesUnsynced = false
 	p.fault, p.lives = faultKill, []life{{batches: 50, killMember: -1}}
@@ -208,7 +219,6 @@ func TestCatchesRealLossOfFastMode(t *testing.T) {
 	}
 
 	needPower(t)
-	t.Setenv("TMPDIR", t.TempDir())
 	p.fault, p.lives[0].cut = faultPower, true
 	o = untilBroken(t, p)
 	if o.Lost == 0 || o.Violations[check.Lost] != o.Lost || len(o.Violations) != 1 {
@@ -218,7 +228,8 @@ func TestCatchesRealLossOfFastMode(t *testing.T) {
 }
 
 // tamperingBroker returns a program like weir that runs a shell command before each
-// start of the broker. The command finds the data directory in $data.
+// start of the broker. The command finds the data directory in $data. Call it before
+// t.Parallel: a process that another test forks meanwhile would keep the file busy.
 func tamperingBroker(t *testing.T, command string) string {
 	t.Helper()
 	if runtime.GOOS == "windows" {
@@ -232,13 +243,14 @@ func tamperingBroker(t *testing.T, command string) string {
 
 // A broker that says which records it has lost has still lost them.
 func TestCatchesLossThatTheBrokerAdmits(t *testing.T) {
-	t.Setenv("TMPDIR", t.TempDir())
 	careless := tamperingBroker(t, `rm -f "$data"/topics/*/0/00000000000000000000.log`)
+	t.Parallel()
 	p := steadyPlan(1, time.Millisecond)
 	p.fault, p.durability, p.promises.LosesUnsynced = faultKill, "sync", false
 	p.window, p.segmentBytes = 1, 4<<10
 	p.lives = []life{{batches: 20, killMember: -1}}
 	o, err := execute(t.Context(), careless, p)
+	discard(t, o.kept)
 	if err != nil || o.Violations[check.Lost] == 0 || !strings.Contains(strings.Join(o.Problems, "\n"), "read back: damaged") {
 		t.Fatalf("got %+v, %v", o, err)
 	}
@@ -247,10 +259,10 @@ func TestCatchesLossThatTheBrokerAdmits(t *testing.T) {
 // This broker's journal is dropped before the segments have its records. The broker
 // notices only if a commit of those records happened to be synced in its own segment.
 func TestCatchesJournalThatIsDroppedTooEarly(t *testing.T) {
-	t.Setenv("TMPDIR", t.TempDir())
 	empty := filepath.Join(t.TempDir(), "journal")
 	must(t, commitlog.CreateJournal(vfs.OS, empty))
 	hasty := tamperingBroker(t, fmt.Sprintf(`[ -d "$data/journal" ] && rm -r "$data/journal" && cp -r %q "$data/journal"`, empty))
+	t.Parallel()
 	for _, fault := range []string{faultKill, faultPower} {
 		t.Run(fault, func(t *testing.T) {
 			if fault == faultPower {
@@ -260,6 +272,7 @@ func TestCatchesJournalThatIsDroppedTooEarly(t *testing.T) {
 			p.fault, p.durability, p.keyed, p.promises = fault, "sync", true, check.Promises{Partitions: 24}
 			p.lives = []life{{warmUp: 3, batches: 20, killMember: -1, cut: fault == faultPower}}
 			o, err := execute(t.Context(), hasty, p)
+			discard(t, o.kept)
 			if err != nil || o.Violations[check.Lost] == 0 {
 				t.Fatalf("got %+v, %v", o, err)
 			}
@@ -280,13 +293,14 @@ func TestLossIsMeasured(t *testing.T) {
 }
 
 func TestFailureSaysHowToRepeatIt(t *testing.T) {
-	t.Setenv("TMPDIR", t.TempDir())
 	forgetful := tamperingBroker(t, `rm -rf "$data"`)
+	t.Parallel()
 	report := reportOf(t, 1, "--fault kill --durability sync --seed 7 --runs 1 --weir "+forgetful)
 	if len(report.Failures) != 1 || report.Crashes[0].BrokenRuns != 1 {
 		t.Fatalf("got %+v", report)
 	}
 	f := report.Failures[0]
+	discard(t, f.Data)
 	if want := "weir-crash --fault kill --durability sync --seed 7 --runs 1"; f.Again != want {
 		t.Errorf("again: %q, want %q", f.Again, want)
 	}
@@ -300,7 +314,11 @@ func TestCapacitySurvivesPowerCut(t *testing.T) {
 	t.Parallel()
 	needPower(t)
 	const capacity, total = 10_000, 50_000
-	for _, mode := range allModes {
+	modes := allModes
+	if testing.Short() {
+		modes = []string{modeFast}
+	}
+	for _, mode := range modes {
 		p := steadyPlan(1, 10*time.Millisecond)
 		p.durability, p.promises = mode, check.Promises{Partitions: 1, Capacity: capacity, LosesUnsynced: mode == modeFast}
 		p.batch, p.value = span{1000, 1000}, span{8, 24}
@@ -326,6 +344,9 @@ func TestWithoutRoot(t *testing.T) {
 }
 
 func TestSim(t *testing.T) {
+	if testing.Short() {
+		t.Skip("even the shortest run has a whole sweep, of which the package sim tests a sample")
+	}
 	t.Parallel()
 	if report := reportOf(t, 0, "--fault sim --seed 1 --runs 20"); report.Sim.States < 20 {
 		t.Errorf("got %+v", report.Sim)

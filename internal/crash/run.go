@@ -96,7 +96,7 @@ func (r *run) play(parent context.Context) (err error) {
 	defer func() {
 		r.watchdog.Stop()
 		fail(nil)
-		r.relay.point("")
+		r.relay.sever() // a producer whose connection was held would wait out its handshake
 		r.killAll()
 		if r.producers != nil {
 			_ = r.producers.running.Wait() // they were cancelled just above

@@ -45,7 +45,7 @@ var harms = []func(*world, *harm, place){(*world).spoilSector, (*world).removeSe
 
 // sweepHarms runs a workload again and again, with the harms taking turns to come one step later.
 func (s *simulation) sweepHarms() {
-	for steps := 1; steps <= sweepSteps && !s.stopped(); steps++ {
+	for steps := 1; steps <= sweepSteps && !s.stopped(); steps += 1 + s.skip {
 		w := s.newWorld(moment{disk: simfs.New(), model: newModel()}, s.seed)
 		w.start()
 		for i := 0; i < steps && w.sound(); i++ {

@@ -50,7 +50,7 @@ const shortageOneIn = 3
 // sweepShortages runs a workload again and again, with the shortages taking turns to begin ever later.
 func (s *simulation) sweepShortages() {
 	for i := 0; !s.stopped(); i++ {
-		n := 1 + int(s.seed%shortageOneIn) + i*shortageOneIn
+		n := 1 + int(s.seed%shortageOneIn) + i*shortageOneIn*(1+s.skip)
 		if op := s.runWith(&fault{left: n, shortage: shortages[i%len(shortages)]}); op.Kind == "" {
 			return
 		}

@@ -38,6 +38,8 @@ type Options struct {
 	Durability string // of every topic; empty for a mixture of all three
 	Dir        string // where the disks of failures are saved; empty for the temporary directory
 	Progress   func(done, total int)
+
+	skip int // how many runs of the sweep are left out after each that is made; for a short test
 }
 
 // Result is what a simulation found.

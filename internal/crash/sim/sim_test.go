@@ -15,16 +15,17 @@ import (
 )
 
 func TestSeededSample(t *testing.T) {
-	shown, states := 0, 3000
+	shown := 0
+	o := Options{Seed: 1, States: 3000, Progress: func(done, _ int) { shown = done }}
 	if testing.Short() {
-		states = 600
+		o.States, o.skip = 600, 6 // one run in seven, which still meets each kind of harm in turn
 	}
-	result, err := Run(t.Context(), Options{Seed: 1, States: states, Progress: func(done, _ int) { shown = done }})
+	result, err := Run(t.Context(), o)
 	check(t, err)
 	for _, f := range result.Failures {
 		t.Errorf("seed %d, disk saved in %s\n%s\n\t%s", f.Seed, f.Image, f.Crash, strings.Join(f.Problems, "\n\t"))
 	}
-	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || result.Shortages == 0 || result.Harms == 0 || shown != states {
+	if !result.OK() || result.Repeated == 0 || result.FailedOperations == 0 || result.Shortages == 0 || result.Harms == 0 || shown != o.States {
 		t.Errorf("progress ended at %d, with %+v", shown, result)
 	}
 }

@@ -47,7 +47,7 @@ func (s *simulation) sweepFailures() {
 		}
 		return op
 	}
-	for n := 1; !s.stopped(); n++ {
+	for n := 1; !s.stopped(); n += 1 + s.skip {
 		op := try(n, syscall.EIO)
 		if op.Kind == "" {
 			return
