@@ -84,6 +84,40 @@ func TestTheSteadyState(t *testing.T) {
 	}
 }
 
+// TestThreeNodes runs Weir's own cells, of which the join takes two rounds so that
+// the second starts from a cluster that has changed. It asserts nothing about speed.
+func TestThreeNodes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it only drives other programs")
+	}
+	dir, out := t.TempDir(), filepath.Join(t.TempDir(), "run.json")
+	var printed bytes.Buffer
+	args := []string{
+		"-systems", "weir*", "-workloads", "16x100,nodes-idle,join", "-before", "HEAD", "-backlog", "0.005",
+		"-rounds", "2", "-duration", "40ms", "-dir", dir, "-out", out, clusterAlias,
+	}
+	if err := Main(t.Context(), args, &printed, &printed); err != nil {
+		t.Fatalf("%v\n%s", err, &printed)
+	}
+	var run result.Run
+	if err := result.Read(out, &run); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []struct{ system, workload, measure string }{
+		{"weir3", "16x100", result.Rate},
+		{"weir3", "nodes-idle", result.FollowerIdle},
+		{"weir3", join, result.JoinerPeak},
+		{"weir-before", "16x100", result.Rate},
+	} {
+		if stat := run.Stat(want.system, want.workload, want.measure); stat.N != 2 || stat.Min <= 0 {
+			t.Errorf("%v was not measured in each round:\n%s", want, &printed)
+		}
+	}
+	if left, err := os.ReadDir(dir); len(left) > 0 || err != nil {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
 // TestEveryTargetIsPlanned gives each part made-up figures, and looks for a target that none can judge.
 func TestEveryTargetIsPlanned(t *testing.T) {
 	for suite, parts := range map[result.Suite][]part{result.Standard: standardParts, result.Steady: steadyParts, result.Jobs: jobParts, result.Cluster: clusterParts} {
