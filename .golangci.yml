@@ -168,6 +168,7 @@ linters:
           files: ["${config-path}/internal/listener/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/weirmq/weir/internal/roster$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
@@ -320,11 +321,57 @@ linters:
             - github.com/weirmq/weir/internal/recordtext$
             - github.com/weirmq/weir/internal/units$
             - github.com/klauspost/compress
+        roster:
+          list-mode: strict
+          files: ["${config-path}/internal/roster/*.go", "!$test"]
+          allow:
+            - $gostd
+        node:
+          list-mode: strict
+          files: ["${config-path}/internal/cluster/node/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/roster$
+            - github.com/weirmq/weir/internal/vfs$
+            - go.etcd.io/raft/v3
+            - google.golang.org/protobuf/proto$
+        cluster:
+          list-mode: strict
+          files: ["${config-path}/internal/cluster/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/envelope$
+            - github.com/weirmq/weir/internal/cluster/node$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/listener$
+            - github.com/weirmq/weir/internal/offline$
+            - github.com/weirmq/weir/internal/roster$
+            - github.com/weirmq/weir/internal/vfs$
+            - go.etcd.io/raft/v3
+            - google.golang.org/protobuf/proto$
         embedded:
           list-mode: strict
           files: ["${config-path}/embedded/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/weirmq/weir/internal/cluster$
+            - github.com/weirmq/weir/internal/cluster/node$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/roster$
+            - github.com/weirmq/weir/internal/vfs$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
