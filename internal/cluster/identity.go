@@ -110,7 +110,10 @@ type JoinKey struct {
 	secret  string
 }
 
-const joinKeyPrefix = "weir-join-"
+const (
+	joinKeyPrefix = "weir-join-"
+	secretLength  = 26 // the least that rand.Text gives
+)
 
 func (k JoinKey) text() string { return fmt.Sprintf("%s%x-%s", joinKeyPrefix, k.cluster[:], k.secret) }
 
@@ -119,7 +122,7 @@ func ParseJoinKey(text string) (JoinKey, error) {
 	rest, isKey := strings.CutPrefix(strings.TrimSpace(text), joinKeyPrefix)
 	digits, secret, _ := strings.Cut(rest, "-")
 	sum, err := hex.DecodeString(digits)
-	if !isKey || err != nil || len(sum) != sha256.Size || len(secret) != len(rand.Text()) {
+	if !isKey || err != nil || len(sum) != sha256.Size || len(secret) < secretLength {
 		return JoinKey{}, errors.New("it is not a join key, or is cut short: save the line that `weir cluster init` or `weir cluster key` prints")
 	}
 	return JoinKey{fingerprint(sum), secret}, nil
