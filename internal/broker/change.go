@@ -28,7 +28,8 @@ import (
 //	scheduled   package schedule         package schedule
 //
 // The start of a topic with a capacity needs no decision. It follows from what has
-// been applied: the topic's settings, the log's end and the groups' commits.
+// been applied: the topic's settings, the log's end and the groups' commits. Only in a
+// cluster is it decided too, since a follower knows nothing of the groups.
 
 // A Change is a decision about a topic or a start. A change to a topic is decided and applied under adminMu.
 type Change interface {
