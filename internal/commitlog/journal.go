@@ -38,6 +38,7 @@ type journal struct {
 	writeMu sync.Mutex     // held from beginFrame to endFrame; guards the fields from here down to mu
 	active  *activeJournal // nil until a frame needs a file
 	frame   frameBuilder
+	term    int64         // of the next frame; 0 on one machine
 	spare   bool          // a dropped file waits to be used again
 	busy    bool          // a frame has been added since the last upkeep
 	resumes time.Duration // monotonic; after a failed write, when to write again
@@ -99,7 +100,7 @@ func (j *journal) endFrame() error {
 	if j.frame.isEmpty() {
 		return nil
 	}
-	_, err := j.addFrame(0)
+	err := j.addFrame()
 	switch {
 	case errors.Is(err, vfs.ErrUnsure):
 		j.failure = err
@@ -113,19 +114,19 @@ func (j *journal) endFrame() error {
 	return err
 }
 
-func (j *journal) addFrame(term int64) (Frame, error) {
+func (j *journal) addFrame() error {
 	if j.active == nil {
 		if err := j.beginFile(); err != nil {
-			return Frame{}, err
+			return err
 		}
 	}
 	a := j.active
-	frame, data := j.frame.seal(a.tag, a.end, term)
+	frame, data := j.frame.seal(a.tag, a.end, j.term)
 	if err := a.writeAt(data, a.pos, a.limit); err != nil {
-		return Frame{}, errors.Join(err, a.cutAndSync(j.env))
+		return errors.Join(err, a.cutAndSync(j.env))
 	}
 	if err := j.env.timedSync(a.file); err != nil {
-		return Frame{}, err
+		return err
 	}
 	a.pos += frame.Size
 	j.busy = true
@@ -133,7 +134,7 @@ func (j *journal) addFrame(term int64) (Frame, error) {
 	defer j.mu.Unlock()
 	a.note(frame)
 	j.synced = Mark{Offset: a.end, Pos: a.pos}
-	return frame, nil
+	return nil
 }
 
 // cutAndSync durably removes what a failed write has left.

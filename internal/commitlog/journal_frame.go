@@ -103,8 +103,9 @@ func (r Run) isWhole() bool {
 
 // A frameBuilder encodes one frame at a time, in memory that it keeps.
 type frameBuilder struct {
-	data  []byte // room for the header, and the runs
-	table []byte
+	data   []byte // room for the header, and the runs
+	table  []byte
+	sealed Frame // valid from seal until reset
 }
 
 func (f *frameBuilder) reset() {
@@ -139,7 +140,8 @@ func (f *frameBuilder) seal(tag uint64, index, term int64) (Frame, []byte) {
 	be.PutUint32(header[32:], uint32(len(f.table)/tableRowSize))
 	be.PutUint32(header[36:], record.Checksum(0, runs))
 	be.PutUint32(header, headerChecksum(header, f.table))
-	return Frame{Size: int64(len(f.data)), Index: index, Term: term, Intact: true, runs: runs, table: f.table}, f.data
+	f.sealed = Frame{Size: int64(len(f.data)), Index: index, Term: term, Intact: true, runs: runs, table: f.table}
+	return f.sealed, f.data
 }
 
 func headerChecksum(header, table []byte) uint32 {

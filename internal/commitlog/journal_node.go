@@ -135,14 +135,13 @@ func (j NodeJournal) Append(term uint64, items []Item, places []Place) ([]Place,
 	if j.failure != nil {
 		return places, j.failure
 	}
-	var frame Frame
-	err := j.env.withReserve(func() (err error) {
+	j.term = int64(term)
+	err := j.env.withReserve(func() error {
 		j.frame.reset()
 		for _, item := range items {
 			copy(j.frame.add(LogID{item.Term, int32(item.Kind)}, int64(item.Index), len(item.Data)), item.Data)
 		}
-		frame, err = j.addFrame(int64(term))
-		return err
+		return j.addFrame()
 	})
 	if errors.Is(err, vfs.ErrUnsure) {
 		j.failure = err
@@ -150,7 +149,7 @@ func (j NodeJournal) Append(term uint64, items []Item, places []Place) ([]Place,
 	if err != nil {
 		return places, err
 	}
-	a := j.active
+	a, frame := j.active, j.frame.sealed
 	for run := range frame.Runs() {
 		places = append(places, placeOf(a.journalFile, a.pos-frame.Size, run))
 	}

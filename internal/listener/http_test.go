@@ -10,12 +10,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirmq/weir/internal/broker"
+
 	"github.com/weirmq/weir/internal/limits"
 )
 
 func TestAnIdleHTTPConnectionIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := budgetOnly()
+		s.Broker = new(broker.Broker) // one machine's, which is never deposed
 		s.stopping, s.Limits.HelloTimeout, s.Limits.FrameTimeout = t.Context(), time.Second, time.Second
 		client, server := net.Pipe() // a socket would keep the bubble's clock from moving
 		go func() {
