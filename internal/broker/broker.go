@@ -29,6 +29,7 @@ type Config struct {
 	Limits     limits.Limits
 	Defaults   []settings.Value // for new topics, over settings.Default
 	AutoCreate bool
+	InOrder    bool // see commitlog.Env
 	OnSync     func(took time.Duration)
 	OnProduce  func(took time.Duration) // from a batch's arrival to its acknowledgement
 }

@@ -100,7 +100,7 @@ func (c TopicAltered) store(st *Storage, t *Topic) ([]*Partition, error) {
 		return nil, err
 	}
 	if err := st.reserve.Spend(func() error { return datadir.WriteSettings(fsys, t.dir, c.Settings) }); err != nil {
-		return nil, errors.Join(err, closeAll(added))
+		return nil, errors.Join(err, st.closeAll(added))
 	}
 	return added, nil
 }
@@ -142,7 +142,7 @@ func (st *Storage) closeToDelete(t *Topic) error {
 	if t.closed.Swap(true) {
 		return nil
 	}
-	err := closeAll(t.Partitions())
+	err := st.closeAll(t.Partitions())
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}

@@ -73,7 +73,7 @@ func (l *leftovers) noteClosed(t *Topic, err error) {
 func (l *leftovers) list() (paths []string, closed []*Topic) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.Collect(maps.Keys(l.files)), slices.Collect(maps.Keys(l.closed))
+	return slices.Sorted(maps.Keys(l.files)), slices.Collect(maps.Keys(l.closed))
 }
 
 func (l *leftovers) problems() (problems []string) {

@@ -21,7 +21,7 @@ func (st *Storage) openJournal() error {
 		st.logs, err = commitlog.NewScheduler(&commitlog.Env{
 			FS: st.cfg.FS, Logger: st.cfg.Logger, Clock: st.cfg.Clock, OnSync: st.cfg.OnSync, OnFail: st.stop,
 			UnsyncedBytes: st.cfg.Limits.UnsyncedBytes, JournalBytes: st.cfg.Limits.JournalBytes, Reserve: st.reserve,
-			Replicated: st.replicated,
+			Replicated: st.replicated, InOrder: st.cfg.InOrder,
 		}, datadir.JournalPath(st.cfg.Dir))
 		return err
 	})
@@ -79,7 +79,7 @@ func (st *Storage) internalLog(name string) (*commitlog.Log, error) {
 // replace a lost segment, or because overwriting takes new blocks.
 func (st *Storage) openLogs(places []logPlace) ([]*commitlog.Log, error) {
 	logs := make([]*commitlog.Log, len(places))
-	err := commitlog.InParallel(len(places), func(i int) error {
+	err := st.logs.InParallel(len(places), func(i int) error {
 		return st.reserve.Spend(func() (err error) {
 			logs[i], err = st.logs.Open(places[i].id, places[i].dir, places[i].settings)
 			return err
@@ -95,7 +95,7 @@ func (st *Storage) openLogs(places []logPlace) ([]*commitlog.Log, error) {
 		return logs, nil
 	}
 	logs = slices.DeleteFunc(logs, func(l *commitlog.Log) bool { return l == nil })
-	return nil, errors.Join(err, commitlog.InParallel(len(logs), func(i int) error { return logs[i].Close() }))
+	return nil, errors.Join(err, st.logs.InParallel(len(logs), func(i int) error { return logs[i].Close() }))
 }
 
 // keepUp drives the logs' checkpoints, and empties the journal.
@@ -128,7 +128,7 @@ func (st *Storage) keepStarts(t *Topic, altered settings.Topic) error {
 		return nil
 	}
 	partitions := t.Partitions()
-	err := commitlog.InParallel(len(partitions), func(i int) error { return st.reserve.Spend(partitions[i].Flush) })
+	err := st.logs.InParallel(len(partitions), func(i int) error { return st.reserve.Spend(partitions[i].Flush) })
 	if errors.Is(err, vfs.ErrUnsure) {
 		return err
 	}

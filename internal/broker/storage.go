@@ -162,9 +162,8 @@ func (st *Storage) closeFiles(err error) error {
 			partitions = append(partitions, t.Partitions()...)
 		}
 	}
-	err = errors.Join(err, closeAll(partitions))
 	if st.logs != nil {
-		err = errors.Join(err, st.logs.Close())
+		err = errors.Join(err, st.closeAll(partitions), st.logs.Close())
 	}
 	if err == nil {
 		err = st.markStopped()

@@ -30,7 +30,7 @@ func (st *Storage) openTopics() error {
 		return err
 	}
 	topics := make([]closedTopic, len(found))
-	err = commitlog.InParallel(len(found), func(i int) (err error) {
+	err = st.logs.InParallel(len(found), func(i int) (err error) {
 		topics[i], err = st.loadSettings(&Topic{ID: found[i].ID, Name: found[i].Name, dir: found[i].Path})
 		return err
 	})
@@ -152,6 +152,6 @@ func (t *Topic) asPartitions(logs []*commitlog.Log, first int) (partitions []*Pa
 	return partitions
 }
 
-func closeAll(partitions []*Partition) error {
-	return commitlog.InParallel(len(partitions), func(i int) error { return partitions[i].Close() })
+func (st *Storage) closeAll(partitions []*Partition) error {
+	return st.logs.InParallel(len(partitions), func(i int) error { return partitions[i].Close() })
 }

@@ -184,7 +184,7 @@ func (l *Log) restartAt(at Mark) error {
 // entries are no longer needed for them.
 func (s *Scheduler) FlushAll() error {
 	logs := s.sortedLogs()
-	return inParallel(len(logs), flushesAtOnce, func(i int) error {
+	return s.inParallel(len(logs), flushesAtOnce, func(i int) error {
 		if err := s.env.withReserve(logs[i].Flush); !errors.Is(err, errClosed) || s.failed.Load() {
 			return err
 		}

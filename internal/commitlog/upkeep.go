@@ -71,8 +71,8 @@ func (s *Scheduler) flushRule() (mayFlush func() bool) {
 // tendLogs flushes the logs that have gone quiet, and checkpoints any other log whose segment has been synced.
 func (s *Scheduler) tendLogs(mayFlush func() bool) {
 	now := s.env.Clock.Mono()
-	logs := slices.DeleteFunc(s.openLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
-	_ = InParallel(len(logs), func(i int) error { // each failure is logged
+	logs := slices.DeleteFunc(s.sortedLogs(), func(l *Log) bool { return !l.isQuiet(now) && !l.checkpointIsDue() })
+	_ = s.InParallel(len(logs), func(i int) error { // each failure is logged
 		l := logs[i]
 		if mayFlush() && l.isQuiet(now) {
 			l.warn("write a segment", l.Flush())
@@ -126,7 +126,7 @@ func (s *Scheduler) tendJournal(mayFlush func() bool) error {
 // flush flushes those of the logs that are open.
 func (s *Scheduler) flush(ids []LogID, mayFlush func() bool) {
 	atOnce := int64(len(ids)) * flushBytes / int64(s.env.JournalBytes)
-	_ = inParallel(len(ids), int(max(1, atOnce)), func(i int) error { // the journal keeps what a log could not take
+	_ = s.inParallel(len(ids), int(max(1, atOnce)), func(i int) error { // the journal keeps what a log could not take
 		if l := s.Log(ids[i]); l != nil && mayFlush() {
 			l.warn("write a segment", l.Flush())
 		}
@@ -146,19 +146,24 @@ func (s *Scheduler) Forget(deleted func(LogID) bool) { s.journal.forget(deleted)
 // InParallel calls do with each number below n. It runs a few at a time, since a disk serves
 // several fsyncs in about the time of one. It returns the first error that is vfs.ErrUnsure, or
 // else the first error.
-func InParallel(n int, do func(i int) error) error { return inParallel(n, n, do) }
+func (s *Scheduler) InParallel(n int, do func(i int) error) error { return s.inParallel(n, n, do) }
 
-func inParallel(n, atOnce int, do func(i int) error) error {
+func (s *Scheduler) inParallel(n, atOnce int, do func(i int) error) error {
 	errs := make([]error, n)
 	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, atOnce, limits.Syncs/2) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				errs[i] = do(i)
-			}
-		})
+	work := func() {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			errs[i] = do(i)
+		}
 	}
+	if s.env.InOrder {
+		atOnce = 1
+	}
+	var workers sync.WaitGroup
+	for range min(n, atOnce, limits.Syncs/2) - 1 {
+		workers.Go(work)
+	}
+	work()
 	workers.Wait()
 	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, vfs.ErrUnsure) }); i >= 0 {
 		return errs[i]

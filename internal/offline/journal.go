@@ -159,7 +159,7 @@ func (j *journal) replay(s *commitlog.Scheduler) (err error) {
 	}
 	var logs []*commitlog.Log
 	defer func() {
-		err = errors.Join(err, commitlog.InParallel(len(logs), func(i int) error { return logs[i].Close() }))
+		err = errors.Join(err, s.InParallel(len(logs), func(i int) error { return logs[i].Close() }))
 	}()
 	for id := range j.stretches {
 		if dirs[id] == "" {
@@ -174,7 +174,7 @@ func (j *journal) replay(s *commitlog.Scheduler) (err error) {
 	if err := s.Replay(logs...); err != nil {
 		return err
 	}
-	return commitlog.InParallel(len(logs), func(i int) error { return logs[i].Flush() })
+	return s.InParallel(len(logs), func(i int) error { return logs[i].Flush() })
 }
 
 // withScheduler lets use open logs as the broker does.
