@@ -155,8 +155,9 @@ func (l *Log) Close() error {
 	l.scheduled = true // never cleared, so that the log gets no further turn
 	l.mu.Unlock()
 	l.awaitCompression()
-	if l.env.Replicated { // the topic's deletion has been committed first, so no node stores these batches
-		l.dropProposals(errClosed)
+	if l.env.Replicated {
+		l.acknowledge()
+		l.dropProposals(errClosed) // the topic's deletion has been committed before the rest, so no node stores them
 	}
 	l.write()
 

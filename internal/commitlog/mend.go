@@ -112,6 +112,8 @@ func (l *Log) rewriteAround(d Damage, fetch Fetch) error {
 	}
 	if err == nil {
 		l.env.Logger.Info("mended damage from a peer", "file", d.File, "from", from, "to", to)
+		l.recallProducers()
+		l.recountProducers()
 		l.forgetDamage(func(other Damage) bool {
 			return other == d || old != nil && other.File == old.path || from <= other.From && other.From < other.To && other.To <= to
 		})

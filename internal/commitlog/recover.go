@@ -74,6 +74,11 @@ func (l *Log) recover() error {
 	l.checkpoint = survey.checkpointFile
 	// Only another partition's checkpoint could put the start past the end.
 	l.marks = marksAt(min(survey.Checkpoint.Start, end.Offset), end)
+	if l.env.Replicated && survey.CheckpointLost && l.start > 0 {
+		// The oldest segments may have been lost too. The node's manifest has the true start.
+		l.report(lostOldest(l.dir, 0, l.start))
+		l.start = 0
+	}
 	l.advanceRing()
 	l.checkOrder()
 	l.reportFindings(survey.Findings)

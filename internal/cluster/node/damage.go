@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
@@ -14,25 +15,52 @@ func (n *Node) mendDamage(ask Ask) (err error) {
 	n.mu.Lock()
 	index := n.applied
 	n.mu.Unlock()
-	beyondMending, mended := true, 0
+	beyondMending, mended := map[commitlog.LogID][]commitlog.Damage{}, 0
 	for _, id := range n.storedContents().logs() {
 		log := n.Storage.Logs().Log(id)
 		if log == nil || len(log.Damage()) == 0 {
 			continue
 		}
+		var nowhere []int64
 		replaced, failure := log.Mend(func(offset int64) (commitlog.Extract, error) {
-			return n.fetch(ask, Request{Log: id, Offset: offset, Index: index}, nil)
+			x, err := n.fetch(ask, Request{Log: id, Offset: offset, Index: index}, nil)
+			if errors.Is(err, errNowhere) {
+				nowhere = append(nowhere, offset)
+			}
+			return x, err
 		})
 		mended, err = mended+replaced, errors.Join(err, failure)
-		if _, internal := datadir.InternalLogName(id); internal && failure != nil && !errors.Is(failure, errNowhere) {
-			beyondMending = false
-		}
+		beyondMending[id] = damageAt(log.Damage(), nowhere)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.shortfall.mended += int64(mended)
-	n.shortfall.beyondMending = beyondMending && errors.Is(err, errNowhere)
+	n.shortfall.beyondMending = beyondMending
 	return err
+}
+
+// damageAt returns the damage that covers one of the offsets, and any other in the same files,
+// since a segment is mended whole or not at all.
+func damageAt(all []commitlog.Damage, offsets []int64) []commitlog.Damage {
+	files := map[string]bool{}
+	for _, d := range all {
+		if slices.ContainsFunc(offsets, func(offset int64) bool { return d.From <= offset && offset < d.To }) {
+			files[d.File] = true
+		}
+	}
+	return slices.DeleteFunc(all, func(d commitlog.Damage) bool { return !files[d.File] })
+}
+
+// awaitsMending reports whether a log has damage that a peer may be able to mend.
+func (n *Node) awaitsMending(id commitlog.LogID) bool {
+	log := n.Storage.Logs().Log(id)
+	if log == nil {
+		return false
+	}
+	n.mu.Lock()
+	hopeless := n.shortfall.beyondMending[id]
+	n.mu.Unlock()
+	return slices.ContainsFunc(log.Damage(), func(d commitlog.Damage) bool { return !slices.Contains(hopeless, d) })
 }
 
 // Verify reads and checks every record that the node holds, and mends what it can. A follower reads

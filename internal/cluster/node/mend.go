@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -23,13 +24,17 @@ import (
 
 // shortfall is how the storage falls short of the cluster. The node's mu guards it.
 type shortfall struct {
-	offer         *pb.Message // the leader's snapshot, which raft has yet to see
-	lacking       bool        // the storage may not hold the contents
-	hasStrays     bool        // it has topics that have been deleted
-	unfit         bool        // the last attempt to begin a leadership found something wrong
-	beyondMending bool        // no member has what the internal logs have lost
-	replayTo      uint64      // the commit at the start; until it is applied, the storage may only seem to lack things
-	mended        int64
+	offer     *pb.Message // the leader's snapshot, which raft has yet to see
+	lacking   bool        // the storage may not hold the contents
+	hasStrays bool        // it has topics that have been deleted
+	unfit     bool        // the last attempt to begin a leadership found something wrong
+	mended    int64
+
+	// replayTo is the commit at the start, or the last snapshot that raft was given. Until it is
+	// applied, the contents are older than the storage, which may only seem to lack things.
+	replayTo uint64
+	// beyondMending is the damage for which, at the last try, no member had the batches.
+	beyondMending map[commitlog.LogID][]commitlog.Damage
 }
 
 // mender is the state of Mend, which needs no lock.
@@ -57,6 +62,7 @@ func (n *Node) Mend(ask Ask) error {
 		return nil
 	}
 	s, replayed, ticks := n.shortfall, n.applied >= n.shortfall.replayTo, n.ticks
+	urgent := n.role == raft.StateLeader && s.unfit // the cluster is waiting for this node
 	n.mu.Unlock()
 	defer func() { n.mender.extractRoom = nil }()
 	var err error
@@ -66,7 +72,7 @@ func (n *Node) Mend(ask Ask) error {
 	case s.lacking && replayed:
 		err = n.makeUp(ask)
 	}
-	if ticks >= n.mender.damageDue && n.Storage.Logs().MetDamage() && n.mender.damageMu.TryLock() {
+	if (urgent || ticks >= n.mender.damageDue) && n.Storage.Logs().MetDamage() && n.mender.damageMu.TryLock() {
 		defer n.mender.damageMu.Unlock()
 		if failure := n.mendDamage(ask); failure != nil {
 			err, n.mender.damageDue = errors.Join(err, failure), ticks+retryDamageTicks
@@ -88,12 +94,14 @@ func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
 		return fmt.Errorf("the leader's manifest: %w", err)
 	}
 	n.applyMu.Lock()
-	applied := n.applied
-	if m.Index > applied {
+	n.mu.Lock()
+	applied, needed := n.applied, m.Index > n.commit
+	n.mu.Unlock()
+	if needed {
 		err = errors.Join(n.deleteStrays(m.contents), n.storeTopics(m.contents))
 	}
 	n.applyMu.Unlock()
-	if m.Index <= applied {
+	if !needed { // entries or a later snapshot have overtaken the offer
 		n.settleOffer(offer, false, 0)
 		return nil
 	}
@@ -128,6 +136,7 @@ func (n *Node) settleOffer(offer *pb.Message, accept bool, applied uint64) {
 		n.shortfall.offer = nil
 	}
 	if accept && n.applied == applied && !n.applier.busy && len(n.applier.queue) == 0 {
+		n.shortfall.replayTo = offer.GetSnapshot().GetMetadata().GetIndex()
 		n.deliver(offer)
 	}
 }

@@ -81,7 +81,7 @@ func (n *Node) pull(ask Ask, id commitlog.LogID, want extent, index uint64) erro
 		x, err := n.fetch(ask, Request{Log: id, Offset: end, Index: index}, n.mender.extractRoom)
 		if err == nil {
 			n.mender.extractRoom = x.Batches
-			err = log.ApplyExtract(x)
+			err = n.applyExtract(log, x)
 		}
 		if err != nil {
 			return err
@@ -90,6 +90,20 @@ func (n *Node) pull(ask Ask, id commitlog.LogID, want extent, index uint64) erro
 			return fmt.Errorf("a peer sent nothing that follows offset %d of %s", end, n.describe(id))
 		}
 	}
+}
+
+// applyExtract refuses while the logs hold a leadership's proposals. A peer may have a later leader's
+// batches, and a waiter or the table of producers would take those for its own.
+func (n *Node) applyExtract(log *commitlog.Log, x commitlog.Extract) error {
+	n.applyMu.Lock()
+	defer n.applyMu.Unlock()
+	n.mu.Lock()
+	proposing := n.leadership != nil && !n.leadership.dropped
+	n.mu.Unlock()
+	if proposing {
+		return errors.New("the proposals of this node's leadership have yet to be dropped")
+	}
+	return log.ApplyExtract(x)
 }
 
 // fetch asks the peers in turn. Its error is errNowhere only if every other member has answered that it lacks the offset.

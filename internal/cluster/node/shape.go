@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/datadir"
@@ -77,24 +78,41 @@ func (n *Node) storeTopics(c contents) (err error) {
 	return err
 }
 
-// isFitToLead reports whether the storage is exactly what the entries add up to. It reads the
-// internal logs: a broker would pass over their damage, and its snapshots would then spread the
-// loss to every node. It accepts such damage only if no node has the batches.
+// mendFirstTicks is how long a new leader waits for the mending of a topic. It is less than
+// stalledTicks, so that nodes with the same damage do not pass the lead around.
+const mendFirstTicks = second
+
+// isFitToLead reports whether the storage is exactly what the entries add up to.
+//
+// A damaged topic holds the leadership up for only a moment. Until it is mended, the node would
+// not recognise the retry of a batch that it cannot read.
 func (n *Node) isFitToLead() bool {
 	holds, strays := n.holds(n.contents), len(n.Storage.Topics()) > len(n.contents.Topics)
-	intact := true
-	for _, name := range datadir.InternalLogs {
-		log := n.Storage.Logs().Log(datadir.InternalLogID(name))
-		if len(log.Damage()) == 0 {
-			_, err := log.Scrub(n.Err)
-			intact = intact && err == nil
-		}
-		intact = intact && len(log.Damage()) == 0
-	}
+	intact := n.internalLogsAreIntact()
+	mending := n.Storage.Logs().MetDamage() && slices.ContainsFunc(n.contents.logs(), n.awaitsMending)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s := &n.shortfall
 	s.lacking, s.hasStrays = !holds || strays, strays
-	s.unfit = s.lacking || !intact && !s.beyondMending
+	s.unfit = s.lacking || !intact || mending && n.ticks-n.leaderSince < mendFirstTicks
+	if s.unfit {
+		signal(n.MendDue)
+	}
 	return !s.unfit
+}
+
+// internalLogsAreIntact reads the internal logs. A broker would pass over their damage, and its
+// snapshots would then spread the loss to every node. Damage is accepted only if no node has the batches.
+func (n *Node) internalLogsAreIntact() bool {
+	for _, name := range datadir.InternalLogs {
+		id := datadir.InternalLogID(name)
+		if n.awaitsMending(id) {
+			return false
+		}
+		_, err := n.Storage.Logs().Log(id).Scrub(n.Err)
+		if err != nil || n.awaitsMending(id) {
+			return false
+		}
+	}
+	return true
 }
