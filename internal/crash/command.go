@@ -46,6 +46,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	var failure error
 	cmd := h.newCommand(func(asJSON bool) { failure = h.testAndPrint(ctx, stdout, asJSON) })
 	cmd.AddCommand(h.newForwardingCommands(func(test forwardingTest, asJSON bool) { failure = h.testForwarding(ctx, test, stdout, asJSON) })...)
+	cmd.AddCommand(h.newClusterCommands(func(test clusterTest, asJSON bool) { failure = h.testCluster(ctx, args, test, stdout, asJSON) })...)
 	cmd.AddCommand(newExplainCommand(ctx, func(err error) { failure = err }))
 	cmd.CompletionOptions.DisableDefaultCmd = true
 	cmd.SetArgs(append([]string{}, args...)) // nil would mean os.Args
@@ -54,11 +55,13 @@ func Main(args []string, stdout, stderr io.Writer) int {
 		_, _ = fmt.Fprintf(stderr, "weir-crash: %v\nSee weir-crash --help.\n", err)
 		return 2
 	}
-	if failure != nil {
-		_, _ = fmt.Fprintln(stderr, "weir-crash:", failure)
-		return 1
+	if failure == nil {
+		return 0
 	}
-	return 0
+	if !errors.Is(failure, errAlreadyTold) {
+		_, _ = fmt.Fprintln(stderr, "weir-crash:", failure)
+	}
+	return 1
 }
 
 // newCommand returns a command whose errors are all of usage. It calls run if there is none.
@@ -81,7 +84,8 @@ temporary directory, touches no other broker, and exits 1 if a promise is broken
   sudo weir-crash --fault kill,power --runs 500 --format json > crashes.json
   sudo weir-crash --workload jobs --fault kill,power --runs 34
   sudo weir-crash --fault power --sync-interval 10ms,100ms,1s
-  sudo weir-crash forward --fault kill,power --runs 12`,
+  sudo weir-crash forward --fault kill,power --runs 12
+  sudo weir-crash cluster --runs 100`,
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if h.workload == workloadJobs && !cmd.Flags().Changed("fault") {

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weirmq/weir/internal/crash/powercut"
-	"github.com/weirmq/weir/internal/crash/proc"
 )
 
 // A forwardingTest is the work of one subcommand. It adds what it finds to the report.
@@ -55,7 +52,7 @@ power cut is that of its machine, and takes the source too.`,
 		}
 		return h.check(flags.Changed)
 	}
-	h.complete(cmd, check, run, func(ctx context.Context, report *ForwardReport) error {
+	test := func(ctx context.Context, report *ForwardReport) error {
 		if slices.Contains(h.faults, faultPower) {
 			h.report.Filesystem = h.filesystem
 			if err := canCutPower(powercut.FileSystems[h.filesystem]); err != nil {
@@ -63,7 +60,8 @@ power cut is that of its machine, and takes the source too.`,
 			}
 		}
 		return h.crashForwarding(ctx, victims, report)
-	})
+	}
+	h.complete(cmd, check, func(asJSON bool) { run(test, asJSON) })
 	return cmd
 }
 
@@ -96,54 +94,13 @@ order. It takes about two minutes by default, and needs no root.`,
 		}
 		return h.checkWeir()
 	}
-	h.complete(cmd, check, run, func(ctx context.Context, report *ForwardReport) error { return h.flakyLink(ctx, o, report) })
+	test := func(ctx context.Context, report *ForwardReport) error { return h.flakyLink(ctx, o, report) }
+	h.complete(cmd, check, func(asJSON bool) { run(test, asJSON) })
 	return cmd
-}
-
-// complete gives a subcommand the flags that both have, and has it run test if check passes.
-func (h *harness) complete(cmd *cobra.Command, check func() error, run forwardingRunner, test forwardingTest) {
-	var format string
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.Uint64Var(&h.seed, "seed", 0, "seed of the first run; each further run takes the next (default random)")
-	flags.StringVar(&h.weir, "weir", "", weirFlagUsage)
-	flags.StringVar(&format, "format", "table", "table or json")
-	cmd.Args = cobra.NoArgs
-	cmd.RunE = func(*cobra.Command, []string) error {
-		if err := errors.Join(among("format", []string{format}, []string{"table", "json"}), check()); err != nil {
-			return err
-		}
-		if !flags.Changed("seed") {
-			h.seed = rand.Uint64N(1e9)
-		}
-		run(test, format == "json")
-		return nil
-	}
 }
 
 // testForwarding runs a subcommand's test, and prints its report.
 func (h *harness) testForwarding(ctx context.Context, test forwardingTest, stdout io.Writer, asJSON bool) error {
-	h.report = Report{Seed: h.seed, Parallel: h.parallel, Failures: []Failure{}}
 	report := &ForwardReport{Report: &h.report}
-	began := time.Now()
-	err := h.withWeir(ctx, func() error { return test(ctx, report) })
-	h.report.Seconds = time.Since(began).Round(100 * time.Millisecond).Seconds()
-	return h.print(ctx, err, report, stdout, asJSON)
-}
-
-// withWeir calls use once h.weir names a binary, which it builds if need be.
-func (h *harness) withWeir(ctx context.Context, use func() error) (err error) {
-	if h.weir != "" {
-		return use()
-	}
-	dir, err := os.MkdirTemp("", "weir-build-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	h.weir, err = proc.FindWeir(ctx, dir)
-	if err != nil {
-		return err
-	}
-	return use()
+	return h.testInto(ctx, report, func() error { return test(ctx, report) }, stdout, asJSON)
 }

@@ -6,7 +6,8 @@
 // rebalance.go and crowd.go measure what the death of a consumer costs.
 //
 // The workload of a job queue has the same parts: jobs_plan.go, jobs_run.go, and
-// packages jobcheck and jobsim. Package explain tells the story of a simulated crash.
+// packages jobcheck and jobsim. So has a cluster: cluster_plan.go, cluster_run.go and
+// package clustercheck. Package explain tells the story of a simulated crash.
 package crash
 
 import (

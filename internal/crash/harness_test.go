@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/crash/check"
+	"github.com/weirmq/weir/internal/crash/netns"
 	"github.com/weirmq/weir/internal/crash/powercut"
 	"github.com/weirmq/weir/internal/crash/proc"
 	"github.com/weirmq/weir/internal/vfs"
@@ -32,6 +33,9 @@ var weirPath string
 func TestMain(m *testing.M) {
 	if proc.IsMember() && os.Getenv(hastyVariable) == "" {
 		os.Exit(Main(nil, os.Stdout, os.Stderr))
+	}
+	if netns.IsRerun() {
+		os.Exit(Main(os.Args[1:], os.Stdout, os.Stderr))
 	}
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)

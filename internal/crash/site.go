@@ -35,15 +35,24 @@ type site struct {
 }
 
 func newSite(weirPath string) (*site, error) {
-	dir, err := os.MkdirTemp("", "weir-crash-")
+	dir, log, err := newScratch()
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(filepath.Join(dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
-	}
 	return &site{weir: weirPath, dir: dir, data: filepath.Join(dir, "data"), log: log}, nil
+}
+
+// newScratch makes a temporary directory with a log in it.
+func newScratch() (dir string, log *os.File, err error) {
+	dir, err = os.MkdirTemp("", "weir-crash-")
+	if err != nil {
+		return "", nil, err
+	}
+	log, err = os.OpenFile(filepath.Join(dir, "log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return "", nil, errors.Join(err, os.Remove(dir))
+	}
+	return dir, log, nil
 }
 
 // mountDisk moves the data directory to a disk whose power can be cut. The caller closes that disk.

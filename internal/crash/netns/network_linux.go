@@ -104,8 +104,8 @@ func (n *Network) On(host int, f func() error) error { return n.hosts[host].insi
 func (n *Network) Drop(paths ...Path) error {
 	var commands []string
 	change := func(verb string, these, except []Path) {
-		for _, p := range these {
-			if !slices.Contains(except, p) {
+		for i, p := range these {
+			if !slices.Contains(except, p) && !slices.Contains(these[:i], p) {
 				commands = append(commands, fmt.Sprintf("rule %s priority 1 from %s to %s blackhole", verb, n.Addr(p.From), n.Addr(p.To)))
 			}
 		}

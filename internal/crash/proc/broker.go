@@ -68,6 +68,16 @@ func (b *Broker) Await(ctx context.Context) (addr string, startup time.Duration,
 	}
 }
 
+// Running returns an error, with the broker's last words, if it has ended.
+func (b *Broker) Running() error {
+	select {
+	case <-b.exited:
+		return fmt.Errorf("it ended by itself (%v): %s", b.cmd.ProcessState, b.lastLine)
+	default:
+		return nil
+	}
+}
+
 // HTTPAddr is the address of a ready broker's HTTP listener, if its flags gave it one.
 func (b *Broker) HTTPAddr() string { return b.httpAddr }
 
