@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
-	"github.com/weirmq/weir/internal/crash/proc"
 )
 
 const (
@@ -60,12 +59,7 @@ func (r *failoverRun) play(ctx context.Context, trials int) error {
 			return err
 		}
 	}
-	admin, err := r.dial(ctx, "auditor", r.addrs(r.nodes[0]), weir.RetryFor(proc.Patience))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = admin.Close() }() // it has no records in flight
-	replicas, err := r.stopAndRead(ctx, admin)
+	replicas, err := r.stopAndRead(ctx)
 	if err != nil {
 		return err
 	}
@@ -76,7 +70,10 @@ func (r *failoverRun) play(ctx context.Context, trials int) error {
 // trial strikes the leader under a new producer with the default options. The leader stays
 // down until the producer is being served again.
 func (r *failoverRun) trial(ctx context.Context) error {
-	leader, err := r.awaitWhole(ctx)
+	if err := r.awaitApplied(ctx, fmt.Sprintf("trial-%d", len(r.trials))); err != nil {
+		return err
+	}
+	leader, _, err := r.awaitLeader(ctx, true)
 	if err != nil {
 		return err
 	}

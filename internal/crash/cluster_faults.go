@@ -41,6 +41,7 @@ func (t *testbed) inflict(ctx context.Context, s clusterStrike, victim *node) er
 		}
 		return victim.stop()
 	default:
+		t.wiped = append(t.wiped, victim.id)
 		return errors.Join(t.cutPower(victim), testbedError(os.RemoveAll(victim.data())))
 	}
 }

@@ -19,6 +19,7 @@ type clusterPlan struct {
 	capacity     int64 // of the ring
 	oldRecords   int   // written before the broker becomes a cluster
 	growing      bool  // the first strike does not wait for three voters
+	relayed      bool  // clients cannot follow a hint to the leader
 	strikes      []clusterStrike
 }
 
@@ -46,6 +47,7 @@ func randomClusterPlan(seed uint64, faults []string) clusterPlan {
 		capacity:     pick[int64](rng, 5, 50),
 		oldRecords:   pick(rng, 10, 100, 1000),
 		growing:      rng.IntN(4) == 0,
+		relayed:      rng.IntN(3) == 0,
 	}
 	for range strikesPerRun {
 		p.strikes = append(p.strikes, clusterStrike{
@@ -66,6 +68,15 @@ func randomClusterPlan(seed uint64, faults []string) clusterPlan {
 		p.growing = false
 	}
 	return p
+}
+
+// mustBeWhole reports whether strike i waits for three healthy voters. Most strikes may find a
+// node still catching up. But a new or wiped node has no vote yet, so no other can be spared.
+func (p clusterPlan) mustBeWhole(i int) bool {
+	if i == 0 {
+		return !p.growing
+	}
+	return p.strikes[i].fault == faultWipe || p.strikes[i-1].fault == faultWipe || i == 1 && p.growing
 }
 
 func (p clusterPlan) flags() []string {

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/crash/clustercheck"
 	"github.com/weirmq/weir/internal/crash/proc"
@@ -21,27 +20,15 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// lastTopic is the last thing that a run makes. A node that has it has applied all that came before.
-const lastTopic = "last"
-
 var internalLogs = []string{datadir.OffsetsName, datadir.QueuesName, datadir.ScheduledName}
 
 // stopAndRead waits until every node has applied the whole log, stops them all, and reads their files.
-func (t *testbed) stopAndRead(ctx context.Context, admin *weir.Client) (replicas []clustercheck.Replica, err error) {
-	if _, err := t.awaitWhole(ctx); err != nil {
+func (t *testbed) stopAndRead(ctx context.Context) (replicas []clustercheck.Replica, err error) {
+	if _, _, err := t.awaitLeader(ctx, true); err != nil {
 		return nil, err
 	}
-	if _, err := admin.CreateTopic(ctx, lastTopic); err != nil && !errors.Is(err, weir.ErrTopicExists) { // which a retry may find
+	if err := t.awaitApplied(ctx, "last"); err != nil {
 		return nil, err
-	}
-	for _, n := range t.nodes {
-		err := t.await(ctx, "node "+n.name+" to apply the whole log", func() (bool, error) {
-			found, err := filepath.Glob(filepath.Join(n.data(), datadir.TopicsName, "*-"+lastTopic+".topic"))
-			return len(found) > 0, err
-		})
-		if err != nil {
-			return nil, err
-		}
 	}
 	t.say("stopping every node")
 	var stopping errgroup.Group

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/crash/clustercheck"
-	"github.com/weirmq/weir/internal/crash/proc"
 )
 
 // A clusterRun carries out one clusterPlan. It fills a plain broker, grows it to three nodes
@@ -41,6 +40,7 @@ func executeCluster(ctx context.Context, weirPath, filesystem string, p clusterP
 	if err != nil {
 		return clusterOutcome{}, err
 	}
+	t.relayed = p.relayed
 	t.say("the plan is %+v", p)
 	r := &clusterRun{testbed: t, plan: p, history: newClusterHistory()}
 	err = t.conclude(ctx, &r.outcome, r.play(ctx))
@@ -74,15 +74,10 @@ func (r *clusterRun) play(ctx context.Context) error {
 	if err := r.underLoad(ctx); err != nil {
 		return err
 	}
-	admin, err := r.dial(ctx, "auditor", r.addrs(r.nodes[0]), weir.RetryFor(proc.Patience))
-	if err != nil {
+	if err := r.readLast(ctx); err != nil {
 		return err
 	}
-	defer func() { _ = admin.Close() }() // it has no records in flight
-	if err := r.readLast(ctx, admin); err != nil {
-		return err
-	}
-	replicas, err := r.stopAndRead(ctx, admin)
+	replicas, err := r.stopAndRead(ctx)
 	if err != nil {
 		return err
 	}
@@ -118,20 +113,13 @@ func (r *clusterRun) disturb(ctx context.Context) error {
 	}
 	previous := r.nodes[0]
 	for i, s := range r.plan.strikes {
-		// Other faults may find a node still catching up. But a wiped node has no vote until it
-		// has taken the place of its old self, and a cluster can spare only one.
-		what, enough := "a leader", func(proc.ClusterStatus) bool { return true }
-		if i == 0 && !r.plan.growing || i > 0 && r.mustBeWhole(i) {
-			what, enough = "three healthy voters", isWhole
-		}
-		status, err := r.awaitStatus(ctx, what, enough)
+		leader, whole, err := r.awaitLeader(ctx, r.plan.mustBeWhole(i))
 		if err != nil {
 			return err
 		}
-		if i == 0 && !isWhole(status) {
+		if i == 0 && !whole {
 			r.outcome.whileGrowing++
 		}
-		leader := r.leaderIn(status)
 		if leader != previous {
 			r.outcome.leaderChanges++
 		}
@@ -142,11 +130,6 @@ func (r *clusterRun) disturb(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// mustBeWhole reports whether a strike after the first must wait for three healthy voters.
-func (r *clusterRun) mustBeWhole(i int) bool {
-	return r.plan.strikes[i].fault == faultWipe || r.plan.strikes[i-1].fault == faultWipe || i == 1 && r.plan.growing
 }
 
 // strike inflicts a fault and heals it, and returns once the cluster serves again.
@@ -185,14 +168,9 @@ func (r *clusterRun) awaitService(ctx context.Context, what string) error {
 
 // drain waits until every scheduled record is in its topic, and both groups have finished.
 func (r *clusterRun) drain(ctx context.Context) error {
-	admin, err := r.dial(ctx, "drainer", r.addrs(r.nodes[0]), weir.RetryFor(proc.Patience))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = admin.Close() }() // it has no records in flight
-	err = r.await(ctx, "the scheduled records to fall due", func() (bool, error) {
-		for _, err := range admin.ListScheduled(ctx, tasksTopic) {
-			return false, errors.Join(unlessPassing(err), sleep(ctx, statusEvery))
+	err := r.ask(ctx, "the scheduled records to fall due", func() (bool, error) {
+		for _, err := range r.admin.ListScheduled(ctx, tasksTopic) {
+			return false, err
 		}
 		return true, nil
 	})
@@ -200,29 +178,21 @@ func (r *clusterRun) drain(ctx context.Context) error {
 		return err
 	}
 	return each([]string{orderedGroup, sharedGroup}, func(group string) error {
-		return r.await(ctx, "group "+group+" to catch up", func() (bool, error) {
-			info, err := admin.DescribeGroup(ctx, group)
-			behind := slices.ContainsFunc(info.Partitions, func(p weir.GroupPartition) bool { return p.Lag > 0 })
-			if len(info.Partitions) > 0 && !behind {
-				return true, nil
+		return r.ask(ctx, "group "+group+" to catch up", func() (bool, error) {
+			info, err := r.admin.DescribeGroup(ctx, group)
+			if errors.Is(err, weir.ErrUnknownGroup) { // its member has yet to join
+				return false, nil
 			}
-			return false, errors.Join(unlessPassing(err), sleep(ctx, statusEvery))
+			behind := slices.ContainsFunc(info.Partitions, func(p weir.GroupPartition) bool { return p.Lag > 0 })
+			return len(info.Partitions) > 0 && !behind, err
 		})
 	})
 }
 
-// unlessPassing drops the errors of a late election, or of a group whose member has yet to join.
-func unlessPassing(err error) error {
-	if errors.Is(err, weir.ErrUnavailable) || errors.Is(err, weir.ErrUnknownGroup) {
-		return nil
-	}
-	return err
-}
-
 // readLast gives the checker each commit as it stands at the end.
-func (r *clusterRun) readLast(ctx context.Context, admin *weir.Client) error {
+func (r *clusterRun) readLast(ctx context.Context) error {
 	return each([]string{orderedGroup, bookmarkGroup}, func(group string) error {
-		_, err := r.history.readGroup(ctx, admin, group)
+		_, err := r.history.readGroup(ctx, r.admin, group)
 		return err
 	})
 }

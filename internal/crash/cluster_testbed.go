@@ -20,13 +20,7 @@ import (
 
 var nodeNames = []string{"a", "b", "c"}
 
-const (
-	nodeDiskBytes = 512 << 20
-
-	// statusEvery is slow, because each look at the status starts a process.
-	statusEvery   = 100 * time.Millisecond
-	statusTimeout = 3 * time.Second
-)
+const nodeDiskBytes = 512 << 20
 
 // errTestbed marks trouble with the harness's own network or disks, which says nothing of the cluster.
 var errTestbed = errors.New("the harness's machines failed")
@@ -47,6 +41,13 @@ type testbed struct {
 	log     *os.File
 	network *netns.Network
 	nodes   []*node
+
+	// relayed has each node advertise a closed port. A client then cannot follow the
+	// hint that names the leader, and stays on a follower's relay.
+	relayed bool
+
+	admin *weir.Client // the harness's own, once the cluster is founded
+	wiped []uint64     // the ids of the nodes that have lost their disks
 }
 
 // A node is one machine of a testbed.
@@ -54,6 +55,7 @@ type node struct {
 	name       string
 	host       int // in the network
 	addr, peer string
+	id         uint64 // in the last status that named it
 	disk       *powercut.Disk
 	process    *proc.Broker // nil while the harness keeps it down
 }
@@ -137,7 +139,11 @@ func (t *testbed) start(n *node) error {
 		peers = append(peers, other.peer)
 	}
 	t.say("starting %s", n.name)
-	return t.serve(n, "--name", n.name, "--peer", n.peer, "--join", strings.Join(peers, ","), "--join-key-file", t.keyFile())
+	flags := []string{"--name", n.name, "--peer", n.peer, "--join", strings.Join(peers, ","), "--join-key-file", t.keyFile()}
+	if t.relayed {
+		flags = append(flags, "--advertise", t.network.Addr(n.host)+":7419")
+	}
+	return t.serve(n, flags...)
 }
 
 func (t *testbed) keyFile() string { return filepath.Join(t.dir, "join.key") }
@@ -158,7 +164,7 @@ func (t *testbed) found(ctx context.Context, fill func(*weir.Client) error) erro
 	if err := errors.Join(fill(client), client.Close(), first.stop()); err != nil {
 		return err
 	}
-	key, err := proc.InitCluster(ctx, t.weir, first.data(), first.name, first.peer)
+	key, err := proc.InitCluster(t.weir, first.data(), first.name, first.peer)
 	if err != nil {
 		return err
 	}
@@ -168,7 +174,10 @@ func (t *testbed) found(ctx context.Context, fill func(*weir.Client) error) erro
 	if err := t.start(first); err != nil {
 		return err
 	}
-	_, _, err = first.process.Await(ctx)
+	if _, _, err := first.process.Await(ctx); err != nil {
+		return err
+	}
+	t.admin, err = t.dial(ctx, "admin", t.addrs(first), weir.RetryFor(proc.Patience))
 	return err
 }
 
@@ -190,64 +199,12 @@ func (n *node) end(how func(*proc.Broker) error) error {
 	return nil
 }
 
-// await polls until done reports true. It fails as soon as a node ends by itself.
-func (t *testbed) await(ctx context.Context, what string, done func() (bool, error)) error {
-	return poll(ctx, what, func() (bool, error) {
-		for _, n := range t.nodes {
-			if n.process == nil {
-				continue
-			}
-			if err := n.process.Running(); err != nil {
-				return false, fmt.Errorf("node %s: %w", n.name, err)
-			}
-		}
-		return done()
-	})
-}
-
-// awaitStatus returns the first status that has a leader and is good enough.
-func (t *testbed) awaitStatus(ctx context.Context, what string, enough func(proc.ClusterStatus) bool) (status proc.ClusterStatus, err error) {
-	var refusal error
-	err = t.await(ctx, what, func() (bool, error) {
-		attempt, cancel := context.WithTimeout(ctx, statusTimeout)
-		defer cancel()
-		status, refusal = proc.AskStatus(attempt, t.weir, t.addrs(t.nodes[0]))
-		if refusal == nil && t.leaderIn(status) != nil && enough(status) {
-			return true, nil
-		}
-		return false, sleep(ctx, statusEvery)
-	})
-	if err != nil {
-		return status, errors.Join(fmt.Errorf("%w; the last status was %+v", err, status), refusal)
-	}
-	return status, nil
-}
-
-func (t *testbed) leaderIn(status proc.ClusterStatus) *node {
-	if i := slices.Index(nodeNames, status.Leader); i >= 0 {
-		return t.nodes[i]
-	}
-	return nil
-}
-
-// awaitWhole waits until the cluster is three healthy voters and nothing else, and returns their leader.
-func (t *testbed) awaitWhole(ctx context.Context) (*node, error) {
-	status, err := t.awaitStatus(ctx, "three healthy voters", isWhole)
-	return t.leaderIn(status), err
-}
-
-func isWhole(status proc.ClusterStatus) bool {
-	for _, n := range status.Nodes {
-		if !n.Healthy || n.Role == "learner" {
-			return false
-		}
-	}
-	return len(status.Nodes) == len(nodeNames)
-}
-
 // close frees all that the testbed has. With keep, the log and each node's data stay in its directory.
 func (t *testbed) close(keep bool) error {
 	var errs []error
+	if t.admin != nil {
+		errs = append(errs, t.admin.Close())
+	}
 	for _, n := range t.nodes {
 		if n.process != nil {
 			_ = n.kill() // which fails only if it has ended already
