@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir"
+	"github.com/weirmq/weir/internal/crash/clustercheck"
 )
 
 const (
@@ -63,7 +64,7 @@ func (r *failoverRun) play(ctx context.Context, trials int) error {
 	if err != nil {
 		return err
 	}
-	r.outcome.Result = r.history.check(replicas)
+	r.outcome.Result = clustercheck.Check(r.history.complete(replicas...))
 	return nil
 }
 

@@ -116,8 +116,8 @@ func (c *clusterHistory) restarting() {
 	c.restarts = append(c.restarts, c.now())
 }
 
-// check must follow the end of every client.
-func (c *clusterHistory) check(replicas []clustercheck.Replica) clustercheck.Result {
+// complete returns the history for the checker. It must follow the end of every client.
+func (c *clusterHistory) complete(replicas ...clustercheck.Replica) clustercheck.History {
 	// A node that starts learns of producers from its newest segments only,
 	// so a retry across a restart may be stored twice.
 	for i, p := range c.history.Produces {
@@ -126,7 +126,7 @@ func (c *clusterHistory) check(replicas []clustercheck.Replica) clustercheck.Res
 		}
 	}
 	c.history.Replicas = replicas
-	return clustercheck.Check(c.history)
+	return c.history
 }
 
 // acknowledgedAfter counts the acknowledged records that were sent after that time.

@@ -71,7 +71,11 @@ func (r *clusterRun) play(ctx context.Context) error {
 		return err
 	}
 	founded := r.history.now()
-	if err := r.underLoad(ctx); err != nil {
+	err = r.underLoad(ctx)
+	r.outcome.acknowledged = r.history.acknowledgedAfter(founded)
+	// A cluster that has contradicted itself may never become whole, so the clients are judged first.
+	r.outcome.Result = clustercheck.CheckClients(r.history.complete())
+	if err != nil || len(r.outcome.Violations) > 0 {
 		return err
 	}
 	if err := r.readLast(ctx); err != nil {
@@ -81,8 +85,7 @@ func (r *clusterRun) play(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.outcome.Result = r.history.check(replicas)
-	r.outcome.acknowledged = r.history.acknowledgedAfter(founded)
+	r.outcome.Result = clustercheck.Check(r.history.complete(replicas...))
 	if r.outcome.acknowledged == 0 {
 		return errClusterIdle
 	}
@@ -146,6 +149,7 @@ func (r *clusterRun) strike(ctx context.Context, s clusterStrike, victim *node) 
 		if err := r.awaitService(ctx, "the other nodes to acknowledge a record"); err != nil {
 			return err
 		}
+		r.workload.hurry(3 * rushPace) // whatever the victim would answer is stale from now on
 	}
 	if err := sleep(ctx, s.linger); err != nil {
 		return err

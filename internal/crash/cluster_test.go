@@ -33,8 +33,9 @@ func clusterReportOf(t *testing.T, args string) (report ClusterReport) {
 func TestClusterSample(t *testing.T) {
 	needMachines(t)
 	t.Parallel()
-	c := clusterReportOf(t, "cluster --seed 1 --runs 5 --parallel 5").Cluster
-	if c.Runs != 5 || len(c.Faults) != len(allClusterFaults) || c.LeaderChanges == 0 || c.Operations == 0 {
+	// These seeds have every fault between them.
+	c := clusterReportOf(t, "cluster --seed 34 --runs 4").Cluster
+	if c.Runs != 4 || len(c.Faults) != len(allClusterFaults) || c.LeaderChanges == 0 || c.Operations == 0 {
 		t.Errorf("the sample tested too little: %+v", c)
 	}
 }

@@ -29,7 +29,7 @@ const (
 
 // Clients are slow for most of a run, so that many runs fit on one machine.
 const (
-	strollPace = 150 * time.Millisecond
+	strollPace = 300 * time.Millisecond
 	rushPace   = 4 * time.Millisecond
 )
 

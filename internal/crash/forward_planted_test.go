@@ -74,7 +74,7 @@ func TestPlantedFaultsOfForwardingAreCaught(t *testing.T) {
 	}
 	t.Parallel()
 	program := buildPlanted(t, patches)
-	if problems := forwardPlanted(t, program, "", forwardingFaults[1].command, 1); len(problems) > 0 {
+	if problems := subcommandPlanted(t, program, "", forwardingFaults[1].command, 1); len(problems) > 0 {
 		t.Fatalf("with no fault planted: %q", problems)
 	}
 	for _, f := range forwardingFaults {
@@ -84,7 +84,7 @@ func TestPlantedFaultsOfForwardingAreCaught(t *testing.T) {
 			}
 			t.Parallel()
 			for seed := 1; seed <= forwardingSeeds; seed++ {
-				for _, problem := range forwardPlanted(t, program, f.name, f.command, seed) {
+				for _, problem := range subcommandPlanted(t, program, f.name, f.command, seed) {
 					if strings.HasPrefix(problem, string(f.breaks)+":") {
 						t.Logf("seed %d: %s", seed, problem)
 						return
@@ -96,8 +96,8 @@ func TestPlantedFaultsOfForwardingAreCaught(t *testing.T) {
 	}
 }
 
-// forwardPlanted makes one run, and returns the problems that it found.
-func forwardPlanted(t *testing.T, program, fault, command string, seed int) (problems []string) {
+// subcommandPlanted runs a subcommand, and returns the problems that it found.
+func subcommandPlanted(t *testing.T, program, fault, command string, seed int) (problems []string) {
 	t.Helper()
 	args := fmt.Sprintf("%s --seed %d --format json", command, seed)
 	cmd := exec.CommandContext(t.Context(), program, strings.Fields(args)...)

@@ -57,30 +57,50 @@ func (r Result) Err() error {
 
 // Check judges a history, and does not change it.
 func Check(h History) Result {
-	c := &checker{
+	c := newChecker(h)
+	if len(h.Replicas) == 0 {
+		c.violate(BadHistory, "it has no replica")
+		return c.result
+	}
+	c.checkReplicas()
+	c.checkAnswers()
+	c.checkNothingLost()
+	return c.result
+}
+
+// CheckClients judges only what the clients were told, and ignores the replicas. It finds
+// less than [Check], but can tell what went wrong in a run whose nodes never came to agree.
+func CheckClients(h History) Result {
+	h.Replicas = nil
+	c := newChecker(h)
+	c.checkAnswers()
+	return c.result
+}
+
+func newChecker(h History) *checker {
+	return &checker{
 		History: h,
 		result:  Result{Counts: map[Rule]int{}},
 		sent:    map[string]Produce{},
 		values:  map[place]sighting{},
 		places:  map[string]place{},
 	}
-	if len(h.Replicas) == 0 {
-		c.violate(BadHistory, "it has no replica")
-		return c.result
-	}
-	c.checkReplicas()
-	c.checkRecords()
+}
+
+func (c *checker) checkAnswers() {
+	c.indexProduces()
+	c.checkSightings()
+	c.checkStreams()
 	c.checkEnds()
 	c.checkCommits()
 	c.checkTopics()
-	return c.result
 }
 
 type checker struct {
 	History
 	result Result
 
-	// checkRecords fills these.
+	// indexProduces and checkSightings fill these.
 	sent   map[string]Produce // by value
 	values map[place]sighting // the first value that each offset showed
 	places map[string]place   // the first place at which each sent value showed
@@ -94,7 +114,12 @@ func (c *checker) violate(rule Rule, format string, args ...any) {
 }
 
 // final is the replica that stands for all, once checkReplicas has compared them.
-func (c *checker) final() map[Partition]Contents { return c.Replicas[0].Partitions }
+func (c *checker) final() map[Partition]Contents {
+	if len(c.Replicas) == 0 {
+		return nil
+	}
+	return c.Replicas[0].Partitions
+}
 
 func sortedPartitions[V any](m map[Partition]V) []Partition {
 	return slices.SortedFunc(maps.Keys(m), Partition.compare)

@@ -136,6 +136,19 @@ func TestEachViolationIsCaught(t *testing.T) {
 	}
 }
 
+func TestClientsAreJudgedWithoutReplicas(t *testing.T) {
+	h := sound()
+	h.Topics[2].Op = ok(10, 11)
+	h.Replicas = nil
+	if err := CheckClients(h).Err(); err != nil {
+		t.Fatal(err)
+	}
+	h.Produces[7].Offset = 0
+	if result := CheckClients(h); result.Counts[TwoValues] == 0 {
+		t.Errorf("want %q, got: %v", TwoValues, result.Err())
+	}
+}
+
 func TestAPurgeOfUnknownOutcomeMayMoveTheStartOrNot(t *testing.T) {
 	h := sound()
 	h.Capacities = nil

@@ -16,13 +16,6 @@ func (p place) String() string { return fmt.Sprintf("offset %d of %v", p.offset,
 // A sighting is a value, and who says that it is at some place.
 type sighting struct{ value, witness string }
 
-func (c *checker) checkRecords() {
-	c.indexProduces()
-	c.checkSightings()
-	c.checkNothingLost()
-	c.checkStreams()
-}
-
 func (c *checker) indexProduces() {
 	for _, p := range c.Produces {
 		if _, ok := c.sent[p.Value]; ok {

@@ -37,7 +37,10 @@ func (c *checker) checkTopics() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		history := append(byName[name], c.finalLookup(name))
+		history := byName[name]
+		if len(c.Replicas) > 0 {
+			history = append(history, c.finalLookup(name))
+		}
 		slices.SortStableFunc(history, func(a, b TopicOp) int { return cmp.Compare(a.Call, b.Call) })
 		linearize(c, "the topic "+name, topicState{}, topicOperations(history))
 	}
