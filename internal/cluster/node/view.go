@@ -37,10 +37,19 @@ func (n *Node) View() roster.View {
 		node.Problems = []string{"it cannot be reached"}
 		if node.Reachable {
 			node.Problems = report.problems(own)
+			if len(node.Problems) == 0 && n.isChangingMembers(report) {
+				node.Problems = []string{"it has yet to finish a change of the members"}
+			}
 		}
 		view.Nodes = append(view.Nodes, node)
 	}
 	return view
+}
+
+// isChangingMembers reports whether the node that made a report may still count votes by older
+// members. It then needs a majority of the old voters too, so the cluster cannot yet spare one.
+func (n *Node) isChangingMembers(r *Report) bool {
+	return len(n.members.Outgoing) > 0 || r.Applied < n.log.needsSaveAt
 }
 
 // problems lists what is wrong with the node that made a report. own is the report of the node that asks.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/crash/clustercheck"
+	"github.com/weirmq/weir/internal/roster"
 )
 
 func TestKillsAndPartitionsWhileOneNodeGrowsToThree(t *testing.T) {
@@ -38,6 +39,24 @@ func TestKillsAndPartitionsWhileOneNodeGrowsToThree(t *testing.T) {
 		for _, m := range w.machines {
 			w.require(len(m.contents(old).Values) >= 200, "%s lacks old records", m.name)
 		}
+	})
+}
+
+// Until both new voters have applied the end of the joint change, they cannot elect a leader without a.
+func TestThreeVotersThatLookHealthyCanSpareTheFirst(t *testing.T) {
+	scripted(t, func(w *world) {
+		a := w.addMachine()
+		a.found()
+		w.addMachine().join()
+		w.addMachine().join()
+		looksWhole := func() bool {
+			nodes := a.proc.View().Nodes
+			isUnready := func(n roster.Node) bool { return n.Role == roster.Learner || len(n.Problems) > 0 }
+			return len(nodes) == 3 && !slices.ContainsFunc(nodes, isUnready)
+		}
+		w.interrupt("the status shows three healthy voters", looksWhole, a.wipe)
+		w.successor(a)
+		a.join()
 	})
 }
 
