@@ -63,10 +63,15 @@ is not damage, because the broker cuts it off when it next starts.`,
 		if err := printReport(cmd, report, false); err != nil {
 			return err
 		}
-		if n := len(report.Damage()); n > 0 {
-			return fmt.Errorf("damage in %s: restore a backup, or see what `weir repair --dry-run` would do", plural(n, "place"))
+		n := len(report.Damage())
+		if n == 0 {
+			return nil
 		}
-		return nil
+		advice := "restore a backup, or see what `weir repair --dry-run` would do"
+		if report.Node {
+			advice = "start the node and run `weir cluster verify`, which mends damage from its peers; if the node cannot start, it says what to do"
+		}
+		return fmt.Errorf("damage in %s: %s", plural(n, "place"), advice)
 	})
 }
 

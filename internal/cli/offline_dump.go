@@ -27,9 +27,9 @@ func newDumpCommand() *cobra.Command {
 		Long: `List what is in a file of a stopped broker, one item to a line.
 
 FILE is a segment (.log), an index (.idx), a file of the journal, or a checkpoint,
-settings or format file. Bad bytes are listed and skipped; weir verify says
+settings, format or node file. Bad bytes are listed and skipped; weir verify says
 whether they are damage. After a crash, a partition's newest records may be only
-in the journal, until the broker next starts.`,
+in the journal, until the broker next starts. A cluster's keys are never shown.`,
 		Example: `  weir dump weir-data/topics/*-orders.topic/0/00000000000000000000.log
   weir dump weir-data/__offsets/00000000000000000000.log --records --format json`,
 		Args: needArgs("FILE"),

@@ -51,17 +51,22 @@ type directory struct {
 // checkDirectory goes on past a file that cannot be read, and joins the errors.
 func checkDirectory(fsys vfs.FS, path string) (*Report, error) {
 	d := &directory{fsys: fsys, path: path, report: &Report{Findings: []Finding{}}}
-	topics, err := datadir.ListTopics(fsys, path)
+	err := d.checkLogs()
+	d.judgeJournal()
+	return d.report, errors.Join(err, d.judgeNode())
+}
+
+func (d *directory) checkLogs() error {
+	topics, err := datadir.ListTopics(d.fsys, d.path)
 	journalErr := d.readJournal(errors.Is(err, fs.ErrNotExist))
-	defer d.judgeJournal()
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.report, errors.Join(journalErr, d.withoutTopics(filepath.Join(path, datadir.TopicsName)))
+		return errors.Join(journalErr, d.withoutTopics(filepath.Join(d.path, datadir.TopicsName)))
 	}
 	err = errors.Join(err, journalErr, d.format(), d.offsets(), d.queues(), d.scheduled())
 	for _, t := range topics {
 		err = errors.Join(err, d.topic(t.Path, t.ID, t.Name))
 	}
-	return d.report, err
+	return err
 }
 
 // withoutTopics tells a first start that was cut short from a loss: the broker
@@ -78,8 +83,10 @@ func (d *directory) withoutTopics(topics string) error {
 	return err
 }
 
+func (d *directory) find(f Finding) { d.report.Findings = append(d.report.Findings, f) }
+
 func (d *directory) damaged(file, what, remedy string, mend func() error) {
-	d.report.Findings = append(d.report.Findings, Finding{File: file, What: what, Damage: true, Remedy: remedy})
+	d.find(Finding{File: file, What: what, Damage: true, Remedy: remedy})
 	d.report.remedies = append(d.report.remedies, mend)
 }
 

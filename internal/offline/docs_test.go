@@ -3,6 +3,7 @@ package offline
 import (
 	"bytes"
 	"encoding/hex"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -40,17 +41,47 @@ func exampleDir() (disk *simfs.FS, topic string) {
 	return disk, filepath.Join(dataDir, datadir.TopicsName, datadir.TopicDirName(t.ID, "orders")+datadir.TopicSuffix)
 }
 
-// exampleJournal is a file of the journal with one frame, as a broker writes it.
-func exampleJournal() []byte {
+// emptyExample is a directory with an empty topic of two partitions, and a batch for it.
+func emptyExample() (*simfs.FS, record.Batch) {
 	disk := simfs.New()
 	check(openBroker(disk, new(clock)).Close())
 	s := settings.Default()
 	s.Partitions = 2
 	check(datadir.CreateTopic(disk, datadir.TopicPath(dataDir, 0x0123456789abcdef, "orders"), s, func() error { return nil }))
-	b := openBroker(disk, new(clock))
-	defer func() { check(b.Close()) }()
 	batch := record.Begin(nil).Append(&record.Record{Value: []byte("hello")})
 	batch.Seal(0, 0, 1)
+	return disk, batch
+}
+
+// nodeExamples is a node's file, its first manifest, and the items and table of the frame that has its first batch.
+func nodeExamples(t *testing.T) map[string][]byte {
+	const frameHeaderSize = 40
+	disk, batch := emptyExample()
+	b := leadAlone(t, disk).Broker
+	produce(b, must(b.Topic("orders")).Partitions()[1], batch)
+
+	examples := map[string][]byte{"node": must(vfs.ReadFile(disk, nodeFile))}
+	for _, path := range (&fixture{disk: disk}).journalFiles() {
+		file := must(vfs.ReadFile(disk, path))
+		check(commitlog.ReadFrames(disk, path, func(f commitlog.Frame) error {
+			for run := range f.Runs() {
+				if item, _ := run.Item(); item.Kind == commitlog.ItemSnapshot {
+					examples["manifest"] = bytes.Clone(item.Data)
+				} else if bytes.HasSuffix(item.Data, []byte("hello")) {
+					examples["items"] = file[f.Pos+frameHeaderSize : f.Pos+f.Size]
+				}
+			}
+			return nil
+		}))
+	}
+	return examples
+}
+
+// exampleJournal is a file of the journal with one frame, as a broker writes it.
+func exampleJournal() []byte {
+	disk, batch := emptyExample()
+	b := openBroker(disk, new(clock))
+	defer func() { check(b.Close()) }()
 	for _, p := range must(b.Topic("orders")).Partitions() { // the first is alone, and syncs its own segment
 		produce(b, p, batch)
 	}
@@ -111,6 +142,7 @@ func TestStorageDoc(t *testing.T) {
 		"journal":    withoutTag(t, exampleJournal()),
 		"commit":     commit[record.HeaderSize:],
 	}
+	maps.Copy(want, nodeExamples(t))
 	compressedDisk, compressedPath := compressedExample()
 	want["table"] = must(vfs.ReadFile(compressedDisk, compressedPath))[:96]
 	if padded := append(bytes.Clone(checkpoint[512:]), make([]byte, 512-56)...); !bytes.Equal(checkpoint[:512], padded) {

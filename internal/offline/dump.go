@@ -12,6 +12,7 @@ import (
 	"github.com/weirmq/weir/internal/envelope"
 	"github.com/weirmq/weir/internal/ledger"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -61,6 +62,8 @@ func Dump(fsys vfs.FS, path string, records bool, show func(Item) error) (err er
 		err = d.settings()
 	case name == datadir.DatesName:
 		err = d.dates()
+	case name == datadir.NodeName:
+		err = d.node()
 	case name == commitlog.CheckpointName:
 		err = d.checkpoint()
 	case strings.HasSuffix(name, commitlog.IndexSuffix):
@@ -93,6 +96,8 @@ func (d dumper) item(kind string, fields ...Field) error { return d.show(Item{ki
 
 func timeField(ms int64) Field { return Field{"time", time.UnixMilli(ms).UTC()} }
 
+func topicField(id uint64) Field { return Field{"topic_id", fmt.Sprintf("%016x", id)} }
+
 func (d dumper) format() error {
 	version, err := datadir.ReadFormat(d.fsys, filepath.Dir(d.path))
 	if err != nil {
@@ -106,11 +111,14 @@ func (d dumper) settings() error {
 	if err != nil {
 		return err
 	}
-	var fields []Field
+	return d.item("settings", settingsFields(s)...)
+}
+
+func settingsFields(s settings.Topic) (fields []Field) {
 	for _, v := range s.Values() {
 		fields = append(fields, Field{v.Name, v.Value})
 	}
-	return d.item("settings", fields...)
+	return fields
 }
 
 func (d dumper) dates() error {
@@ -125,7 +133,7 @@ func (d dumper) dates() error {
 	err = d.item("dates", Field{"clock", clock})
 	for _, id := range dates.IDs() {
 		for _, dated := range dates.Logs[id] {
-			fields := []Field{{"topic_id", fmt.Sprintf("%016x", id.Topic)}, {"partition", id.Partition}, {"from", dated.From}}
+			fields := []Field{topicField(id.Topic), {"partition", id.Partition}, {"from", dated.From}}
 			switch {
 			case err != nil:
 				return err
@@ -186,14 +194,14 @@ func (d dumper) entries(b record.Batch) error {
 		case ledger.EntryDeleteGroup:
 			err = d.item("delete-group", offset, Field{"group", []byte(e.Group)})
 		case ledger.EntryGrown:
-			err = d.item("grown", offset, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)}, Field{"from", e.Partition}, Field{"to", e.Offset})
+			err = d.item("grown", offset, topicField(e.Topic), Field{"from", e.Partition}, Field{"to", e.Offset})
 		case ledger.EntryArrival:
-			err = d.item("arrival", offset, Field{"group", []byte(e.Group)}, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)},
+			err = d.item("arrival", offset, Field{"group", []byte(e.Group)}, topicField(e.Topic),
 				Field{"partition", e.Partition}, Field{"end", e.Offset})
 		case ledger.EntryProducerIDs:
 			err = d.item("producer-ids", offset, Field{"below", e.Offset})
 		default:
-			err = d.item(entryKinds[e.Kind], offset, Field{"group", []byte(e.Group)}, Field{"topic_id", fmt.Sprintf("%016x", e.Topic)},
+			err = d.item(entryKinds[e.Kind], offset, Field{"group", []byte(e.Group)}, topicField(e.Topic),
 				Field{"partition", e.Partition}, Field{"committed", e.Offset}, Field{"missed", e.Missed})
 		}
 	}

@@ -1,8 +1,6 @@
 package offline
 
 import (
-	"fmt"
-
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 )
@@ -12,23 +10,34 @@ func (d dumper) frame(f commitlog.Frame) error {
 	if err := d.item("frame", Field{"position", f.Pos}, Field{"bytes", f.Size}, Field{"index", f.Index}, Field{"term", f.Term}); err != nil {
 		return err
 	}
+	ofNode := false
 	for run := range f.Runs() {
-		if err := d.run(run); err != nil {
+		var err error
+		if item, ok := run.Item(); ok {
+			ofNode, err = true, d.nodeItem(run, item, f.Intact)
+		} else {
+			err = d.run(run)
+		}
+		if err != nil {
 			return err
 		}
+	}
+	if ofNode && !f.Intact { // an item has no checksum of its own, so any of them may be the bad one
+		return d.item("bad", Field{"position", f.Pos}, Field{"bytes", f.Size})
 	}
 	return nil
 }
 
+// logFields names a log. internal is its name, if it is an internal one.
+func logFields(id commitlog.LogID) (fields []Field, internal string) {
+	if name, ok := datadir.InternalLogName(id); ok {
+		return []Field{{"log", name}}, name
+	}
+	return []Field{topicField(id.Topic), {"partition", id.Partition}}, ""
+}
+
 func (d dumper) run(run commitlog.Run) error {
-	if item, ok := run.Item(); ok { // in a node's journal
-		return d.item(item.Kind.String(), Field{"position", run.Pos}, Field{"bytes", run.Size}, Field{"term", int64(item.Term)}, Field{"index", run.End})
-	}
-	fields := []Field{{"topic_id", fmt.Sprintf("%016x", run.Log.Topic)}, {"partition", run.Log.Partition}}
-	log, internal := datadir.InternalLogName(run.Log)
-	if internal {
-		fields = []Field{{"log", log}}
-	}
+	fields, log := logFields(run.Log)
 	if err := d.item("run", append(fields, Field{"end", run.End})...); err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type journal struct {
 	fsys      vfs.FS
 	dir       string
 	survey    *commitlog.JournalSurvey // nil if there is no journal, and rightly so
+	node      *nodeJournal             // nil unless the directory is a node's
 	stretches map[commitlog.LogID][]stretch
 
 	partitions []*partition // all that have been checked
@@ -50,6 +51,13 @@ func (d *directory) readJournal(unfinished bool) (err error) {
 	}
 	c, _ := commitlog.ReadCheckpoint(d.fsys, j.dir) // whose loss the survey has found
 	d.used = c.Synced.Offset > 0
+	ofNode, err := holdsItems(j.survey)
+	if err != nil {
+		return err
+	}
+	if ofNode || datadir.IsANode(d.fsys, d.path) {
+		return d.readNodeJournal()
+	}
 	return j.survey.EachRun(func(run commitlog.Run) error {
 		for b := range run.Batches() {
 			j.add(run.Log, stretch{b.Offset(), b.End()})
@@ -70,16 +78,22 @@ func (j *journal) add(id commitlog.LogID, s stretch) {
 
 // eachBatch shows visit the batches that a replay would add to a log that ends at end.
 func (j *journal) eachBatch(id commitlog.LogID, end int64, visit func(record.Batch) error) error {
+	next := func(log commitlog.LogID, b record.Batch) error {
+		if log != id || b.Offset() < end {
+			return nil
+		}
+		end = b.End()
+		return visit(b)
+	}
+	if j.node != nil {
+		return j.node.eachBatch(next)
+	}
 	return j.survey.EachRun(func(run commitlog.Run) error {
 		if run.Log != id {
 			return nil
 		}
 		for b := range run.Batches() {
-			if b.Offset() < end {
-				continue
-			}
-			end = b.End()
-			if err := visit(b); err != nil {
+			if err := next(id, b); err != nil {
 				return err
 			}
 		}
@@ -112,13 +126,13 @@ func (j *journal) names() map[commitlog.LogID]string {
 // judgeJournal comes after every partition is checked. If anything needs mending, the journal is mended first.
 func (d *directory) judgeJournal() {
 	j := d.journal
-	if j.survey != nil {
+	if j.node != nil {
+		j.damage = j.survey.Damage(nil) // the frames' tables name no logs
+	} else if j.survey != nil {
 		j.damage = j.survey.Damage(j.names())
 	}
 	for _, found := range j.damage {
-		d.report.Findings = append(d.report.Findings, Finding{
-			File: found.File, What: found.What, Damage: true, Remedy: "replay what is intact, and set the rest aside",
-		})
+		d.find(Finding{File: found.File, What: found.What, Damage: true, Remedy: "replay what is intact, and set the rest aside"})
 	}
 	if len(j.damage)+len(j.damaged) > 0 {
 		d.report.remedies = slices.Insert(d.report.remedies, 0, j.mend)

@@ -21,6 +21,7 @@ type Report struct {
 	Partitions int       `json:"partitions"`
 	Records    int64     `json:"records"` // retained and intact, in users' topics
 	Findings   []Finding `json:"findings"`
+	Node       bool      `json:"node,omitempty"` // the directory is a cluster node's, which Repair refuses
 
 	remedies []func() error // each leaves a directory that the broker can open
 }
@@ -99,6 +100,10 @@ func Repair(fsys vfs.FS, dir string, approve func(*Report) error) (_ *Report, er
 	report, err := checkDirectory(fsys, dir)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was changed, as not all could be checked: %w", err)
+	}
+	if report.Node { // a replay would discard its entries
+		return nil, fmt.Errorf("%s has the journal of a cluster's node, but no file %q: put that file back; or empty the directory and join again; "+
+			"or, to give up the records that only the journal holds, move %s away and run this again", dir, datadir.NodeName, datadir.JournalPath(dir))
 	}
 	if len(report.remedies) > 0 && approve != nil {
 		if err := approve(report); err != nil {

@@ -59,7 +59,7 @@ func (p *partition) check() (err error) {
 	if err := p.addJournalled(); err != nil {
 		return err
 	}
-	if p.committed > p.end {
+	if p.committed > p.end && p.journal.node == nil {
 		p.lost(commitlog.CommittedPastEnd(p.dir, p.end, p.committed), "")
 	}
 	return nil

@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -51,7 +50,7 @@ func (d dumper) queueEntries(b record.Batch) error {
 }
 
 func queueEntryFields(e dispatch.Entry) []Field {
-	topic := Field{"topic_id", fmt.Sprintf("%016x", e.Topic)}
+	topic := topicField(e.Topic)
 	switch s, j := e.Settings, e.Job; e.Kind {
 	case dispatch.EntryDelete:
 		return nil

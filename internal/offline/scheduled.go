@@ -1,7 +1,6 @@
 package offline
 
 import (
-	"fmt"
 	"path/filepath"
 	"time"
 
@@ -47,7 +46,7 @@ func (d dumper) scheduledEntries(b record.Batch) error {
 		if e.Kind == schedule.EntryBehind {
 			return d.item("behind", Field{"offset", offset}, Field{"from_id", e.ID}, timeField(e.Time))
 		}
-		fields := []Field{{"offset", offset}, {"id", e.ID}, {"topic_id", fmt.Sprintf("%016x", e.Topic)}}
+		fields := []Field{{"offset", offset}, {"id", e.ID}, topicField(e.Topic)}
 		if !e.HoldsRecord() {
 			return d.item(scheduledKinds[e.Kind], fields...)
 		}
