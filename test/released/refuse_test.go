@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
-	"github.com/weirmq/weir/internal/record"
 )
 
 // snapshot is every name in a directory, with each file's contents.
@@ -38,12 +38,8 @@ func killedWithJournal(t *testing.T) string {
 	b := open(t, running)
 	topic, err := b.Topic("orders")
 	check(t, err)
-	batch := record.Begin(nil).Append(&record.Record{Value: []byte("journalled")})
-	batch.Seal(0, 0, 1)
 	for _, p := range topic.Partitions() {
-		stored := make(chan error, 1)
-		b.Produce(p, batch, broker.NoOldest, func(_ int64, err error) { stored <- err })
-		check(t, <-stored)
+		store(t, b, p, "journalled")
 	}
 	b.Upkeep() // so that nothing changes during the copy
 	killed := filepath.Join(t.TempDir(), "data")
@@ -54,6 +50,14 @@ func killedWithJournal(t *testing.T) string {
 	return killed
 }
 
+// grownFromVersion1 is a directory of format 1 that `weir cluster init` has made a node's.
+func grownFromVersion1(t *testing.T) string {
+	dir := copyOfData(t)
+	_, err := cluster.Init(cluster.Place{Dir: dir, Peer: "127.0.0.1:0", Logger: quiet})
+	check(t, err)
+	return dir
+}
+
 // The release would not replay the journal, and would give acknowledged offsets out again.
 func TestReleaseRefusesANewDirectoryAndChangesNothing(t *testing.T) {
 	release := releasedBinary(t)
@@ -61,7 +65,7 @@ func TestReleaseRefusesANewDirectoryAndChangesNothing(t *testing.T) {
 	b, err := broker.Open(broker.Config{Dir: fresh, Logger: quiet})
 	check(t, err)
 	check(t, b.Close())
-	for _, dir := range []string{fresh, killedWithJournal(t)} {
+	for _, dir := range []string{fresh, killedWithJournal(t), copyOfNode(t), grownFromVersion1(t)} {
 		before := snapshot(t, dir)
 		for _, args := range []string{"serve --listen 127.0.0.1:0 --metrics off", "verify", "repair --yes"} {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

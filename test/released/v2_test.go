@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -249,14 +248,16 @@ func TestVersion2HasRecordsThatOnlyTheJournalHolds(t *testing.T) {
 		"data":    {"only in the journal", "00000000000000000000.journal"},
 		"damaged": {"only in the kept file", "00000000000000000000.kept"},
 	} {
-		var holders []string
-		for path, data := range snapshot(t, filepath.Join("testdata/v2", fixture)) {
-			if strings.Contains(data, want.value) {
-				holders = append(holders, filepath.Base(path))
-			}
-		}
-		if !slices.Equal(holders, []string{want.file}) {
-			t.Errorf("%q is in %v", want.value, holders)
+		equal(t, "the files that hold "+want.value, holders(t, filepath.Join("testdata/v2", fixture), want.value), []string{want.file})
+	}
+}
+
+// holders names the files under dir that contain text.
+func holders(t *testing.T, dir, text string) (names []string) {
+	for path, data := range snapshot(t, dir) {
+		if strings.Contains(data, text) {
+			names = append(names, filepath.Base(path))
 		}
 	}
+	return names
 }
