@@ -16,10 +16,7 @@ func eachDriver(t *testing.T, test func(*testing.T, driver)) {
 	for _, d := range drivers() {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
-			need(t, d.needs)
-			if d.name == "java" {
-				check(t, buildJava())
-			}
+			d.need(t)
 			test(t, d)
 		})
 	}

@@ -7,6 +7,8 @@ package compat
 //	                             empty line it waits until they are acknowledged
 //	consume ADDRESS TOPIC GROUP  prints PARTITION VALUE for each record, and at
 //	                             SIGTERM leaves the group and exits with 0
+//
+// ADDRESS may be a list of a cluster's nodes, with commas.
 
 import (
 	"context"
@@ -28,6 +30,8 @@ type job struct {
 	in                    io.Reader
 	out, log              *output
 }
+
+func (j job) addresses() []string { return strings.Split(j.address, ",") }
 
 func (j job) print(partition int, value []byte) { j.out.println(partition, string(value)) }
 
@@ -59,6 +63,15 @@ func drivers() []driver {
 		{"kafka-go", "", kafkaGoProduce, kafkaGoConsume},
 		{"sarama", "", saramaProduce, saramaConsume},
 		{"franz-go", "", franzProduce, franzConsume},
+	}
+}
+
+// need skips a test unless the client is installed.
+func (d driver) need(t *testing.T) {
+	t.Helper()
+	need(t, d.needs)
+	if d.name == "java" {
+		check(t, buildJava())
 	}
 }
 

@@ -29,8 +29,22 @@ func eachBatch[R any](in io.Reader, record func(key, value []byte) R, send func(
 	return lines.Err()
 }
 
+// resending makes send do what an application must, if its client's few retries can run out while
+// a cluster changes its leader. It leaves send as it is for one machine.
+func resending[R any](ctx context.Context, j job, send func([]R) error) func([]R) error {
+	const attempts = 10
+	return func(batch []R) error {
+		err := send(batch)
+		for i := 1; i < attempts && err != nil && ctx.Err() == nil && len(j.addresses()) > 1; i++ {
+			j.log.println("sending a batch again, after:", err)
+			err = send(batch)
+		}
+		return err
+	}
+}
+
 func franzProduce(ctx context.Context, j job) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(j.address), kgo.DefaultProduceTopic(j.topic))
+	client, err := kgo.NewClient(kgo.SeedBrokers(j.addresses()...), kgo.DefaultProduceTopic(j.topic))
 	if err != nil {
 		return err
 	}
@@ -41,7 +55,7 @@ func franzProduce(ctx context.Context, j job) error {
 }
 
 func franzConsume(ctx context.Context, j job) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(j.address), kgo.ConsumeTopics(j.topic), kgo.ConsumerGroup(j.group))
+	client, err := kgo.NewClient(kgo.SeedBrokers(j.addresses()...), kgo.ConsumeTopics(j.topic), kgo.ConsumerGroup(j.group))
 	if err != nil {
 		return err
 	}
@@ -54,19 +68,19 @@ func franzConsume(ctx context.Context, j job) error {
 	return nil
 }
 
-func saramaProduce(_ context.Context, j job) error {
-	producer, err := sarama.NewSyncProducer([]string{j.address}, nil)
+func saramaProduce(ctx context.Context, j job) error {
+	producer, err := sarama.NewSyncProducer(j.addresses(), nil)
 	if err != nil {
 		return err
 	}
 	message := func(key, value []byte) *sarama.ProducerMessage {
 		return &sarama.ProducerMessage{Topic: j.topic, Key: sarama.ByteEncoder(key), Value: sarama.ByteEncoder(value)}
 	}
-	return errors.Join(eachBatch(j.in, message, producer.SendMessages), producer.Close())
+	return errors.Join(eachBatch(j.in, message, resending(ctx, j, producer.SendMessages)), producer.Close())
 }
 
 func saramaConsume(ctx context.Context, j job) error {
-	group, err := sarama.NewConsumerGroup([]string{j.address}, j.group, nil)
+	group, err := sarama.NewConsumerGroup(j.addresses(), j.group, nil)
 	if err != nil {
 		return err
 	}
@@ -93,14 +107,15 @@ func (h saramaHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 }
 
 func kafkaGoProduce(ctx context.Context, j job) error {
-	writer := &kafkago.Writer{Addr: kafkago.TCP(j.address), Topic: j.topic}
+	// The one setting that is not a default: without it, a Writer waits for no acknowledgement.
+	writer := &kafkago.Writer{Addr: kafkago.TCP(j.addresses()...), Topic: j.topic, RequiredAcks: kafkago.RequireAll}
 	message := func(key, value []byte) kafkago.Message { return kafkago.Message{Key: key, Value: value} }
-	err := eachBatch(j.in, message, func(batch []kafkago.Message) error { return writer.WriteMessages(ctx, batch...) })
-	return errors.Join(err, writer.Close())
+	write := func(batch []kafkago.Message) error { return writer.WriteMessages(ctx, batch...) }
+	return errors.Join(eachBatch(j.in, message, resending(ctx, j, write)), writer.Close())
 }
 
 func kafkaGoConsume(ctx context.Context, j job) error {
-	reader := kafkago.NewReader(kafkago.ReaderConfig{Brokers: []string{j.address}, Topic: j.topic, GroupID: j.group})
+	reader := kafkago.NewReader(kafkago.ReaderConfig{Brokers: j.addresses(), Topic: j.topic, GroupID: j.group})
 	for ctx.Err() == nil {
 		m, err := reader.FetchMessage(ctx)
 		if err == nil {

@@ -28,6 +28,19 @@ func certificate(t *testing.T, dir string) (certFile, keyFile string) {
 // TestTLSAndTokens has Java produce and librdkafka consume, both over SASL_SSL.
 func TestTLSAndTokens(t *testing.T) {
 	t.Parallel()
+	useTLSAndTokens(t, func(serveFlags, _ []string) *broker { return serve(t, t.TempDir(), serveFlags...) })
+}
+
+func TestTLSAndTokensThroughAFollower(t *testing.T) {
+	t.Parallel()
+	useTLSAndTokens(t, func(serveFlags, adminFlags []string) *broker {
+		_, followers := grow(t, t.TempDir(), serveFlags...).roles(adminFlags...)
+		return followers[0]
+	})
+}
+
+// useTLSAndTokens gives the clients the address of the broker that start returns.
+func useTLSAndTokens(t *testing.T, start func(serveFlags, adminFlags []string) *broker) {
 	need(t, "kafka", "kcat")
 	dir := t.TempDir()
 	cert, key := certificate(t, dir)
@@ -36,7 +49,7 @@ func TestTLSAndTokens(t *testing.T) {
 		return strings.TrimSpace(run(t, "", weirCommand("token", "create", right, "--rights", right, "--tokens", tokens)...))
 	}
 	producing, consuming := token("produce"), token("consume")
-	b := serve(t, t.TempDir(), "--tls-cert", cert, "--tls-key", key, "--tokens", tokens)
+	b := start([]string{"--tls-cert", cert, "--tls-key", key, "--tokens", tokens}, []string{"--tls-ca", cert, "--token", token("admin")})
 
 	check(t, os.WriteFile(properties, fmt.Appendf(nil, `security.protocol=SASL_SSL
 sasl.mechanism=PLAIN

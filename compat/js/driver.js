@@ -29,12 +29,12 @@ async function produce(kafka, topic) {
 /**
  * @param {Kafka} kafka
  * @param {string} topic
- * @param {string} groupId
+ * @param {import("kafkajs").ConsumerConfig} config
  * @returns {Promise<void>}
  */
-async function consume(kafka, topic, groupId) {
+async function consume(kafka, topic, config) {
   const stopped = once(process, "SIGTERM");
-  const consumer = kafka.consumer({ groupId });
+  const consumer = kafka.consumer(config);
   await consumer.connect();
   await consumer.subscribe({ topic });
   await consumer.run({
@@ -50,9 +50,14 @@ async function consume(kafka, topic, groupId) {
 console.info = console.error;
 
 const [verb, address, topic, group] = process.argv.slice(2);
-const kafka = new Kafka({ brokers: [address] });
+const brokers = address.split(",");
+const kafka = new Kafka({ brokers });
+// A consumer looks for a new coordinator only once it has retried the dead one five times and
+// restarted. By default that takes about 50 s, so on a cluster the driver shortens the waits.
+const impatient = { maxWaitTimeInMs: 200, retry: { initialRetryTime: 50, retries: 5 } };
+const config = { groupId: group, ...(brokers.length > 1 ? impatient : {}) };
 // After a broker's restart, kafkajs can keep the process alive though disconnected.
-(verb === "consume" ? consume(kafka, topic, group) : produce(kafka, topic)).then(
+(verb === "consume" ? consume(kafka, topic, config) : produce(kafka, topic)).then(
   () => process.exit(0),
   (error) => {
     console.error(error);
