@@ -422,6 +422,25 @@ linters:
           allow:
             - $gostd
             - github.com/anishathalye/porcupine$
+        cluster-simulation:
+          list-mode: strict
+          files: ["${config-path}/internal/crash/clustersim/*.go", "!$test"]
+          allow:
+            - $gostd
+            - go.etcd.io/raft/v3/raftpb$
+            - google.golang.org/protobuf/proto$
+            - github.com/weirmq/weir/internal/errcode$
+            - github.com/weirmq/weir/internal/limits$
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/record$
+            - github.com/weirmq/weir/internal/vfs/simfs$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/ledger$
+            - github.com/weirmq/weir/internal/roster$
+            - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/cluster/node$
+            - github.com/weirmq/weir/internal/crash/clustercheck$
         crash-explain:
           list-mode: strict
           files: ["${config-path}/internal/crash/explain/*.go", "!$test"]

@@ -9,6 +9,7 @@ import (
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
 )
 
 // An entry holds decisions, and never requests: applying it consults no clock or limit. Its first
@@ -73,8 +74,22 @@ func decodeDecision(data []byte) (d decision, err error) {
 	if len(data) == 0 || data[0] != entryDecision {
 		return d, errMalformed
 	}
-	err = json.Unmarshal(data[1:], &d)
-	return d, err
+	if err := json.Unmarshal(data[1:], &d); err != nil {
+		return d, err
+	}
+	return d, d.check()
+}
+
+// check refuses a decision that no leader of this release could have made. To pass over a later
+// release's decision would leave this node different from its peers.
+func (d decision) check() error {
+	switch t := d.Topic; {
+	case d == decision{}, t != nil && t.Settings.Partitions < 1:
+		return errMalformed
+	case t != nil && t.Name != "":
+		return settings.CheckTopicName(t.Name)
+	}
+	return nil
 }
 
 // appendBatch adds a stamped copy of b to an entry of batches.

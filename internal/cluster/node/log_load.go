@@ -12,7 +12,10 @@ import (
 // under its id again.
 var ErrJournalDamaged = errors.New("the journal is damaged")
 
-var errNoManifest = fmt.Errorf("%w: it has no manifest", ErrJournalDamaged)
+var (
+	errNoManifest = fmt.Errorf("%w: it has no manifest", ErrJournalDamaged)
+	errNotANodes  = errors.New("the journal holds records that one machine has yet to store: run `weir serve` on it without a cluster first")
+)
 
 // loadLog reads the whole journal. A later item overrides an earlier one.
 func loadLog(journal commitlog.NodeJournal) (*raftLog, error) {
@@ -70,7 +73,7 @@ func (l *raftLog) load(item commitlog.Item, place commitlog.Place) error {
 			l.restart(m)
 		}
 	default:
-		return errors.New("the journal holds records that one machine has yet to store: run `weir serve` on it without a cluster first")
+		return errNotANodes
 	}
 	return nil
 }

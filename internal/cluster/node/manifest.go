@@ -106,6 +106,8 @@ type extent struct {
 	End   int64 `json:"end"`
 }
 
+func (x extent) isMalformed() bool { return x.Start < 0 || x.Start > x.End }
+
 func emptyContents() contents {
 	return contents{Internal: make([]extent, len(datadir.InternalLogs)), Topics: map[uint64]*topic{}}
 }
@@ -180,11 +182,14 @@ func decodeManifest(data []byte) (*manifest, error) {
 
 // check refuses a manifest that no node could have made.
 func (m *manifest) check() error {
-	if len(m.Internal) != len(datadir.InternalLogs) || m.Topics == nil {
+	if len(m.Internal) != len(datadir.InternalLogs) || m.Topics == nil || slices.ContainsFunc(m.Internal, extent.isMalformed) {
 		return errMalformed
 	}
 	for _, t := range m.Topics {
 		if t == nil || settings.CheckTopicName(t.Name) != nil || int64(len(t.Partitions)) != t.Settings.Partitions {
+			return errMalformed
+		}
+		if len(t.Partitions) == 0 || slices.ContainsFunc(t.Partitions, extent.isMalformed) {
 			return errMalformed
 		}
 	}

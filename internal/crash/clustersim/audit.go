@@ -35,13 +35,16 @@ func (w *world) finish() {
 	})
 	w.awaitWhole()
 	for _, m := range w.machines {
-		if found := m.verify(); found.Failure != "" || len(found.Left) > 0 {
-			w.failf("%s is not intact: %s %q", m.name, found.Failure, found.Left)
-		}
+		m.verify()
 	}
 	w.readEveryCommit()
 	w.awaitWhole()
 	w.check()
+	for _, m := range w.machines {
+		if damage := m.proc.Storage.Damage(); len(damage) > 0 {
+			w.failf("%s has not mended %q", m.name, damage)
+		}
+	}
 }
 
 // awaitService waits until a new commit is confirmed.
@@ -86,10 +89,13 @@ func (w *world) isWhole() bool {
 }
 
 // verify is `weir cluster verify`, which finds the damage that no read has met.
-func (m *machine) verify() (found roster.Finding) {
+func (m *machine) verify() {
 	p := m.proc
-	p.as(mender, func() { found = p.Verify(p.ask, p.Err) })
-	return found
+	p.as(mender, func() {
+		if found := p.Verify(p.ask, p.Err); found.Failure != "" {
+			m.w.failf("%s cannot be verified: %s", m.name, found.Failure)
+		}
+	})
 }
 
 // readEveryCommit ends the history of each commit with a read, since the checker cannot see commits in the replicas.
@@ -149,13 +155,15 @@ func (m *machine) replica() clustercheck.Replica {
 	return r
 }
 
+// contents has the values up to the first that cannot be read. The checker takes the rest for lost.
 func (m *machine) contents(part clustercheck.Partition) (c clustercheck.Contents) {
 	log := m.proc.log(part)
 	c.Start, c.End = log.Range()
 	for offset := c.Start; offset < c.End; {
 		records, next, err := readRecords(log, part, offset, 1<<20)
 		if err != nil {
-			m.w.failf("%s cannot read offset %d of %v: %v", m.name, offset, part, err)
+			m.w.tracef("%s cannot read offset %d of %v: %v", m.name, offset, part, err)
+			break
 		}
 		for _, r := range records {
 			c.Values = append(c.Values, r.Value)

@@ -9,15 +9,33 @@ import (
 	"github.com/weirmq/weir/internal/datadir"
 )
 
-// damage cuts a machine's power, and harms one of its logs or topics while it is down.
+// damage cuts a machine's power, and harms some of its logs or topics while it is down.
 func (w *world) damage(m *machine) bool {
 	m.cutPower()
 	w.after(w.aWhile(), m.start)
-	segments := m.segments("")
-	if len(segments) == 0 || m.id == 0 {
+	harmed := false
+	for range 1 + w.rand.IntN(3) {
+		if segments := m.segments(pick(w, "", orders, ring)); len(segments) > 0 && m.id != 0 {
+			m.harm(pick(w, segments...))
+			harmed = true
+		}
+	}
+	return harmed
+}
+
+// damageRunning spoils a topic's segment under a running node, which finds out only when it reads there.
+func (w *world) damageRunning(m *machine) bool {
+	segments := m.segments(datadir.TopicsName)
+	if len(segments) == 0 || m.proc == nil {
 		return false
 	}
-	segment := pick(w, segments...)
+	m.flipByte(pick(w, segments...), w.rand.Int64())
+	return true
+}
+
+// harm damages a segment, or the partition or topic that it is in.
+func (m *machine) harm(segment string) {
+	w := m.w
 	partition := filepath.Dir(segment)
 	topic := filepath.Dir(partition)
 	switch n := w.rand.IntN(8); {
@@ -34,7 +52,6 @@ func (w *world) damage(m *machine) bool {
 	default:
 		m.flipByte(segment, w.rand.Int64())
 	}
-	return true
 }
 
 // segments lists the segments whose paths contain some text, oldest first within each log.

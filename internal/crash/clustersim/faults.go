@@ -2,6 +2,7 @@ package clustersim
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weir/internal/cluster/node"
@@ -27,8 +28,11 @@ var faults = []fault{
 	{name: "pause", inject: (*world).pause},
 	{name: "clock_jump", inject: (*world).jumpClock},
 	{name: "full_disk", inject: (*world).fillDisk},
+	{name: "failed_disk_operation", inject: (*world).failDiskOp},
+	{name: "clean_stop", inject: (*world).stopCleanly},
 	{name: "handover", inject: (*world).handOver},
 	{name: "damage", destroys: true, inject: (*world).damage},
+	{name: "damage_while_running", destroys: true, inject: (*world).damageRunning},
 	{name: "wiped_disk", destroys: true, inject: func(w *world, m *machine) bool { return w.rejoin(m, m.wipe) }},
 	{name: "lost_journal", destroys: true, inject: func(w *world, m *machine) bool { return w.rejoin(m, m.setJournalAside) }},
 	{name: "removal", destroys: true, inject: (*world).remove},
@@ -43,18 +47,29 @@ func (w *world) injectFaults(d time.Duration, loser *machine) {
 		}
 	}
 	loser.mayRetire = true
-	for end := w.now + d; w.now < end; w.runFor(w.between(0, 1200*ms)) {
-		f, m := pick(w, chosen...), pick(w, w.machines...)
-		if s := w.anySession(); s != nil && w.chance(0.5) {
-			m = s.p.machine
+	end := w.now + d
+	var next func()
+	next = func() { // as an event, so that a fault may come during a pull or an fsync
+		if w.now < end {
+			w.inject(pick(w, chosen...), loser)
+			w.after(w.between(0, pick(w, 50*ms, 1500*ms, 1500*ms)), next)
 		}
-		if f.destroys {
-			m = loser
-		}
-		w.tracef("fault: %s at %s", f.name, m.name)
-		if f.inject(w, m) {
-			w.counts["fault "+f.name]++
-		}
+	}
+	next()
+	w.runFor(d)
+}
+
+func (w *world) inject(f fault, loser *machine) {
+	m := pick(w, w.machines...)
+	if s := w.anySession(); s != nil && w.chance(0.5) {
+		m = s.p.machine
+	}
+	if f.destroys {
+		m = loser
+	}
+	w.tracef("fault: %s at %s", f.name, m.name)
+	if f.inject(w, m) {
+		w.counts["fault "+f.name]++
 	}
 }
 
@@ -135,7 +150,14 @@ func (w *world) pause(m *machine) bool {
 		return false
 	}
 	p.paused = true
-	w.after(w.between(0, 3*time.Second), func() { p.resume(w.chance(0.5)) })
+	w.after(w.between(0, 4*time.Second), func() {
+		if s := p.session; s != nil && p.paused { // some clients still take it for the leader
+			for range 3 {
+				w.consume(s)
+			}
+		}
+		w.after(3*ms, func() { p.resume(w.chance(0.5)) })
+	})
 	return true
 }
 
@@ -153,6 +175,32 @@ func (w *world) jumpClock(m *machine) bool {
 func (w *world) fillDisk(m *machine) bool {
 	m.fill(w.rand.Int64N(pick[int64](w, 1, 4<<10, 64<<10)))
 	w.after(w.between(0, 4*time.Second), m.makeRoom)
+	return true
+}
+
+// failDiskOp counts as a fault only once the operation fails.
+func (w *world) failDiskOp(m *machine) bool {
+	m.failIn = 1 + w.rand.IntN(pick(w, 20, 300))
+	return false
+}
+
+// stopCleanly is what SIGTERM does.
+func (w *world) stopCleanly(m *machine) bool {
+	p := m.proc
+	if p == nil || p.paused || slices.Contains(p.busy[:], true) {
+		return false
+	}
+	p.Resign()
+	p.HandOver(0)
+	p.settle()
+	p.later(w.between(0, 100*ms), func() {
+		if slices.Contains(p.busy[:], true) {
+			w.crash(m, m.kill)
+			return
+		}
+		p.stop()
+		w.after(w.aWhile(), m.start)
+	})
 	return true
 }
 
@@ -192,7 +240,7 @@ func (w *world) heal() {
 	w.weather, w.filter, w.unanswering = weather{}, nil, nil
 	w.reconnect()
 	for _, m := range w.machines {
-		m.stalled, m.doom = [workers]bool{}, nil
+		m.stalled, m.doom, m.failIn = [workers]bool{}, nil, 0
 		m.makeRoom()
 		if m.proc != nil {
 			m.proc.resume(false)

@@ -34,6 +34,7 @@ type machine struct {
 	stalled [workers]bool
 	cutFrom map[*machine]bool // the machines whose messages do not reach it
 	doom    *doom
+	failIn  int // counts down the disk operations to one that fails
 
 	mayRetire bool  // it is no failure if its node stops for good
 	retired   error // why it has
@@ -140,15 +141,16 @@ func (m *machine) start() {
 	}
 }
 
-// exit ends a process that has stopped by itself. Only a full disk or a retirement excuses that.
+// exit ends a process that has stopped by itself. Only a full or failing disk, or a retirement, excuses that.
 func (m *machine) exit(cause error) {
 	m.w.tracef("%s exits: %v", m.name, cause)
+	excused := m.full || m.proc.metFailure
 	m.kill()
 	_, retired := errors.AsType[*node.Retired](cause)
 	switch {
 	case m.mayRetire && (retired || errors.Is(cause, node.ErrJournalDamaged)):
 		m.retired = cause
-	case m.full && !retired && !errors.Is(cause, node.ErrJournalDamaged):
+	case excused && !retired && !errors.Is(cause, node.ErrJournalDamaged):
 		m.w.after(time.Second, m.start)
 	default:
 		m.w.failf("%s stopped: %v", m.name, cause)

@@ -50,8 +50,8 @@ func TestALearnerCatchesUpFromADamagedNode(t *testing.T) {
 				w.runFor(15 * time.Second)
 
 				w.require(w.counts["pulls_refused"] > 0, "b was not asked for what it has lost")
-				got := c.contents(orders) // which fails at a gap
-				w.require(got.Start == 0 && got.End < 120 && len(c.proc.Storage.Damage()) == 0, "c has %d to %d", got.Start, got.End)
+				got := c.contents(orders)
+				w.require(got.Start == 0 && got.End < 120 && int64(len(got.Values)) == got.End && len(c.proc.Storage.Damage()) == 0, "c has %d to %d", got.Start, got.End)
 				w.require(a.end(orders) == 120, "a ends at %d", a.end(orders))
 			})
 		})

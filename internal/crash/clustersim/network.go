@@ -109,7 +109,7 @@ func (p *process) ask(id uint64, r node.Request, buf []byte) (node.Verdict, comm
 	if p.dead || source == nil {
 		return 0, commitlog.Extract{}, errNoAnswer
 	}
-	w.runFor(w.between(0, 2*ms))
+	p.wait(w.between(0, 2*ms))
 	peer := source.proc
 	if peer == nil || peer.ID != id || peer.paused || source == w.unanswering || !connected(p.machine, source) || w.chance(w.weather.failedPulls) {
 		w.counts["pulls_failed"]++
@@ -117,7 +117,7 @@ func (p *process) ask(id uint64, r node.Request, buf []byte) (node.Verdict, comm
 	}
 	verdict, x := peer.Answer(r, buf)
 	x.Batches = slices.Clone(w.shorten(x.Batches))
-	w.runFor(w.between(0, 2*ms) + w.weather.pullTime)
+	p.wait(w.between(0, 2*ms) + w.weather.pullTime)
 	if p.dead || peer.dead {
 		w.counts["pulls_failed"]++
 		return 0, commitlog.Extract{}, errNoAnswer

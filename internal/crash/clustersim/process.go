@@ -2,7 +2,9 @@ package clustersim
 
 import (
 	"cmp"
+	"errors"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/weirmq/weir/internal/cluster/node"
@@ -31,8 +33,9 @@ var workerNames = [workers]string{writer: "write", applier: "apply", saver: "sav
 type process struct {
 	*node.Node
 	*machine
-	session *session // of its leadership, if it has one
-	dead    bool
+	session    *session // of its leadership, if it has one
+	dead       bool
+	metFailure bool // one of its disk operations has been failed
 
 	paused            bool
 	backlog, requests []func() // what has come during the pause: from clients, and all else
@@ -158,6 +161,27 @@ func (p *process) as(k worker, do func()) {
 	p.working, p.busy[k] = outer, false
 }
 
+// wait lets the world go on in the middle of a worker's call.
+func (p *process) wait(d time.Duration) {
+	waiting := p.working
+	p.working = idle
+	p.w.runFor(d)
+	p.working = waiting
+}
+
+// stop saves what a clean stop saves, and ends the process. What fails is replayed at the next start.
+func (p *process) stop() {
+	err := p.SaveNow()
+	_, writeErr := p.Write()
+	p.Stop(node.ErrStopped)
+	p.Apply()
+	err = errors.Join(err, writeErr, p.Storage.CloseNode())
+	if err != nil && !p.full && !p.metFailure {
+		p.w.failf("%s did not stop cleanly: %v", p.name, err)
+	}
+	p.kill()
+}
+
 // mustWait reports whether a worker is stalled, or might need a lock that a waiting worker holds.
 func (p *process) mustWait(k worker) bool {
 	switch {
@@ -207,9 +231,18 @@ func (p *process) beforeDiskOp(op simfs.Op) error {
 	}
 	w := p.w
 	w.note([]byte(string(op.Kind) + op.Path))
+	if p.failIn > 0 && p.working != idle {
+		p.failIn--
+		if p.failIn == 0 {
+			w.tracef("%s fails %v", p.name, op)
+			w.counts["fault failed_disk_operation"]++
+			p.metFailure = true
+			return syscall.EIO
+		}
+	}
 	switch {
 	case op.Kind == simfs.Sync && p.working == writer && strings.HasPrefix(op.Path, journalDir) && w.chance(w.weather.slowSyncs):
-		w.runFor(w.between(0, 10*ms))
+		p.wait(w.between(0, 10*ms))
 	case (op.Kind == simfs.Remove || op.Kind == simfs.Rename) && strings.HasSuffix(op.Path, commitlog.JournalSuffix):
 		w.counts["journal_files_dropped"]++
 	case op.Kind == simfs.Rename && strings.Contains(op.Path, commitlog.CompressedSuffix):

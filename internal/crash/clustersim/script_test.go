@@ -1,6 +1,8 @@
 package clustersim
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"testing/cryptotest"
 	"time"
@@ -46,9 +48,10 @@ func (w *world) form(size int) {
 	w.awaitWhole()
 }
 
+// require notes a failure and goes on, so that the audit can say which promise is broken.
 func (w *world) require(holds bool, format string, args ...any) {
 	if !holds {
-		w.failf(format, args...)
+		w.unmet = errors.Join(w.unmet, fmt.Errorf("at %v: %s", w.now.Round(ms), fmt.Sprintf(format, args...)))
 	}
 }
 

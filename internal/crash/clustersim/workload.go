@@ -85,12 +85,12 @@ func (w *world) settingsOf(name string) settings.Topic {
 	return s
 }
 
-// consume makes one of a consumer's calls, in a partition that has had a producer.
+// consume makes one of a consumer's calls, in the partition of a recent producer.
 func (w *world) consume(s *session) {
-	if len(w.producers) == 0 {
+	if len(w.producers) == 0 || w.quiet {
 		return
 	}
-	part := pick(w, w.producers...).partition
+	part := pick(w, w.producers[max(0, len(w.producers)-6):]...).partition
 	end := w.ends[part]
 	switch n := w.rand.IntN(6); {
 	case n == 0:

@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash"
 	"hash/fnv"
@@ -38,6 +39,7 @@ type world struct {
 	history clustercheck.History
 	stamps  int64
 
+	unmet  error // what a script has required in vain
 	counts map[string]int64
 	digest hash.Hash64 // of every message, disk operation and answer, with its time
 	trace  io.Writer   // or nil
@@ -173,6 +175,7 @@ func (w *world) play(script func()) (err error) {
 		default:
 			err = fmt.Errorf("at %v: panic: %v\n%s", w.now.Round(ms), panicked, debug.Stack())
 		}
+		err = errors.Join(w.unmet, err)
 	}()
 	script()
 	return nil
