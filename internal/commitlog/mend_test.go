@@ -161,6 +161,23 @@ func TestMendRefusesBatchesFromAnotherOffset(t *testing.T) {
 	}
 }
 
+// The mended segment begins at the start, so it no longer follows an older segment that has yet to be removed.
+func TestMendLeavesOutWhatIsBeforeTheStart(t *testing.T) {
+	disk := replicaDisk(t, false)
+	peer := openReplica(t, disk.Kill())
+	badByte(1, position(5, 4)+60)(t, disk, segmentFiles(disk))
+	r := openReplica(t, disk)
+	last := batch(0, 0, mendRecords, 4)
+	last.Stamp(mendRecords, today+mendRecords)
+	r.ApplyCommitted(last, 46)
+	r.scrub()
+	replaced, err := r.Mend(peer.fetch)
+	if err != nil || replaced != 1 {
+		t.Fatalf("%d segments were replaced: %v", replaced, err)
+	}
+	r.holds(46, mendRecords+4)
+}
+
 func TestMendSurvivesACrashAtEachStep(t *testing.T) {
 	eachHarm(t, func(t *testing.T, r, peer *rig) {
 		intact := r.scrub()

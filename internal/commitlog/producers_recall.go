@@ -59,7 +59,7 @@ func (t producers) merge(id uint64, recalled *producer) {
 	all := slices.Concat(p.recent, recalled.recent)
 	slices.SortFunc(all, func(a, b stored) int { return cmp.Compare(a.offset, b.offset) })
 	all = slices.Compact(all)
-	if recalled.end > p.end {
+	if !slices.Contains(p.recent, all[len(all)-1]) {
 		p.next, p.age = recalled.next, recalled.age
 	}
 	p.recent = append(p.room[:0], all[max(0, len(all)-limits.Window):]...)
@@ -87,7 +87,9 @@ func (l *Log) eachHeader(s *segment, skip int64, limit Mark, visit func(header r
 		if err != nil {
 			return err
 		}
-		l.report(found.Damage)
+		if start, _ := l.Range(); found.To > start {
+			l.report(found.Damage)
+		}
 	}
 	return nil
 }

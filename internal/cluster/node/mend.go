@@ -185,6 +185,7 @@ func (n *Node) makeUp(ask Ask) error {
 	defer n.mu.Unlock()
 	if s := &n.shortfall; holds && shaped == nil && s.hasStrays == strays {
 		s.lacking, s.hasStrays = false, false
+		clear(n.mender.lostSince)
 		signal(n.ApplyDue)
 		return nil
 	}
