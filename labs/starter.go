@@ -17,7 +17,10 @@ var copied = []string{"cmd", "docs", "embedded", "examples", "internal", "labs",
 
 // withheld matches the wrong solutions and the planted faults, which quote the
 // answers, and the tests that need them.
-var withheld = []string{"labs/testdata", "labs/*_test.go", "internal/crash/testdata/planted", "internal/crash/*planted_test.go"}
+var withheld = []string{
+	"labs/testdata", "labs/*_test.go", "internal/crash/testdata/planted", "internal/crash/*planted_test.go",
+	"internal/crash/clustersim/testdata/planted", "internal/crash/clustersim/planted_test.go",
+}
 
 // makeStarter copies the clone at root to the new directory out, and empties the lab's functions there.
 func (l lab) makeStarter(root, out string) error {

@@ -8,8 +8,8 @@
 //	process.go   a running node and its workers
 //	network.go   messages and pulls
 //	session.go   what a leader's broker would do for its clients
-//	producer.go, reader.go, operator.go   the clients
-//	faults.go, damage.go                  what goes wrong
+//	workload.go  the clients, whose calls are in producer.go, reader.go and operator.go
+//	faults.go    what goes wrong, with damage.go
 //	audit.go     what must be true at the end; package clustercheck judges the history
 //
 // Raft draws its timeouts from crypto/rand, which only a test can seed. So the simulation runs as

@@ -93,7 +93,7 @@ func (w *world) cutAllPower(*machine) bool {
 
 // crashInWorker counts as a fault only once the crash comes. It may take the other machines with it.
 func (w *world) crashInWorker(m *machine) bool {
-	d := doom{in: pick(w, writer, applier, saver, mender, janitor, recovering), changes: 1 + w.rand.IntN(pick(w, 4, 30)), power: w.chance(0.7)}
+	d := doom{in: pick(w, writer, applier, saver, mender, mender, janitor, recovering), changes: 1 + w.rand.IntN(pick(w, 4, 30)), power: w.chance(0.7)}
 	d.then = func() {
 		w.counts["fault crash_in_"+workerNames[d.in]]++
 		if d.power && w.chance(0.2) {
@@ -101,8 +101,9 @@ func (w *world) crashInWorker(m *machine) bool {
 		}
 		w.after(w.aWhile(), m.start)
 	}
-	if d.in == recovering || d.in == mender { // an absence gives the mender work
-		w.crash(m, m.kill)
+	if d.in == recovering || d.in == mender { // a long absence gives the mender work
+		m.kill()
+		w.after(w.between(time.Second, 4*time.Second), m.start)
 	}
 	m.crashIn(d)
 	return false

@@ -62,7 +62,7 @@ func (s *summary) add(o Outcome) {
 	}
 }
 
-const fullSample, shortSample = 250, 50
+const fullSample, shortSample = 300, 60
 
 func TestHistories(t *testing.T) {
 	n := *histories
