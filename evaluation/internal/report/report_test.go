@@ -81,6 +81,14 @@ func inventResults(t *testing.T) string {
 		Forwarding: []crash.ForwardCrashes{{Fault: "kill", Victim: "source", Durability: "fast", Runs: 12, Tally: forwardcheck.Tally{Lost: 5}}},
 		Link:       &crash.FlakyLink{BreakEveryMs: 3000, OutageMs: 60000, Breaks: 20},
 	}}
+	clustered := result.Recorded[crash.ClusterReport]{Provenance: madeUp, Result: crash.ClusterReport{
+		Report:  &crash.Report{Filesystem: "ext4"},
+		Cluster: &crash.ClusterRuns{Runs: 9, Faults: map[string]int{"wipe": 4}, Acknowledged: 5000, Lost: 2, BrokenRuns: 1},
+		Failover: []crash.Failover{
+			{Fault: "power", Trials: 7, GapMs: crash.Spread{P99: 2900}, Errors: 1},
+			{Fault: "term", Trials: 7, GapMs: crash.Spread{P99: 200}, Errors: 1},
+		},
+	}}
 	figures := result.Recorded[[]result.Figure]{Provenance: madeUp, Result: []result.Figure{
 		{What: "forwarding", Unit: "records/s", Rounds: []float64{30, 40, 50}, Against: "straight", Baseline: []float64{100}, AtLeast: 0.5},
 	}}
@@ -98,6 +106,7 @@ func inventResults(t *testing.T) string {
 		"crashes-1 crashes-2 job-crashes fast-loss sim duplicates rebalance": crashed,
 		"kafka-cuts footprint":                             other,
 		"forward-crashes-1 forward-crashes-2 forward-link": forwarded,
+		"cluster-crashes cluster-failover":                 clustered,
 		"edge-loopback":                                    figures,
 	} {
 		for name := range strings.FieldsSeq(files) {
@@ -136,6 +145,9 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 		"| forwarding | 40.0 ±25% records/s | straight: 100 | 0.400 | at least 0.5 | **MISSED** |",
 		"*Not measured yet: `link`, `memory`,",
 		"| 1x1 | records a second | 6.00k | redis-safest |",
+		"| ext4 | 9 | 0 | 0 | 5,000 | 2 | 0 | 1 |",
+		"| p99 within 3,000 ms | met |",
+		"| p99 within 300 ms, and no error | **MISSED** |",
 		"| three nodes: ahead of NATS's default | 16x100 |",
 		"| a new node catches up: producers keep half their rate | join | 1.00 | 0.500 | the limit | 2.00 | met |",
 	} {
