@@ -35,8 +35,11 @@ type clusterNode struct {
 	lingering sync.WaitGroup               // the sets of past leaderships, which are saying goodbye
 }
 
-// drainTime is how long a leader that hands over goes on answering the requests in flight.
-const drainTime = 100 * time.Millisecond
+// A leader that hands over answers the requests in flight for handoverGrace, and waits for its last commits for lastCommitsWait.
+const (
+	handoverGrace   = 100 * time.Millisecond
+	lastCommitsWait = 2 * time.Second
+)
 
 func (b *Broker) startNode(cfg Config, storing broker.Config, serving listener.Config, meter *metrics.Metrics) (err error) {
 	for _, advertised := range []string{cfg.Advertise, cfg.KafkaAdvertise} {
@@ -151,13 +154,15 @@ func (n *clusterNode) lead(stopping context.Context, leadership *node.Leadership
 	n.listeners.Store(listeners)
 	n.gate.Serve(listeners)
 
-	grace, heir := drainTime, uint64(0)
+	grace, heir := handoverGrace, uint64(0)
 	select {
 	case <-leadership.Context().Done():
 		grace = 0
 	case heir = <-n.Handovers():
 	case <-stopping.Done():
 	}
+	impatient := time.AfterFunc(lastCommitsWait, func() { leadership.End("its last entries were not committed in time") })
+	defer impatient.Stop()
 	n.gate.Serve(nil)
 	n.listeners.Store(nil)
 	listeners.Retire(grace)

@@ -195,5 +195,5 @@ func (b *Broker) roomFor(more int64) error {
 	if total > int64(b.cfg.Limits.Partitions) {
 		return errcode.New(errcode.Limit, "that would make %d partitions, and the broker's max-partitions is %d", total, b.cfg.Limits.Partitions)
 	}
-	return b.measureSpace()
+	return cmp.Or(b.measureSpace(), b.measureFollowers())
 }

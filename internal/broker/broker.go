@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -39,7 +40,8 @@ type Config struct {
 // cluster it lasts for one leadership. Its methods may be called concurrently.
 type Broker struct {
 	*Storage
-	leadership Leadership // nil on one machine
+	leadership      Leadership   // nil on one machine
+	followersCredit atomic.Int64 // bytes that may be produced before the followers' room is looked at again
 
 	offsets   *ledger.Store
 	scheduled *schedule.Store

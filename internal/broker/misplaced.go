@@ -146,6 +146,14 @@ func (st *Storage) checkSettings() {
 func (st *Storage) checkSettingsOf(t *Topic) {
 	found, err := datadir.ReadSettings(st.cfg.FS, t.dir)
 	wrong := errors.Is(err, fs.ErrNotExist) || errors.Is(err, envelope.ErrDamaged) || err == nil && found != t.Settings()
+	if wrong && st.replicated { // no change of the topic may come to write the file, so write it now
+		st.cfg.Logger.Warn("a topic's settings file was removed, replaced or damaged while in use; writing it again", "topic", t.Name)
+		err = st.reserve.Spend(func() error { return datadir.WriteSettings(st.cfg.FS, t.dir, t.Settings()) })
+		wrong = err != nil
+		if errors.Is(err, vfs.ErrUnsure) {
+			st.stop(err)
+		}
+	}
 	w := &st.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -8,6 +8,8 @@ import (
 
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/ledger"
+	"github.com/weirmq/weir/internal/queuelog"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -110,6 +112,28 @@ func (st *Storage) RestoreSettings(damaged *Topic, c TopicCreated) error {
 		return err
 	}
 	return st.openTopic(&Topic{ID: c.ID, Name: c.Name, dir: damaged.dir}, c.Settings)
+}
+
+// KeepOffsetsUsed moves each partition's end up to the furthest offset that a group has reached, as
+// one machine's start does. A node that begins a new cluster has no peer from which to pull those records.
+func (st *Storage) KeepOffsetsUsed() error {
+	var commits ledger.Ledger
+	if _, err := st.logs.Log(datadir.InternalLogID(datadir.OffsetsName)).Walk(commits.ApplyBatch); err != nil {
+		return err
+	}
+	queues, _, err := queuelog.Replay(st.logs.Log(datadir.InternalLogID(datadir.QueuesName)))
+	if err != nil {
+		return err
+	}
+	leased := queues.Furthest()
+	for _, t := range st.Topics() {
+		for _, p := range t.Partitions() {
+			if err := p.Forfeit(max(commits.Furthest(t.ID, p.Index), leased[t.ID][p.Index])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Fail stops the storage, because its disk is in doubt.

@@ -15,6 +15,7 @@ func (b *Broker) sweep() {
 		select {
 		case <-tick.C:
 			b.space.credit.Store(0) // other programs may have written to the disk meanwhile
+			b.followersCredit.Store(0)
 			b.Retain()
 		case <-b.life.Done():
 			b.watchClock()

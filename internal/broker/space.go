@@ -45,9 +45,6 @@ func (st *Storage) measureSpace() error {
 	}
 	needed := st.cfg.Limits.MinFree + st.reserve.missing()
 	s.credit.Store(min(maxCredit, free-needed))
-	if err := st.measureFollowers(); err != nil {
-		return err
-	}
 	if full := free < needed; full != s.full {
 		s.full = full
 		st.cfg.Logger.Warn("the disk's room has crossed min-free", "full", full, "free", free, "min_free", needed)
@@ -63,14 +60,21 @@ func (st *Storage) measureSpace() error {
 	return nil
 }
 
-// measureFollowers returns DiskFull while a follower's disk is below its own min-free.
-func (st *Storage) measureFollowers() error {
-	b := st.broker.Load()
-	if b == nil || b.leadership == nil {
+// claimSpace is the storage's claimSpace, and in a cluster also returns DiskFull while a follower's
+// disk is below its own min-free.
+func (b *Broker) claimSpace(n int) error {
+	if err := b.Storage.claimSpace(n); err != nil || b.leadership == nil || b.followersCredit.Add(-int64(n)) >= 0 {
+		return err
+	}
+	return b.measureFollowers()
+}
+
+func (b *Broker) measureFollowers() error {
+	if b.leadership == nil {
 		return nil
 	}
 	spare, node := b.leadership.Spare()
-	st.space.credit.Store(min(st.space.credit.Load(), spare))
+	b.followersCredit.Store(min(maxCredit, spare))
 	if spare < 0 {
 		return errcode.New(errcode.DiskFull, "disk full: node %s is below its min-free; free some space there, and writing resumes by itself", node)
 	}

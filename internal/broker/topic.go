@@ -159,7 +159,7 @@ func (st *Storage) withdraw(t *Topic) {
 	}
 }
 
-// signalChanged closes and replaces b.changed. The caller holds topicsMu.
+// signalChanged closes and replaces changed. The caller holds topicsMu.
 func (st *Storage) signalChanged() {
 	st.sorted.Store(nil)
 	close(st.changed)

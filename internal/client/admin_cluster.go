@@ -24,9 +24,10 @@ func (c *Client) ClusterStatus(ctx context.Context) (wire.Cluster, error) {
 	return reply, nil
 }
 
-// RemoveNode takes a node out of the cluster for good.
+// RemoveNode takes a node out of the cluster for good. It is never repeated in doubt: a second request
+// could remove the node's replacement, which may have the same name.
 func (c *Client) RemoveNode(ctx context.Context, name string) error {
-	return c.doInCluster(ctx, wire.TypeClusterRemove, &wire.Name{Name: name}, &wire.Empty{})
+	return tooOldFor("clusters", c.doOnce(ctx, wire.TypeClusterRemove, &wire.Name{Name: name}, &wire.Empty{}))
 }
 
 // Handover passes the leadership to the named node, or with no name to one that the

@@ -5,17 +5,41 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 )
 
-// strangers is how many connections may be open that have yet to show a certificate of this cluster.
-const strangers = 64
+// strangers are the links that have yet to show a certificate of this cluster, oldest first. Their
+// number is bounded. The oldest gives way, so idle connections cannot keep a peer out.
+type strangers struct {
+	mu    sync.Mutex
+	links []*link
+}
+
+const maxStrangers = 256
+
+func (s *strangers) add(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.links) == maxStrangers {
+		s.links[0].hangUp()
+		s.links = slices.Delete(s.links, 0, 1)
+	}
+	s.links = append(s.links, l)
+}
+
+func (s *strangers) remove(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.links = slices.DeleteFunc(s.links, func(other *link) bool { return other == l })
+}
 
 // accept serves the peers' port until it is closed.
 func (m *Member) accept() {
-	unknown := make(chan struct{}, strangers)
+	unknown := new(strangers)
 	for {
 		socket, err := m.socket.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -27,12 +51,8 @@ func (m *Member) accept() {
 			continue
 		}
 		l := &link{Conn: tls.Server(socket, m.listenTLS), socket: socket}
-		select {
-		case unknown <- struct{}{}:
-			m.tasks.Go(func() { m.serveLink(l, func() { <-unknown }) })
-		default:
-			l.hangUp()
-		}
+		unknown.add(l)
+		m.tasks.Go(func() { m.serveLink(l, func() { unknown.remove(l) }) })
 	}
 }
 

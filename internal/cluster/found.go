@@ -74,7 +74,7 @@ func Recover(p Place) (key string, err error) {
 	return p.found()
 }
 
-// found gives the directory a new authority and a first manifest. An old node is retired
+// found gives the directory a new authority and a first manifest. An old node is marked
 // first, so that a crash cannot leave it with one cluster's identity and the other's journal.
 func (p Place) found() (key string, err error) {
 	self := identity{ID: 1, Name: p.Name, Peer: p.Peer}
@@ -85,7 +85,7 @@ func (p Place) found() (key string, err error) {
 	err = withStorage(p.Dir, p.Logger, func(storage *broker.Storage) error {
 		if datadir.IsANode(vfs.OS, p.Dir) {
 			halfway := self
-			halfway.Retired = "`weir cluster recover` did not finish, and must be run again"
+			halfway.Recovering = true
 			if err := halfway.write(p.Dir); err != nil {
 				return err
 			}

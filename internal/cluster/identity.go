@@ -31,6 +31,8 @@ type identity struct {
 	// Retired says why the node must never run under this id again.
 	Retired string `json:"retired,omitempty"`
 	Removed bool   `json:"removed,omitempty"`
+	// Recovering is set from the beginning of a recovery until its end.
+	Recovering bool `json:"recovering,omitempty"`
 }
 
 // An authority is a cluster's own certificate authority. Every node holds its key.
@@ -95,6 +97,8 @@ var ErrRetired = errors.New("start it with --join and --join-key-file, and it jo
 // refusal is why the node may not run, or nil.
 func (id identity) refusal(dir string) error {
 	switch {
+	case id.Recovering:
+		return fmt.Errorf("data directory %s: `weir cluster recover` did not finish there: run it again", dir)
 	case id.Removed:
 		return fmt.Errorf("%s: to use this machine again, empty %s and join as a new node", id.Retired, dir)
 	case id.Retired != "":

@@ -92,6 +92,11 @@ func (p Place) join(ctx context.Context, former *fingerprint, prepare func(vfs.F
 	if former != nil && *former != key.cluster {
 		return fmt.Errorf("data directory %s holds the records of another cluster than the join key's: empty it to join this one", p.Dir)
 	}
+	if datadir.HoldsLogs(vfs.OS, p.Dir) { // a broker may be running there, and an admission could not be taken back
+		if err := whileLocked(p.Dir, func(vfs.FS, string) error { return nil }); err != nil {
+			return err
+		}
+	}
 	socket, err := net.Listen("tcp", p.Peer)
 	if err != nil {
 		return fmt.Errorf("cannot listen for peers: %w; give --peer an address of this machine that nothing else uses", err)

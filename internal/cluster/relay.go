@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 
-	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/listener"
 )
 
@@ -36,14 +35,10 @@ func (m *Member) Relay(ctx context.Context, leader uint64, client listener.Relay
 
 // serveRelay gives the gate a client that a follower has relayed, and returns once it has been served.
 func (m *Member) serveRelay(l *link, client listener.Relayed) error {
-	served := m.cfg.Gate.ServeRelayed(client, func() (net.Conn, error) {
+	return m.cfg.Gate.ServeRelayed(client, func() (net.Conn, error) {
 		if err := writeJSON(l, welcome{}); err != nil {
 			return nil, err
 		}
 		return l, l.bePatient()
 	})
-	if !served {
-		return errcode.New(errcode.Unavailable, "node %s does not lead", m.self.Name)
-	}
-	return nil
 }

@@ -103,6 +103,9 @@ func (m *Member) keepSending(to uint64, queue chan node.Message) {
 		var first node.Message
 		select {
 		case first = <-queue:
+		case <-time.After(time.Minute): // it has been removed, or it would get reports
+			m.forgetPeer(to)
+			return
 		case <-m.life.Done():
 			return
 		}
@@ -120,6 +123,13 @@ func (m *Member) keepSending(to uint64, queue chan node.Message) {
 		m.node.Unreachable(to)
 		pause(m.life, redialEvery)
 	}
+}
+
+func (m *Member) forgetPeer(id uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.queues, id)
+	delete(m.refusals, id)
 }
 
 // stream sends messages until the link fails. Those that are waiting share a write.

@@ -106,6 +106,9 @@ func (l *Log) checkInPlace(s *segment) error {
 	if changed {
 		l.env.Logger.Error(misplacedSegment(s).Error())
 	}
+	if changed && l.env.Replicated { // the other nodes serve meanwhile, and the next start pulls the records
+		l.scheduler.fail(fmt.Errorf("%s: %w", s.path, errMisplaced))
+	}
 	return fmt.Errorf("%s: %w", s.path, errMisplaced)
 }
 

@@ -11,20 +11,18 @@ import (
 // A log learns of its producers from its newest segment. On one machine that is enough, because a
 // restart is rare. A node that has restarted may be elected at any time, and must then know every
 // batch that a running producer could send again, even if the segment has only just begun.
-const (
-	recallBytes    = 4 << 20 // how far back a node looks for producers
-	recallSegments = 16
-)
+const recallSegments = 256
 
-// recallProducers adds to the table the producers of the last recallBytes of the log, unless the newest
-// segment has that much. It reports damage and passes over it, so call it again once that is mended.
+// recallProducers adds to the table the producers of as much of the log as can be in flight at once,
+// unless the newest segment has that much. It reports damage and passes over it, so call it again
+// once that is mended.
 func (l *Log) recallProducers() {
 	l.writeMu.Lock() // so that no batch is applied meanwhile
 	defer l.writeMu.Unlock()
 	l.mu.Lock()
 	segments, end := slices.Clone(l.segments), l.synced
 	l.mu.Unlock()
-	first, wanted := len(segments)-1, recallBytes-end.Pos
+	first, wanted := len(segments)-1, int64(l.env.UnsyncedBytes)+fullFrame-end.Pos
 	if first == 0 || wanted <= 0 {
 		return
 	}

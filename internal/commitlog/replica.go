@@ -1,7 +1,10 @@
 package commitlog
 
 import (
+	"cmp"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
@@ -14,14 +17,20 @@ import (
 // moves the start up to start. It copies b. It ignores a batch before the log's end. It reports
 // false for a batch beyond the end, which must wait until the batches before it have been pulled.
 //
-// The batch is kept in memory if the segment cannot take it. Call Acknowledge afterwards.
-func (l *Log) ApplyCommitted(b record.Batch, start int64) bool {
+// The batch is kept in memory if the segment cannot take it, up to UnsyncedBytes. After that the
+// result is false too. Call Acknowledge afterwards.
+func (l *Log) ApplyCommitted(b record.Batch, start int64) bool { return l.applyAged(b, start, 0) }
+
+// applyAged is ApplyCommitted for a batch that has been in the cluster for a while. A batch from
+// the journal counts as new whatever its stamp, so that no wrong clock here makes it expire early.
+func (l *Log) applyAged(b record.Batch, start int64, age time.Duration) bool {
+	hasRoom := l.hasMemoryToSpare()
 	l.writeMu.Lock() // a roll must not find more journalled batches than it has written
 	l.rollToFit(b)
 	l.mu.Lock()
 	var writeTo int64
-	if b.Offset() == l.next.Offset && l.refusal == nil {
-		writeTo = l.addCommitted(b)
+	if b.Offset() == l.next.Offset && l.refusal == nil && hasRoom {
+		writeTo = l.addCommitted(b, moment{wall: b.Time(), mono: l.env.Clock.Mono() - age, ours: true})
 	}
 	holds := b.End() <= l.next.Offset
 	if holds {
@@ -40,6 +49,17 @@ func (l *Log) ApplyCommitted(b record.Batch, start int64) bool {
 	return holds
 }
 
+// hasMemoryToSpare reports false while the segment refuses the batches, and too many are waiting for it.
+func (l *Log) hasMemoryToSpare() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.next.Pos-l.written.Pos < int64(l.env.UnsyncedBytes) {
+		return true
+	}
+	l.retryWrite()
+	return l.unwritable == nil
+}
+
 // rollToFit seals the active segment if b comes next and does not fit. If that fails, the segment
 // grows beyond its size. The caller holds writeMu.
 func (l *Log) rollToFit(b record.Batch) {
@@ -56,11 +76,7 @@ func (l *Log) rollToFit(b record.Batch) {
 }
 
 // addCommitted adds the batch that comes next. The caller holds writeMu and mu.
-func (l *Log) addCommitted(b record.Batch) (writeTo int64) {
-	at := moment{wall: b.Time()}
-	if at.wall >= l.openedOn { // otherwise the batch is as old as its stamp says, like an inherited one
-		at.mono, at.ours = l.env.Clock.Mono(), true
-	}
+func (l *Log) addCommitted(b record.Batch, at moment) (writeTo int64) {
 	added, writeTo := l.addToTail(b, at, smallestChunk)
 	if b.End() <= l.proposed.end.Offset { // this leader's own, whose producer it has noted already
 		l.proposed.bytes -= b.Size()
@@ -150,15 +166,28 @@ func (l *Log) ApplyExtract(x Extract) error {
 		if err != nil {
 			return err
 		}
-		if !l.ApplyCommitted(b, min(x.Start, b.End())) {
-			return errors.New("a peer sent batches that do not follow the end of the partition")
+		if !l.applyAged(b, min(x.Start, b.End()), l.ageOfStamp(b.Time())) {
+			return cmp.Or(l.writeAgain(), errors.New("a peer sent batches that do not follow the end of the partition"))
 		}
 		rest = after
 	}
+	return l.writeAgain()
+}
+
+// ageOfStamp is the age of a batch by this node's clock, or 0 if the stamp came from one that was unset.
+func (l *Log) ageOfStamp(stamp int64) time.Duration {
+	if stamp < EarliestDate {
+		return 0
+	}
+	return max(0, time.UnixMilli(l.env.Clock.Wall()).Sub(time.UnixMilli(stamp)))
+}
+
+// writeAgain is retryWrite, and returns why the segment still refuses its batches.
+func (l *Log) writeAgain() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.retryWrite()
-	return l.unwritable // so that the caller does not fill the memory instead
+	return l.unwritable
 }
 
 // restartAt drops every record and goes on from a mark, if that is beyond the log's end.
@@ -206,4 +235,13 @@ func (l *Log) RollIfSpent(minBytes int64) error {
 		return nil
 	}
 	return l.Roll()
+}
+
+// AnyUnwritable reports whether some log holds batches that its segment has refused.
+func (s *Scheduler) AnyUnwritable() bool {
+	return slices.ContainsFunc(s.openLogs(), func(l *Log) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return l.unwritable != nil
+	})
 }

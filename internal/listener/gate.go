@@ -1,6 +1,7 @@
 package listener
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 )
 
@@ -127,6 +129,7 @@ func (g *Gate) direct(d door, c net.Conn) {
 	defer g.open.Add(-1)
 	waiting, cancel := context.WithTimeout(g.closing, patience(d.protocol))
 	defer cancel()
+	var refusal error
 	for waiting.Err() == nil {
 		leaderChanged := g.upstream.Changed()
 		served, setChanged := g.adopt(d.protocol, c)
@@ -136,8 +139,13 @@ func (g *Gate) direct(d door, c net.Conn) {
 		if crowded {
 			break
 		}
-		if g.relay(waiting, d, c) {
+		err := g.relay(waiting, d, c)
+		if err == nil {
 			return
+		}
+		if errcode.Is(err, errcode.Unauthenticated) { // the client may go on trying, since that is not its own fault
+			refusal = errcode.New(errcode.Unavailable, "%v", err)
+			break
 		}
 		select {
 		case <-leaderChanged:
@@ -151,15 +159,18 @@ func (g *Gate) direct(d door, c net.Conn) {
 		return
 	}
 	if client, ok := g.secure(g.closing, d, c); ok {
-		d.refuse(client, g.upstream.NoLeader())
+		d.refuse(client, cmp.Or(refusal, g.upstream.NoLeader()))
 	}
 	hangUp(c)
 }
 
 // ServeRelayed serves a client that a follower has relayed, and returns once the client has gone.
-// It calls accept for the connection only if this node leads, and otherwise reports false. A node
-// that has just been elected may need a moment.
-func (g *Gate) ServeRelayed(client Relayed, accept func() (net.Conn, error)) bool {
+// It calls accept for the connection only if this node can serve it, and otherwise returns why not.
+// A node that has just been elected may need a moment.
+func (g *Gate) ServeRelayed(client Relayed, accept func() (net.Conn, error)) error {
+	if client.NeedsToken && g.cfg.Tokens == nil {
+		return errcode.New(errcode.Unauthenticated, "this node requires a token, and the leader has no tokens to check it with: give every node the same --tokens")
+	}
 	waiting, cancel := context.WithTimeout(g.closing, 250*time.Millisecond)
 	defer cancel()
 	for {
@@ -172,7 +183,7 @@ func (g *Gate) ServeRelayed(client Relayed, accept func() (net.Conn, error)) boo
 		select {
 		case <-changed:
 		case <-waiting.Done():
-			return false
+			return errcode.New(errcode.Unavailable, "that node does not lead")
 		}
 	}
 	if c, err := accept(); err == nil {
@@ -180,7 +191,7 @@ func (g *Gate) ServeRelayed(client Relayed, accept func() (net.Conn, error)) boo
 			<-served
 		}
 	}
-	return true
+	return nil
 }
 
 // Relayed describes a client that has connected to a follower.
@@ -188,6 +199,8 @@ type Relayed struct {
 	Protocol string         `json:"protocol"`
 	From     netip.AddrPort `json:"from"`
 	To       netip.AddrPort `json:"to"` // the address that it dialled
+	// NeedsToken says that the follower would have asked for a token. A leader that would not must refuse.
+	NeedsToken bool `json:"needs_token,omitempty"`
 }
 
 // A relayedConn comes from a follower, and has its client's addresses.

@@ -18,12 +18,14 @@ import (
 // relayBuffer is the memory that each direction of a relayed connection takes.
 const relayBuffer = 16 << 10
 
+var errNoRemoteLeader = errors.New("no other node is known to lead")
+
 // relay serves a connection through the leader, until either side ends it or the leader changes. It
-// reports false, having used nothing of the connection, if no leader takes it before waiting ends.
-func (g *Gate) relay(waiting context.Context, d door, c net.Conn) bool {
+// returns an error, having used nothing of the connection, if no leader takes it before waiting ends.
+func (g *Gate) relay(waiting context.Context, d door, c net.Conn) error {
 	leader := g.upstream.RemoteLeader()
 	if leader == 0 {
-		return false
+		return errNoRemoteLeader
 	}
 	ctx, cancel := context.WithCancel(g.closing)
 	var helpers sync.WaitGroup
@@ -36,21 +38,21 @@ func (g *Gate) relay(waiting context.Context, d door, c net.Conn) bool {
 
 	unhook := context.AfterFunc(waiting, cancel)
 	from, to := c.RemoteAddr().(*net.TCPAddr), c.LocalAddr().(*net.TCPAddr)
-	server, err := g.upstream.Relay(ctx, leader, Relayed{d.protocol, from.AddrPort(), to.AddrPort()})
+	server, err := g.upstream.Relay(ctx, leader, Relayed{d.protocol, from.AddrPort(), to.AddrPort(), g.cfg.Tokens != nil})
 	inTime := unhook()
 	if err != nil {
 		g.cfg.Logger.Debug("could not relay a client", "client", from, "error", err)
-		return false
+		return err
 	}
 	defer hangUp(server)
 	if !inTime {
-		return false
+		return waiting.Err()
 	}
 
 	defer hangUp(c)
 	client, ok := g.secure(ctx, d, c)
 	if !ok {
-		return true
+		return nil
 	}
 	if err := limitUnsent(c); err != nil {
 		g.cfg.Logger.Debug("could not bound a connection's send queue", "client", from, "error", err)
@@ -61,15 +63,15 @@ func (g *Gate) relay(waiting context.Context, d door, c net.Conn) bool {
 	})()
 	sent := make(chan struct{})
 	helpers.Go(func() {
-		pipe(server, client)
+		pipe(server, client, 0) // the leader may rightly stop reading, while its disk is behind
 		close(sent)
 	})
-	pipe(client, server)
+	pipe(client, server, g.limits.FrameTimeout)
 	select { // as in Peer.finish, the client gets a moment to read its last frame
 	case <-sent:
 	case <-time.After(lingerTime):
 	}
-	return true
+	return nil
 }
 
 func (g *Gate) awaitOtherLeader(ctx context.Context, leader uint64) {
@@ -86,11 +88,23 @@ func (g *Gate) awaitOtherLeader(ctx context.Context, leader uint64) {
 	}
 }
 
-// pipe copies until either side fails, and then tells the receiver that no more will come.
-func pipe(to HalfCloser, from io.Reader) {
-	// The wrappers hide WriteTo and ReadFrom, which would each allocate a larger buffer.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, relayBuffer)) // the receiver sees the end either way
-	_ = to.CloseWrite()                                                                                 // fails only if it has gone
+// pipe copies until either side fails, and then tells the receiver that no more will come. Unless
+// patience is 0, the receiver must take each piece within it.
+func pipe(to HalfCloser, from io.Reader, patience time.Duration) {
+	buf := make([]byte, relayBuffer)
+	for {
+		n, readErr := from.Read(buf)
+		if patience > 0 && to.SetWriteDeadline(time.Now().Add(patience)) != nil {
+			return
+		}
+		if _, err := to.Write(buf[:n]); err != nil {
+			return
+		}
+		if readErr != nil {
+			_ = to.CloseWrite() // fails only if the receiver has gone
+			return
+		}
+	}
 }
 
 // secure does the TLS handshake, if the node has TLS. It tells a client that does not begin one.

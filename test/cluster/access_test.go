@@ -60,3 +60,29 @@ func TestAFollowerEndsTLSAndTheLeaderChecksTheToken(t *testing.T) {
 			status == http.StatusServiceUnavailable && strings.Contains(answer, "its tokens differ")
 	})
 }
+
+func TestANodeWithTokensRelaysNobodyToALeaderWithout(t *testing.T) {
+	s := threeNodes(t)
+	tokens := filepath.Join(s.root, "tokens")
+	s.weir("token", "create", "operator", "--rights", "admin", "--tokens", tokens)
+	_, followers := s.roles()
+	guarded := followers[0]
+	s.stop(guarded)
+	s.start(guarded, "--tokens", tokens)
+	s.eventually("a refusal that names the cause", func() bool {
+		_, err := bare.Greet(guarded.addr, "")
+		if err == nil {
+			t.Fatal("a client with no token got in")
+		}
+		return strings.Contains(err.Error(), "has no tokens") || strings.Contains(err.Error(), "requires a token") // if it has been elected
+	})
+}
+
+func TestIdleStrangersDoNotKeepPeersOut(t *testing.T) {
+	s := threeNodes(t)
+	leader, followers := s.roles()
+	for range 300 {
+		s.connect(leader.peer)
+	}
+	s.greet(followers[0])
+}

@@ -111,3 +111,49 @@ func TestANodeWithADamagedJournalComesBackOnlyAsANewNode(t *testing.T) {
 	s.awaitVoters(3)
 	s.eachHolds("orders", 0, 200)
 }
+
+func TestFilesRemovedUnderARunningNodeComeBack(t *testing.T) {
+	s := threeNodes(t)
+	client := s.dial(s.list())
+	s.fill(client, "orders", 0, 100)
+	s.awaitVoters(3)
+	n, _ := s.roles()
+	settings := s.find(n, "topics/*/settings")[0]
+	s.must(os.Remove(settings))
+	s.eventually("the settings to be written again", func() bool {
+		_, err := os.Stat(settings)
+		return err == nil
+	})
+
+	s.must(os.Remove(s.find(n, segments)[0]))
+	s.awaitExit(n, "was removed or replaced while in use")
+	s.fill(client, "orders", 100, 200)
+	s.start(n)
+	s.eachHolds("orders", 0, 200)
+}
+
+func TestRecoveryWithoutAJournalNeverReusesAnOffsetThatAGroupHasPassed(t *testing.T) {
+	s := newSite(t)
+	a := s.found("a")
+	s.start(a)
+	s.fill(s.dial(a.addr), "orders", 0, 20)
+	s.stop(a)
+	earlier := filepath.Join(s.root, "earlier")
+	s.must(os.CopyFS(earlier, os.DirFS(filepath.Join(a.dir, "topics"))))
+	s.start(a)
+	s.fill(s.dial(a.addr), "orders", 20, 40)
+	s.weir(s.online("consume", "orders", "-g", "billing", "-e")...)
+	s.stop(a)
+
+	// As after a power cut: the commit had been flushed, and the newest records were only in the journal.
+	s.must(os.RemoveAll(filepath.Join(a.dir, "topics")))
+	s.must(os.Rename(earlier, filepath.Join(a.dir, "topics")))
+	s.flip(s.find(a, "journal/*.journal")[0], 100)
+	s.weir("cluster", "recover", "--data", a.dir, "--yes")
+	s.start(a)
+	at, err := s.dial(a.addr).Produce(s.ctx, "orders", weir.Record{})
+	s.must(err)
+	if at[0].Offset != 40 {
+		t.Fatalf("the next record has offset %d, where the group has committed 40", at[0].Offset)
+	}
+}

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,6 +92,7 @@ func TestAJoinerIsRefusedUnlessItsKeyAndItsPlaceAreRight(t *testing.T) {
 	s.refusedToServe(b, "not an address that others can dial", append(s.joinFlags(b), "--peer", ":7422")...)
 
 	s.start(stranger)
+	s.refused("locked by another process", slices.Concat([]string{"serve", "--data", stranger.dir}, s.joinFlags(b), []string{"--join", a.peer})...)
 	s.fill(s.dial(stranger.addr), "own", 0, 1)
 	s.stop(stranger)
 	s.refusedToServe(stranger, "holds topics, which joining would destroy", s.joinFlags(stranger)...)

@@ -223,7 +223,10 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 	}
 	n.log.needsSaveAt = e.GetIndex()
 	n.setMembers(members.reconfigured(n.raft.ApplyConfChange(change)))
-	n.Logger.Info("the members have changed", "voters", n.namesOf(n.members.Voters), "learners", n.namesOf(n.members.Learners))
+	n.askAgain()
+	if len(n.members.Outgoing) == 0 {
+		n.Logger.Info("the members have changed", "voters", n.namesOf(n.members.Voters), "learners", n.namesOf(n.members.Learners))
+	}
 	return nil
 }
 

@@ -52,6 +52,14 @@ func (n *Node) askToConfirm() {
 	n.raft.ReadIndex(be.AppendUint64(nil, r.requests))
 }
 
+// askAgain is called when the voters have changed. Raft answers a request only when a follower
+// does, and the last follower may just have been removed.
+func (n *Node) askAgain() {
+	r := &n.reads
+	r.asked, r.queued = nil, append(r.asked, r.queued...)
+	n.askToConfirm()
+}
+
 func (n *Node) confirmed(request []byte) {
 	r := &n.reads
 	if !bytes.Equal(request, be.AppendUint64(nil, r.requests)) {

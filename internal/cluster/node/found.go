@@ -34,6 +34,9 @@ func Found(storage *broker.Storage, self Member, secret string, logger *slog.Log
 			return fmt.Errorf("%s: %s", t.Damage.File, t.Damage.What)
 		}
 	}
+	if err := storage.KeepOffsetsUsed(); err != nil {
+		return err
+	}
 	self.ID = 1
 	m := &manifest{
 		Index: log.last() + 1, Term: log.state.term + 1, contents: n.storedContents(),

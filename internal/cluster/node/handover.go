@@ -26,13 +26,13 @@ func (n *Node) stuckFor() int64 { return max(n.writer.stuckFor, n.applier.stuckF
 // giveWayIfUnfit passes the lead on from a node that cannot serve. Raft would let it keep the lead
 // for ever, since heartbeats need no disk.
 func (n *Node) giveWayIfUnfit() {
-	stalled := n.stuckFor() >= stalledTicks
+	stalled := n.stuckFor() >= stalledTicks || n.peers.surroundings != nil && n.peers.surroundings.Unwritable
 	idle := !n.leading() && (n.stopping || n.shortfall.unfit && n.ticks-n.leaderSince >= stalledTicks)
 	if !stalled && !idle || n.raft.BasicStatus().LeadTransferee != raft.None {
 		return
 	}
 	if heir := n.bestHeir(); heir != raft.None {
-		n.Logger.Warn("giving way, as this node cannot serve", "to", n.nameOf(heir), "disk_stalled", stalled)
+		n.Logger.Warn("giving way, as this node cannot serve", "to", n.nameOf(heir), "disk_stalled_or_refusing", stalled)
 		n.transfer(heir)
 	}
 }

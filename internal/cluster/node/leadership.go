@@ -135,6 +135,15 @@ func (n *Node) TakeLeadership() *Leadership {
 	return n.leadership
 }
 
+// End ends the leadership, and so fails all that its broker is waiting for.
+func (l *Leadership) End(why string) {
+	l.n.mu.Lock()
+	defer l.n.mu.Unlock()
+	if l.n.leadership == l {
+		l.n.endLeadership(why)
+	}
+}
+
 // Release ends the leadership if it has not ended, and says that nothing appends for it any longer. Call it once.
 func (l *Leadership) Release() {
 	l.n.mu.Lock()

@@ -29,6 +29,8 @@ type Surroundings struct {
 	Spare    int64    `json:"spare"`            // bytes beyond min-free
 	Tokens   string   `json:"tokens,omitempty"` // a digest of the tokens that it accepts
 	Problems []string `json:"problems,omitempty"`
+	// Unwritable says that a segment refuses its batches, so as a leader the node would refuse produces.
+	Unwritable bool `json:"unwritable,omitempty"`
 }
 
 // A Report goes from every node to every other, several times a second. Nothing that must be safe depends on one.
@@ -105,7 +107,7 @@ func (n *Node) ownReport() *Report {
 	if s := n.peers.surroundings; s != nil {
 		r.Surroundings = *s
 	}
-	r.Fit = n.applied > 0 && r.Pulling == 0 && !n.shortfall.lacking && !n.stopping && n.stuckFor() < slowTicks
+	r.Fit = n.applied > 0 && r.Pulling == 0 && !r.Unwritable && !n.shortfall.lacking && !n.stopping && n.stuckFor() < slowTicks
 	return r
 }
 
@@ -130,11 +132,13 @@ func (n *Node) Step(m Message) {
 	switch {
 	case m.To != n.ID:
 		return
+	case n.members.HasRemoved(m.From):
+		if !m.Removed {
+			n.send(Message{To: m.From, Removed: true})
+		}
+		return
 	case m.Removed:
 		n.stop(errRemoved)
-		return
-	case n.members.HasRemoved(m.From):
-		n.send(Message{To: m.From, Removed: true})
 		return
 	case m.Seen > n.peers.frames, m.Raft.GetType() == pb.MsgHeartbeat && m.Raft.GetCommit() > n.lastIndex:
 		n.stop(&Retired{Reason: fmt.Sprintf("this directory is an old copy, or has lost the end of its journal: node %s has seen more of it", n.nameOf(m.From))})

@@ -60,6 +60,8 @@ func (r *Report) problems(own *Report) []string {
 		problems = append(problems, "it is catching up")
 	case r.Stopping:
 		problems = append(problems, "it is stopping")
+	case r.Unwritable:
+		problems = append(problems, "its disk refuses to write a segment: check its room, its quota and the node's log")
 	case !r.Fit:
 		problems = append(problems, "its disk is stalled, or it has yet to get some records from its peers")
 	}

@@ -135,3 +135,22 @@ func TestANewClusterIsFoundedOnTheOnlySurvivor(t *testing.T) {
 		c.join()
 	})
 }
+
+// Raft forgets a ReadIndex whose quorum has been removed, and a lone voter never loses its leadership.
+func TestAConfirmationOutlivesTheRemovalOfTheLastFollower(t *testing.T) {
+	onThree(t, func(w *world, a, b, c *machine, _ clustercheck.Partition) {
+		for _, leaver := range []*machine{c, b} {
+			w.runFor(time.Second)
+			w.require(w.remove(leaver), "the removal of %s was refused", leaver.name)
+			confirmed, voters := 0, len(a.proc.Members().Voters)
+			for asked := 1; len(a.proc.Members().Voters) == voters; asked++ {
+				a.session().ConfirmThen(func(error) { confirmed++ })
+				a.proc.settle()
+				w.runFor(ms / 10)
+				if len(a.proc.Members().Voters) < voters {
+					w.await("every confirmation", soon, func() bool { return confirmed == asked })
+				}
+			}
+		}
+	})
+}

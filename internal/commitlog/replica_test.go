@@ -1,0 +1,91 @@
+package commitlog
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weir/internal/record"
+	"github.com/weirmq/weir/internal/settings"
+	"github.com/weirmq/weir/internal/vfs/simfs"
+)
+
+// reopenAsReplica stops a log, and opens its files as a node's.
+func (r *rig) reopenAsReplica() *rig {
+	r.t.Helper()
+	replica := &rig{t: r.t, disk: r.stop(), clock: r.clock}
+	var err error
+	replica.Log, err = openAlone(&Env{
+		FS: replica.disk, Logger: slog.New(slog.DiscardHandler), Clock: r.clock, UnsyncedBytes: 8 << 20, Replicated: true,
+		OnSync: func(time.Duration) {}, OnFail: func(err error) { replica.failure.Store(&err) },
+	}, dir, r.settings)
+	check(r.t, err)
+	r.t.Cleanup(func() { replica.stop() })
+	return replica
+}
+
+// largeBatch is the one record of 900 KiB at an offset. Two producers take turns.
+func largeBatch(offset int64) record.Batch {
+	b := record.Begin(nil).Append(&record.Record{Value: make([]byte, 900<<10)})
+	b.Seal(uint64(1+offset%2), uint32(offset/2), 1)
+	b.Stamp(offset, today)
+	return b
+}
+
+func TestAReplicaThatStartedUnderAFastClockKeepsNewRecords(t *testing.T) {
+	const day = 24 * time.Hour
+	r := newRig(t, set(settings.RetentionMs, (7*day).Milliseconds()))
+	r.clock.wall.Store(today + (30 * day).Milliseconds())
+	r = r.reopenAsReplica()
+	r.clock.wall.Store(today)
+	check(t, r.ApplyExtract(Extract{Batches: largeBatch(0)}))
+	check(t, r.Roll())
+	r.ApplyCommitted(largeBatch(1), 0)
+	check(t, r.Roll())
+	for offset := range int64(2) {
+		if _, expired := r.Expired(); expired {
+			t.Fatalf("offset %d has expired at once", offset)
+		}
+		check(t, r.TrimTo(offset+1))
+	}
+
+	r.clock.pass(8 * day)
+	check(t, r.ApplyExtract(Extract{Batches: largeBatch(2)}))
+	check(t, r.Roll())
+	if _, expired := r.Expired(); !expired {
+		t.Fatal("an old record became new by being pulled")
+	}
+}
+
+func TestARestartedReplicaKnowsEveryBatchThatCouldBeInFlight(t *testing.T) {
+	r := newRig(t).reopenAsReplica()
+	for offset := range int64(10) { // just over UnsyncedBytes
+		r.ApplyCommitted(largeBatch(offset), 0)
+	}
+	check(t, r.Roll())
+	r = r.reopenAsReplica()
+	if _, repeat, err := r.producers.check(largeBatch(0), 0); !repeat {
+		t.Fatalf("the first batch would be stored again: %v", err)
+	}
+}
+
+func TestAReplicaThatCannotWriteKeepsOnlySoMuchInMemory(t *testing.T) {
+	r := newRig(t).reopenAsReplica()
+	r.disk.Intercept(func(op simfs.Op) error {
+		if op.Kind == simfs.Write {
+			return errClosed
+		}
+		return nil
+	})
+	var held int64
+	for held < 20 && r.ApplyCommitted(largeBatch(held), 0) {
+		held++
+	}
+	if held != 10 || !r.scheduler.AnyUnwritable() {
+		t.Fatalf("it took %d batches", held)
+	}
+	r.disk.Intercept(nil)
+	if !r.ApplyCommitted(largeBatch(held), 0) || r.scheduler.AnyUnwritable() {
+		t.Fatal("it did not go on once the disk took its writes")
+	}
+}
