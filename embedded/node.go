@@ -44,7 +44,7 @@ const (
 func (b *Broker) startNode(cfg Config, storing broker.Config, serving listener.Config, meter *metrics.Metrics) (err error) {
 	for _, advertised := range []string{cfg.Advertise, cfg.KafkaAdvertise} {
 		if err := cluster.CheckAddress(advertised); err != nil && advertised != "" {
-			return fmt.Errorf("cannot advertise it: %w", err)
+			return fmt.Errorf("cannot advertise an address to clients: %w", err)
 		}
 	}
 	if storing.Limits, err = storing.Limits.WithDefaults(); err != nil {

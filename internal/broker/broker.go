@@ -33,6 +33,7 @@ type Config struct {
 	InOrder    bool // see commitlog.Env
 	OnSync     func(took time.Duration)
 	OnProduce  func(took time.Duration) // from a batch's arrival to its acknowledgement
+	MendWait   time.Duration            // on a node: see commitlog.Env
 }
 
 // Broker decides what happens to a Storage: it holds the groups, the queues and the scheduled
@@ -42,6 +43,7 @@ type Broker struct {
 	*Storage
 	leadership      Leadership   // nil on one machine
 	followersCredit atomic.Int64 // bytes that may be produced before the followers' room is looked at again
+	followerIsFull  atomic.Bool
 
 	offsets   *ledger.Store
 	scheduled *schedule.Store

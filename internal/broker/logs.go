@@ -21,7 +21,7 @@ func (st *Storage) openJournal() error {
 		st.logs, err = commitlog.NewScheduler(&commitlog.Env{
 			FS: st.cfg.FS, Logger: st.cfg.Logger, Clock: st.cfg.Clock, OnSync: st.cfg.OnSync, OnFail: st.stop,
 			UnsyncedBytes: st.cfg.Limits.UnsyncedBytes, JournalBytes: st.cfg.Limits.JournalBytes, Reserve: st.reserve,
-			Replicated: st.replicated, InOrder: st.cfg.InOrder,
+			Replicated: st.replicated, MendWait: st.cfg.MendWait, InOrder: st.cfg.InOrder,
 		}, datadir.JournalPath(st.cfg.Dir))
 		return err
 	})

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/dispatch"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
@@ -212,8 +214,14 @@ func unreadable(l dispatch.Lease, err error) dispatch.Outcome {
 	switch {
 	case err == nil:
 		return dispatch.Outcome{Lease: l, Kind: dispatch.Gone}
-	case errcode.Is(err, errcode.Damaged):
+	case errcode.Is(err, errcode.Damaged) && !isOnNode(err):
 		return dispatch.Outcome{Lease: l, Kind: dispatch.FailedForGood, Error: errorText(err.Error())}
 	}
 	return dispatch.Outcome{Lease: l, Kind: dispatch.Outage, Error: errorText("the broker could not read it: " + err.Error())}
+}
+
+// isOnNode reports whether damage may yet be mended from a peer, so that it must fail no job.
+func isOnNode(err error) bool {
+	d, _ := errors.AsType[commitlog.Damage](err)
+	return d.OnNode
 }

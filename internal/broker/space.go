@@ -75,6 +75,9 @@ func (b *Broker) measureFollowers() error {
 	}
 	spare, node := b.leadership.Spare()
 	b.followersCredit.Store(min(maxCredit, spare))
+	if full := spare < 0; b.followerIsFull.Swap(full) != full {
+		b.cfg.Logger.Warn("a follower's disk has crossed min-free", "full", full, "node", node)
+	}
 	if spare < 0 {
 		return errcode.New(errcode.DiskFull, "disk full: node %s is below its min-free; free some space there, and writing resumes by itself", node)
 	}

@@ -90,6 +90,7 @@ func (st *Storage) prepareDir() error {
 		return err
 	})
 	for _, d := range st.damage {
+		d.OnNode = st.replicated
 		st.cfg.Logger.Error(d.Error())
 	}
 	return err
@@ -201,11 +202,7 @@ func (st *Storage) problems(more error) (problems []string) {
 	}
 	problems = append(problems, st.leftovers.problems()...)
 	for _, d := range st.Damage() {
-		if st.replicated {
-			problems = append(problems, d.Describe()+"; the node mends it once a peer has an intact copy")
-		} else {
-			problems = append(problems, d.Error())
-		}
+		problems = append(problems, d.Error())
 	}
 	return problems
 }

@@ -56,6 +56,7 @@ func (st *Storage) loadSettings(t *Topic) (closedTopic, error) {
 		return closedTopic{}, fmt.Errorf("topic %q: %w", t.Name, err)
 	case err != nil:
 		t.Damage = &commitlog.Damage{File: filepath.Join(t.dir, datadir.SettingsName), What: fmt.Sprintf("topic %q cannot be used without its settings: %v", t.Name, err)}
+		t.Damage.OnNode = st.replicated
 		st.cfg.Logger.Error(t.Damage.Error())
 		return closedTopic{Topic: t}, nil
 	}

@@ -67,6 +67,9 @@ func printCluster(cmd *cobra.Command, status wire.Cluster) error {
 		if len(n.Problems) > 0 {
 			health = plural(len(n.Problems), "problem")
 		}
+		if !n.Reachable {
+			health = "down"
+		}
 		rows.row(n.Name, n.Address, n.Role, n.Lag, health)
 		for _, problem := range n.Problems {
 			problems = append(problems, nodeNote{n.Name, problem})

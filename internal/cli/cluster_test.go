@@ -65,7 +65,7 @@ func TestClusterStatus(t *testing.T) {
 		v.Nodes[1] = roster.Node{ID: 2, Name: "b", Address: "b:7420", Role: roster.Learner, Lag: 1200, Problems: []string{"no \x1b answer"}}
 	})
 	c := describeCluster(t, cluster)
-	c.prints(`NAME ADDRESS ROLE LAG HEALTH a - leader 0 ok b b:7420 learner 1200 1 problem NAME PROBLEM b no \x1b answer`, "status")
+	c.prints(`NAME ADDRESS ROLE LAG HEALTH a - leader 0 ok b b:7420 learner 1200 down NAME PROBLEM b no \x1b answer`, "status")
 	c.prints(`{ "leader": "a", "nodes": [ `+
 		`{ "name": "a", "address": "", "role": "leader", "lag": 0, "healthy": true, "problems": [] }, `+
 		`{ "name": "b", "address": "b:7420", "role": "learner", "lag": 1200, "healthy": false, "problems": [ "no \u001b answer" ] } ] }`,

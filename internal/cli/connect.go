@@ -103,6 +103,8 @@ func nextStep(err error) string {
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
 	switch {
 	case strings.Contains(err.Error(), "\n"):
+	case strings.Contains(err.Error(), "knows of no leader"):
+		return "Start the nodes that are down. Only if a majority is lost for good, see 'weir cluster recover --help'."
 	case errors.As(err, new(unreachableError)):
 		return "Start a broker with 'weir serve', or give its address with --broker or WEIR_BROKER."
 	case errors.Is(err, weir.ErrUnavailable):

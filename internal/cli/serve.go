@@ -182,14 +182,16 @@ func (s *serveFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	place, err := s.cluster.placeIn(config.Dir)
+	place, err := s.cluster.placeOf(config)
 	if err != nil {
 		return err
 	}
 	place.Logger = config.Logger
 	behaveAsAService(config.Logger)
 	for {
-		if err := cluster.Settle(cmd.Context(), place); err != nil {
+		if err := cluster.Settle(cmd.Context(), place); errors.Is(err, cluster.ErrNoPeer) {
+			return usageError{err}
+		} else if err != nil {
 			return err
 		}
 		err := serve(cmd.Context(), config)

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/weirmq/weir/embedded"
 	"github.com/weirmq/weir/internal/cluster"
 )
 
@@ -39,10 +41,20 @@ func checkPlace(place cluster.Place) error {
 	return nil
 }
 
-// placeIn checks the flags, and returns what they say of the node in dir.
-func (c *clusterFlags) placeIn(dir string) (cluster.Place, error) {
+// placeOf checks the flags, and returns what they say of the node that config describes. It checks
+// the node's other addresses too, so that a mistake shows before the node has joined.
+func (c *clusterFlags) placeOf(config embedded.Config) (cluster.Place, error) {
 	place := c.place
-	place.Dir, place.Key = dir, c.readKey
+	place.Dir, place.Key = config.Dir, c.readKey
+	if err := cluster.CheckAddress(config.Advertise); err != nil && config.Advertise != "" {
+		return place, usagef("--advertise: %w", err)
+	}
+	if place.Peer != "" && slices.Contains([]string{config.Listen, config.Metrics, config.Kafka, config.HTTP}, place.Peer) {
+		return place, usagef("--peer needs a port of its own, and %s is also an address for clients or metrics", place.Peer)
+	}
+	if _, err := cluster.ParseJoinKey(c.keyFile); err == nil {
+		return place, usagef("--join-key-file takes the name of a file, and not the key itself")
+	}
 	if (c.join == "") != (c.keyFile == "") {
 		return place, usagef("--join and --join-key-file go together")
 	}

@@ -83,6 +83,7 @@ func (m *Member) readGreeting(l *link) (g greeting, from uint64, err error) {
 		return g, 0, err
 	}
 	if err := readJSON(l, greetingBytes, &g); err != nil {
+		m.noteDistrust(l, err)
 		return g, 0, err
 	}
 	l.patience = silence
@@ -100,6 +101,20 @@ func (m *Member) readGreeting(l *link) (g greeting, from uint64, err error) {
 		return g, 0, errcode.New(errcode.Unavailable, "another node, %s, has that address now", m.self.Name)
 	}
 	return g, from, nil
+}
+
+// noteDistrust warns, now and then, of callers that refuse this node's certificate with a TLS alert.
+// They may be a whole cluster that still counts this address as its own.
+func (m *Member) noteDistrust(l *link, err error) {
+	if alert, ok := errors.AsType[*net.OpError](err); !ok || alert.Op != "remote error" {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.distrustedAt) > time.Minute {
+		m.distrustedAt = time.Now()
+		m.log.Warn("a caller expects another cluster at this address: it has another cluster's join key, or is a node of a cluster that this one has replaced", "from", l.RemoteAddr())
+	}
 }
 
 func (m *Member) serveMember(l *link, g greeting, from uint64) error {

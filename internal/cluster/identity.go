@@ -100,7 +100,7 @@ func (id identity) refusal(dir string) error {
 	case id.Recovering:
 		return fmt.Errorf("data directory %s: `weir cluster recover` did not finish there: run it again", dir)
 	case id.Removed:
-		return fmt.Errorf("%s: to use this machine again, empty %s and join as a new node", id.Retired, dir)
+		return fmt.Errorf("%s: to use this machine again, empty the data directory %s and join as a new node", id.Retired, dir)
 	case id.Retired != "":
 		return fmt.Errorf("node %s can no longer vote under its id, because %s: %w", id.Name, id.Retired, ErrRetired)
 	}

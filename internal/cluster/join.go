@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"log/slog"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
@@ -27,6 +29,9 @@ type Place struct {
 	Key        func() (JoinKey, error) // called only if the node has to join
 	Logger     *slog.Logger
 }
+
+// ErrNoPeer refuses a new node that is told to join, and not where it can be reached.
+var ErrNoPeer = errors.New("a node that joins needs --peer, the HOST:PORT at which the other nodes reach it")
 
 // An admission is what a joiner gets.
 type admission struct {
@@ -47,7 +52,8 @@ func Settle(ctx context.Context, p Place) error {
 	}
 	if cmp.Or(p.Peer, self.Peer) != self.Peer || cmp.Or(p.Name, self.Name) != self.Name {
 		return fmt.Errorf("data directory %s belongs to node %s at %s, and a node keeps its name and its peer address: "+
-			"a directory cannot be copied to make another node, so give this one an empty directory and have it join", p.Dir, self.Name, self.Peer)
+			"a directory cannot be copied to make another node, so give a new node an empty directory of its own; "+
+			"if this is the only node of its cluster, `weir cluster recover` can change the two", p.Dir, self.Name, self.Peer)
 	}
 	if err := self.refusal(p.Dir); !errors.Is(err, ErrRetired) || len(p.Join) == 0 {
 		return err
@@ -65,7 +71,7 @@ func (p Place) settleNew(ctx context.Context) error {
 		return fmt.Errorf("data directory %s is in no cluster, and never starts one by itself: for a new or wiped node add --join and --join-key-file; "+
 			"for the first node of a new cluster run `weir cluster init`", p.Dir)
 	case p.Peer == "":
-		return errors.New("a node that joins needs --peer, the HOST:PORT at which the other nodes reach it")
+		return ErrNoPeer
 	}
 	if err := datadir.CheckOurs(vfs.OS, p.Dir); err != nil {
 		return err
@@ -126,9 +132,14 @@ func (p Place) join(ctx context.Context, former *fingerprint, prepare func(vfs.F
 // askToJoin asks each address in turn, and the leader that any of them names, until one admits or refuses the node.
 func (p Place) askToJoin(ctx context.Context, key JoinKey) (*admission, error) {
 	g := greeting{For: forJoin, Secret: key.secret, Joiner: &node.Member{Name: p.Name, Peer: p.Peer, Attempt: rand.Text()}}
+	others := slices.DeleteFunc(slices.Clone(p.Join), func(address string) bool { return address == p.Peer })
+	if len(others) == 0 {
+		return nil, errors.New("cannot join: --join names only this node itself; add another node's peer address")
+	}
+	answers := make([]string, len(others))
 	var warnedAt time.Time
-	for turn, began := 0, time.Now(); ; turn++ {
-		address := p.Join[turn%len(p.Join)]
+	for turn, began := 0, time.Now(); ; turn = (turn + 1) % len(others) {
+		address := others[turn]
 		l, w, err := dial(ctx, address, key.cluster.dialConfig(), g)
 		if errcode.Is(err, errcode.Unavailable) && w.Leader != "" {
 			address = w.Leader
@@ -145,13 +156,15 @@ func (p Place) askToJoin(ctx context.Context, key JoinKey) (*admission, error) {
 			return nil, refusal
 		}
 		if ctx.Err() != nil {
-			return nil, fmt.Errorf("gave up joining: %w", ctx.Err())
+			return nil, errors.New("stopped before joining; the directory is unchanged")
 		}
-		if time.Since(began) > time.Second && time.Since(warnedAt) > 10*time.Second {
+		answers[turn] = fmt.Sprintf("%s: %v", address, err)
+		waited := time.Since(began)
+		if waited > 3*time.Second && time.Since(warnedAt) > 10*time.Second {
 			warnedAt = time.Now()
-			p.Logger.Warn("waiting to join: --join must be the --peer address of a running node, and a majority must be up", "address", address, "error", err)
+			p.Logger.Warn("waiting to join; each address of --join must be a node's --peer", "answers", strings.Join(answers, "; "))
 		}
-		pause(ctx, redialEvery)
+		pause(ctx, min(redialEvery+waited/10, time.Second))
 	}
 }
 
@@ -187,6 +200,9 @@ func (m *Member) admit(l *link, g greeting) error {
 	})
 	if errcode.Is(err, errcode.Unauthenticated) {
 		m.log.Warn("refused a node with a wrong join key", "from", l.RemoteAddr())
+	}
+	if errors.Is(err, node.ErrPending) && m.node.Leader() == 0 {
+		return m.NoLeader()
 	}
 	if err != nil {
 		return err

@@ -51,7 +51,12 @@ type Member struct {
 	greeted  map[uint64]string // peer addresses
 	refusals map[uint64]string
 	trouble  map[string]string // by worker, why its last attempt failed
+
+	distrustedAt time.Time // when noteDistrust last warned
 }
+
+// mendWait is how long a read waits for a damaged segment to be replaced.
+const mendWait = 3 * time.Second
 
 // Open opens a node's directory and its port for peers. Call Start next, and Close in any case.
 func Open(cfg Config) (*Member, error) {
@@ -77,6 +82,7 @@ func Open(cfg Config) (*Member, error) {
 		return nil, fmt.Errorf("data directory %s belongs to node %s, which cannot listen for its peers: %w; "+
 			"if that node is running, or this is a copy of its directory, give each node an empty directory and have it join", dir, self.Name, err)
 	}
+	cfg.Broker.MendWait = mendWait
 	if m.Storage, err = broker.OpenNode(cfg.Broker); err != nil {
 		return nil, errors.Join(err, m.socket.Close())
 	}

@@ -214,7 +214,8 @@ func (m *Member) noteRefusal(id uint64, err error) {
 	var problem string
 	switch {
 	case errors.Is(err, errOtherCluster):
-		problem = fmt.Sprintf("the node at %s belongs to another cluster: if this cluster was recovered there, stop this node, empty its directory and join again", m.addressOf(id))
+		problem = fmt.Sprintf("the node at %s belongs to another cluster, which `weir cluster init` or `recover` began there: "+
+			"decide which of the two has the records that you want, and only then empty the other's directories and have them join", m.addressOf(id))
 	case errcode.Is(err, errcode.Unsupported):
 		problem = err.Error()
 	}

@@ -16,7 +16,7 @@ func TestAdviceGivesUpNothingThatCanBeSaved(t *testing.T) {
 		{lostSegment("0.log", 0, 30), "put it back", "no record"},
 		{lostOldest("0", 0, 30), "put it back", "no record"},
 		{lostSegment("0.log", 0, 30), "take a backup", "no record"},
-		{misplacedSegment(&segment{path: "0.log"}), "take a backup before", "no record"},
+		{(&Log{env: new(Env)}).misplacedSegment(&segment{path: "0.log"}), "take a backup before", "no record"},
 		{misplacedCheckpoint("0"), "restart", "repair"},
 	} {
 		if text := c.damage.Error(); !strings.Contains(text, c.says) || strings.Contains(text, c.lacks) {

@@ -21,6 +21,7 @@ type Damage struct {
 	From, To int64 // the offsets lost, To not included; perhaps none
 	What     string
 	Unsized  bool // records may be lost, and nothing tells which or how many
+	OnNode   bool // of a cluster, where a peer has another copy
 }
 
 // The advice for a Damage depends on these phrases in its What, because a damage note stores only
@@ -32,14 +33,6 @@ const (
 
 func (d Damage) Error() string { return "damaged: " + d.File + ": " + d.What + d.advice() }
 
-// Describe is Error without the advice, which is for one machine.
-func (d Damage) Describe() string {
-	if d.From < d.To {
-		return fmt.Sprintf("damaged: %s: %s (offsets %d to %d)", d.File, d.What, d.From, d.To-1)
-	}
-	return "damaged: " + d.File + ": " + d.What
-}
-
 // advice says what is lost, and what to do. It advises a backup before a stop, since a running
 // broker can still read a removed file that it has open.
 func (d Damage) advice() string {
@@ -47,6 +40,10 @@ func (d Damage) advice() string {
 	lost := fmt.Sprintf(", so offsets %d to %d cannot be read; ", d.From, d.To-1)
 	seek := fmt.Sprintf("move a group that has stopped there with `weir group seek GROUP --topic TOPIC -p PARTITION --to %d`, or ", d.To)
 	switch {
+	case d.OnNode && d.From < d.To:
+		return lost + "the node gets them from a peer that has an intact copy, so try again, and see `weir cluster verify` if this lasts"
+	case d.OnNode:
+		return "; the node mends that by itself, at its next start if it has to stop"
 	case d.Unsized:
 		return ", so an unknown number of records may be lost, and their offsets given out again; " +
 			"take a backup before you stop the broker, and then restore a backup or run `weir repair`"
@@ -84,7 +81,7 @@ func (l *Log) Damage() []Damage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.misplaced != nil {
-		return append(slices.Clone(l.damage), misplacedSegment(l.active.segment))
+		return append(slices.Clone(l.damage), l.misplacedSegment(l.active.segment))
 	}
 	return slices.Clone(l.damage)
 }
@@ -95,14 +92,14 @@ func (s *Scheduler) MetDamage() bool { return s.env.damaged.Load() }
 // report logs damage and remembers it, unless it is known already.
 func (l *Log) report(d Damage) {
 	l.env.damaged.Store(true)
+	d.OnNode = l.env.Replicated
 	l.mu.Lock()
 	known := remember(&l.damage, d)
+	if !known && len(l.damage) < maxDamage { // beyond that it is never known, and a reader would wait for ever
+		l.damagedAt = l.env.Clock.Mono()
+	}
 	l.mu.Unlock()
-	switch {
-	case known:
-	case l.env.Replicated:
-		l.env.Logger.Error(d.Describe() + "; the node will mend it from a peer")
-	default:
+	if !known {
 		l.env.Logger.Error(d.Error())
 	}
 }

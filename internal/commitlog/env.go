@@ -8,7 +8,7 @@ import (
 	"github.com/weirmq/weir/internal/vfs"
 )
 
-// Env is what the logs of one broker share. All its fields but Reserve, Replicated and InOrder are required.
+// Env is what the logs of one broker share. The fields before Reserve are required.
 type Env struct {
 	FS            vfs.FS
 	Logger        *slog.Logger
@@ -20,6 +20,8 @@ type Env struct {
 	Reserve       Reserve
 	// Replicated says that the logs are a node's, and take only what its cluster has committed: see propose.go.
 	Replicated bool
+	// MendWait is how long a read waits, after damage has been found, for the node to mend it.
+	MendWait time.Duration
 	// InOrder has work on several logs done one log at a time, so that a simulation can be repeated.
 	InOrder bool
 

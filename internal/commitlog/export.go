@@ -162,6 +162,7 @@ func (e *export) scanner(s exportSegment) (*Scanner, error) {
 
 func (e *export) lose(d Damage) error {
 	if d.To > e.next.Offset && len(e.damage) < maxDamage {
+		d.OnNode = e.log.env.Replicated
 		e.damage = append(e.damage, d)
 	}
 	return e.gapTo(d.To)

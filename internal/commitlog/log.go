@@ -22,6 +22,7 @@ package commitlog
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/settings"
@@ -60,7 +61,8 @@ type Log struct {
 	owesAcks  bool      // the log is on the scheduler's list for Acknowledge
 	watchers  map[chan<- struct{}]struct{}
 	damage    []Damage
-	rolling   bool // a roll is under way, so the tail's positions are about to change
+	damagedAt time.Duration // monotonic; when damage was last added
+	rolling   bool          // a roll is under way, so the tail's positions are about to change
 
 	producersCounted int // this log's part of the scheduler's count of producers
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sort"
+	"time"
 
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/record"
@@ -21,13 +22,37 @@ import (
 // Fetch returns a peer's copy of the log from an offset on.
 type Fetch func(offset int64) (Extract, error)
 
+// readOnceMended follows a read that failed with err. Mending takes a moment, and if the reader
+// waits for it, no client learns of the damage.
+func (l *Log) readOnceMended(offset, maxBytes int64, err error) (span *Span, _ error) {
+	for {
+		d, damaged := errors.AsType[Damage](err)
+		if !damaged {
+			return span, err
+		}
+		l.mu.Lock()
+		waited := l.env.Clock.Mono() - l.damagedAt
+		l.mu.Unlock()
+		if waited >= l.env.MendWait {
+			d.OnNode = true
+			return nil, d
+		}
+		time.Sleep(20 * time.Millisecond)
+		span, err = l.read(offset, maxBytes)
+	}
+}
+
 // Scrub reads and checks every retained batch, and counts the intact records. Damage lists what it has found.
 func (l *Log) Scrub(proceed func() error) (records int64, err error) {
+	l.inspect() // a file that has been removed can still be read while it is open
+	if err := l.checkInPlace(l.activeSegment()); err != nil {
+		return 0, err
+	}
 	for offset, end := l.Range(); offset < end; {
 		if err := proceed(); err != nil {
 			return records, err
 		}
-		span, err := l.Read(offset, runBytes)
+		span, err := l.read(offset, runBytes)
 		d, damaged := errors.AsType[Damage](err)
 		switch {
 		case damaged:

@@ -104,7 +104,7 @@ func (l *Log) checkInPlace(s *segment) error {
 		return nil
 	}
 	if changed {
-		l.env.Logger.Error(misplacedSegment(s).Error())
+		l.env.Logger.Error(l.misplacedSegment(s).Error())
 	}
 	if changed && l.env.Replicated { // the other nodes serve meanwhile, and the next start pulls the records
 		l.scheduler.fail(fmt.Errorf("%s: %w", s.path, errMisplaced))
@@ -129,8 +129,8 @@ func (l *Log) setInPlace(s *segment, inPlace bool) bool {
 	return true
 }
 
-func misplacedSegment(s *segment) Damage {
-	return Damage{File: s.path, What: misplacedWhat + " (if it was moved, put it back)", Unsized: true}
+func (l *Log) misplacedSegment(s *segment) Damage {
+	return Damage{File: s.path, What: misplacedWhat + " (if it was moved, put it back)", Unsized: true, OnNode: l.env.Replicated}
 }
 
 // inspect looks for the log's checkpoint and its sealed segments.

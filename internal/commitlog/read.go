@@ -47,6 +47,14 @@ func (s *Span) Close() {
 // compressed segment it may stop up to a block sooner. At the end of the log it returns nil. Its
 // error may be a Damage.
 func (l *Log) Read(offset, maxBytes int64) (*Span, error) {
+	span, err := l.read(offset, maxBytes)
+	if err != nil && l.env.Replicated {
+		return l.readOnceMended(offset, maxBytes, err)
+	}
+	return span, err
+}
+
+func (l *Log) read(offset, maxBytes int64) (*Span, error) {
 	span, err := l.seek(offset)
 	if span == nil {
 		return nil, err

@@ -137,7 +137,7 @@ func (l *Log) Extract(offset, maxBytes int64, buf []byte) (Extract, error) {
 		if from >= end {
 			return x, nil
 		}
-		span, err := l.Read(from, maxBytes)
+		span, err := l.read(from, maxBytes)
 		if errcode.Is(err, errcode.OutOfRange) { // the start has just moved
 			continue
 		}

@@ -143,7 +143,8 @@ func (g *Gate) direct(d door, c net.Conn) {
 		if err == nil {
 			return
 		}
-		if errcode.Is(err, errcode.Unauthenticated) { // the client may go on trying, since that is not its own fault
+		if errcode.Is(err, errcode.Unauthenticated) || errcode.Is(err, errcode.Unsupported) { // the client may go on trying: the nodes' flags are at fault
+			g.cfg.Logger.Warn("refused a connection", "client", c.RemoteAddr(), "error", err)
 			refusal = errcode.New(errcode.Unavailable, "%v", err)
 			break
 		}
@@ -177,6 +178,9 @@ func (g *Gate) ServeRelayed(client Relayed, accept func() (net.Conn, error)) err
 		g.mu.Lock()
 		set, changed := g.set, g.changed
 		g.mu.Unlock()
+		if set != nil && set.protocols[client.Protocol] == nil {
+			return errcode.New(errcode.Unsupported, "the leader has no %s listener: give every node its --%[1]s", client.Protocol)
+		}
 		if set != nil && !set.Broker.Deposed() {
 			break
 		}

@@ -63,6 +63,27 @@ func TestVerifyMendsEachNodesDamageFromTheOthers(t *testing.T) {
 	}
 }
 
+func TestAConsumerAndAWorkerNeverSeeDamageThatAPeerCanMend(t *testing.T) {
+	s := threeNodes(t)
+	client := s.dial(s.list())
+	s.fill(client, "orders", 0, 500, weir.SegmentBytes(8<<10))
+	s.awaitVoters(3)
+	leader, followers := s.roles()
+	s.flip(s.find(leader, segments)[1], 100)
+	s.holds(client, "orders", 0, 500)
+	s.flip(s.find(leader, segments)[2], 100)
+	if got := strings.Count(s.weir(s.online("consume", "orders", "-g", "workers", "--shared", "-e")...), "\n"); got < 500 {
+		t.Fatalf("the worker got %d jobs", got)
+	}
+
+	s.weir(s.online("cluster", "verify")...) // which leaves the segments open
+	removed := s.find(followers[0], segments)[1]
+	s.must(os.Remove(removed))
+	s.weir(s.online("cluster", "verify")...)
+	_, err := os.Stat(removed)
+	s.must(err)
+}
+
 func TestANodeGetsBackWhatItsDiskHasLost(t *testing.T) {
 	s := threeNodes(t)
 	client := s.dial(s.list())

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ func TestABrokerGrowsToFiveNodesAndShrinksAgain(t *testing.T) {
 
 	s.start(a)
 	s.awaitExit(a, "has been removed from its cluster")
-	s.refusedToServe(a, "empty "+a.dir, s.joinFlags(a)...)
+	s.refusedToServe(a, "empty the data directory "+a.dir, s.joinFlags(a)...)
 
 	leader, _ := s.roles()
 	s.remove(leader.name)
@@ -135,6 +136,22 @@ func TestACopiedDirectoryIsRefused(t *testing.T) {
 	s.eachHolds("orders", 0, 200)
 }
 
+func TestALearnerNoticesThatItsLeaderHasGone(t *testing.T) {
+	s := newSite(t)
+	a, b := s.found("a"), s.add("b")
+	s.start(a)
+	s.join(b)
+	for _, want := range []int{http.StatusOK, http.StatusServiceUnavailable} {
+		s.eventually("the learner's health to follow the leader's life", func() bool {
+			status, _, _ := s.tryRequest(http.MethodGet, "http://"+b.metrics+"/healthz", "")
+			return status == want
+		})
+		if a.process != nil {
+			s.kill(a)
+		}
+	}
+}
+
 func TestAWipedNodeTakesItsOldPlaceUnderANewID(t *testing.T) {
 	s := threeNodes(t)
 	client := s.dial(s.list())
@@ -165,6 +182,7 @@ func TestOneNodeRecoversFromALostMajority(t *testing.T) {
 
 	s.start(returning)
 	s.eventually("the old node to be told", func() bool { return strings.Contains(returning.log.String(), "belongs to another cluster") })
+	s.eventually("the new one to warn", func() bool { return strings.Contains(survivor.log.String(), "expects another cluster") })
 	s.stop(returning)
 	s.awaitVoters(1)
 	for _, n := range []*node{leader, returning} {

@@ -106,6 +106,7 @@ func (n *Node) finishApplyTask(task applyTask, err error) {
 }
 
 func (n *Node) applySnapshot(m *manifest) {
+	n.Logger.Info("caught up", "to", m.Index)
 	n.contents = m.clone()
 	lacking := !n.holds(n.contents) // a topic that has been deleted since was not pulled
 	n.mu.Lock()
@@ -224,7 +225,7 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 	n.log.needsSaveAt = e.GetIndex()
 	n.setMembers(members.reconfigured(n.raft.ApplyConfChange(change)))
 	n.askAgain()
-	if len(n.members.Outgoing) == 0 {
+	if len(n.members.Outgoing) == 0 && e.GetIndex() > n.shortfall.replayTo {
 		n.Logger.Info("the members have changed", "voters", n.namesOf(n.members.Voters), "learners", n.namesOf(n.members.Learners))
 	}
 	return nil

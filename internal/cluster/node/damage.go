@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weirmq/weir/internal/commitlog"
@@ -63,6 +64,18 @@ func (n *Node) awaitsMending(id commitlog.LogID) bool {
 	return slices.ContainsFunc(log.Damage(), func(d commitlog.Damage) bool { return !slices.Contains(hopeless, d) })
 }
 
+// endLeadershipIfDamaged keeps a broker from acting on the loss of its own entries, which would
+// spread the loss. Its reads wait for the mending meanwhile.
+func (n *Node) endLeadershipIfDamaged() {
+	for _, name := range datadir.InternalLogs {
+		if n.awaitsMending(datadir.InternalLogID(name)) {
+			n.mu.Lock()
+			n.endLeadership(name + " is damaged")
+			n.mu.Unlock()
+		}
+	}
+}
+
 // Verify reads and checks every record that the node holds, and mends what it can. A follower reads
 // nothing otherwise, and would find its damage only once it led. Verify stops when proceed fails.
 func (n *Node) Verify(ask Ask, proceed func() error) (found roster.Finding) {
@@ -95,10 +108,14 @@ func (n *Node) Verify(ask Ask, proceed func() error) (found roster.Finding) {
 	return found
 }
 
-// describeDamage lists the storage's damage, without the advice that is meant for one machine.
+// describeDamage lists the storage's damage, without advice.
 func (n *Node) describeDamage() (all []string) {
 	for _, d := range n.Storage.Damage() {
-		all = append(all, d.Describe())
+		what := d.File + ": " + d.What
+		if d.From < d.To {
+			what += fmt.Sprintf(" (offsets %d to %d)", d.From, d.To-1)
+		}
+		all = append(all, what)
 	}
 	return all
 }

@@ -72,10 +72,16 @@ func (n *Node) Heir(name string) (Member, error) {
 		return heir, nil
 	}
 	heir, err := n.named(name, true)
-	if err == nil && heir.ID != n.ID && !n.isFitHeir(heir.ID) {
-		err = errcode.New(errcode.Invalid, "node %s cannot lead now: it is a learner, or is down or behind; see `weir cluster status`", heir.Name)
+	why := "has a problem"
+	switch {
+	case err != nil || heir.ID == n.ID || n.isFitHeir(heir.ID):
+		return heir, err
+	case !n.members.isVoter(heir.ID):
+		why = "is a learner"
+	case !n.reaches(heir.ID):
+		why = "is down"
 	}
-	return heir, err
+	return heir, errcode.New(errcode.Invalid, "node %s cannot lead now, as it %s: see `weir cluster status`", heir.Name, why)
 }
 
 // HandOver ends the leadership, and has raft pass the lead to a node, or with 0 to the best one.

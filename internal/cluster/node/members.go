@@ -131,6 +131,9 @@ func (n *Node) Remove(id uint64) error {
 	}
 	left := slices.DeleteFunc(slices.Clone(n.members.Voters), func(voter uint64) bool { return voter == id })
 	reached := slices.DeleteFunc(slices.Clone(left), func(voter uint64) bool { return !n.reaches(voter) })
+	if len(left) == 0 {
+		return errcode.New(errcode.Invalid, "node %s is the only voter, and without it there would be no majority", n.nameOf(id))
+	}
 	if n.members.isVoter(id) && 2*len(reached) <= len(left) {
 		return errcode.New(errcode.Invalid, "without node %s the cluster would have %d voters with %d of them running, which is no majority: start or add another node first",
 			n.nameOf(id), len(left), len(reached))
@@ -175,6 +178,7 @@ func (n *Node) promotion() (steps []*pb.ConfChangeSingle) {
 	ready := n.readyLearners()
 	for _, learner := range ready {
 		if dead := n.replacedBy(learner); dead != raft.None {
+			n.Logger.Warn("replacing a voter that is down with a learner, for good", "voter", n.nameOf(dead), "learner", learner.Name)
 			return append(steps, step(pb.ConfChangeRemoveNode, dead), step(pb.ConfChangeAddNode, learner.ID))
 		}
 	}

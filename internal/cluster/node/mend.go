@@ -44,6 +44,7 @@ type mender struct {
 	damageDue   int64                     // the tick at which to try again to mend damage
 	lostSince   map[commitlog.LogID]int64 // the tick since which no member has had what a log lacks
 	extractRoom []byte
+	announced   uint64 // the index of the last catch-up that was logged
 }
 
 const (
@@ -65,6 +66,7 @@ func (n *Node) Mend(ask Ask) error {
 	urgent := n.role == raft.StateLeader && s.unfit // the cluster is waiting for this node
 	n.mu.Unlock()
 	defer func() { n.mender.extractRoom = nil }()
+	n.endLeadershipIfDamaged() // first, since a peer may take long to answer
 	var err error
 	switch {
 	case s.offer != nil:
@@ -108,7 +110,10 @@ func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
 	if err != nil {
 		return err
 	}
-	n.Logger.Info("catching up", "from", applied, "to", m.Index)
+	if n.mender.announced != m.Index {
+		n.mender.announced = m.Index
+		n.Logger.Info("catching up", "from", applied, "to", m.Index)
+	}
 	for _, id := range m.logs() {
 		if failure := n.pull(ask, id, *m.extent(id), m.Index); !errors.Is(failure, errGone) {
 			err = errors.Join(err, failure)
@@ -186,6 +191,7 @@ func (n *Node) makeUp(ask Ask) error {
 	if s := &n.shortfall; holds && shaped == nil && s.hasStrays == strays {
 		s.lacking, s.hasStrays = false, false
 		clear(n.mender.lostSince)
+		n.Logger.Info("the node has every topic and record again")
 		signal(n.ApplyDue)
 		return nil
 	}

@@ -225,6 +225,7 @@ func (n *Node) Tick() {
 	n.ticks++
 	n.raft.Tick()
 	n.watchWorkers()
+	n.watchPeers()
 	if n.ticks%reportTicks == 1 {
 		n.sendReports()
 	}

@@ -59,6 +59,8 @@ type peer struct {
 	frames     int64
 	report     *Report // the last, or nil
 	reportedAt int64
+	reached    bool  // as last logged
+	ledAt      int64 // the tick at which it last sent what only a leader sends
 	// The leadership that this node had at the last report, and how much that had proposed.
 	reportedTo    *Leadership
 	proposedBytes int64
@@ -146,6 +148,9 @@ func (n *Node) Step(m Message) {
 	}
 	p := n.peer(m.From)
 	p.frames = max(p.frames, m.Frames)
+	if kind := m.Raft.GetType(); kind == pb.MsgHeartbeat || kind == pb.MsgApp {
+		p.ledAt = n.ticks
+	}
 	switch {
 	case m.Report != nil:
 		p.report, p.reportedAt, p.reportedTo = m.Report, n.ticks, n.leadership
@@ -158,6 +163,28 @@ func (n *Node) Step(m Message) {
 		signal(n.MendDue)
 	default:
 		n.deliver(m.Raft)
+	}
+}
+
+// watchPeers logs who comes and goes. It also has a learner forget a leader that has gone silent:
+// raft does that only for a voter, which then calls an election.
+func (n *Node) watchPeers() {
+	for _, m := range n.members.Members {
+		p, reached := n.peer(m.ID), n.reaches(m.ID)
+		switch {
+		case m.ID == n.ID || reached == p.reached:
+		case reached:
+			n.Logger.Info("a node is in reach", "node", m.Name)
+		default:
+			n.Logger.Warn("a node has stopped, or is out of reach", "node", m.Name)
+		}
+		p.reached = reached
+	}
+	if n.leader == raft.None || n.leader == n.ID || n.ticks-max(n.leaderSince, n.peer(n.leader).ledAt) <= 2*electionTicks {
+		return
+	}
+	if err := n.raft.ForgetLeader(); err != nil {
+		n.Logger.Debug("could not forget a silent leader", "error", err)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // TokensDiffer is the problem of a node that would accept other tokens than the node that describes it.
-const TokensDiffer = "its tokens differ from this node's, and clients are checked by whichever node leads: copy one tokens file to every node"
+const TokensDiffer = "its tokens differ from those of the node that answers: give every node the same tokens file, since whichever leads checks the clients"
 
 // View describes the cluster as this node sees it. The caller fills in the cluster's identity.
 func (n *Node) View() roster.View {

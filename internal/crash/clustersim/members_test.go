@@ -141,6 +141,7 @@ func TestAConfirmationOutlivesTheRemovalOfTheLastFollower(t *testing.T) {
 	onThree(t, func(w *world, a, b, c *machine, _ clustercheck.Partition) {
 		for _, leaver := range []*machine{c, b} {
 			w.runFor(time.Second)
+			leaver.mayRetire = true
 			w.require(w.remove(leaver), "the removal of %s was refused", leaver.name)
 			confirmed, voters := 0, len(a.proc.Members().Voters)
 			for asked := 1; len(a.proc.Members().Voters) == voters; asked++ {
