@@ -2,11 +2,9 @@ package commitlog
 
 import (
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weirmq/weir/internal/settings"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -19,14 +17,7 @@ func openReplica(t *testing.T, disk *simfs.FS) *rig {
 	t.Helper()
 	s, err := settings.Default().With(set(settings.SegmentBytes, 4<<10), set(settings.Compression, settings.Zstd))
 	check(t, err)
-	r := &rig{t: t, disk: disk, clock: &fakeClock{}}
-	r.Log, err = openAlone(&Env{
-		FS: disk, Logger: slog.New(slog.DiscardHandler), Clock: r.clock, UnsyncedBytes: 1 << 20, Replicated: true,
-		OnSync: func(time.Duration) {}, OnFail: func(err error) { r.failure.Store(&err) },
-	}, dir, s)
-	check(t, err)
-	t.Cleanup(func() { r.stop() })
-	return r
+	return openReplicaRig(t, disk, &fakeClock{}, s)
 }
 
 // replicaDisk is the disk of a node that has stopped with all the records.

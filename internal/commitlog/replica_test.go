@@ -10,19 +10,21 @@ import (
 	"github.com/weirmq/weir/internal/vfs/simfs"
 )
 
-// reopenAsReplica stops a log, and opens its files as a node's.
-func (r *rig) reopenAsReplica() *rig {
-	r.t.Helper()
-	replica := &rig{t: r.t, disk: r.stop(), clock: r.clock}
+func openReplicaRig(t testing.TB, disk *simfs.FS, clock *fakeClock, s settings.Topic) *rig {
+	t.Helper()
+	r := &rig{t: t, disk: disk, clock: clock}
 	var err error
-	replica.Log, err = openAlone(&Env{
-		FS: replica.disk, Logger: slog.New(slog.DiscardHandler), Clock: r.clock, UnsyncedBytes: 8 << 20, Replicated: true,
-		OnSync: func(time.Duration) {}, OnFail: func(err error) { replica.failure.Store(&err) },
-	}, dir, r.settings)
-	check(r.t, err)
-	r.t.Cleanup(func() { replica.stop() })
-	return replica
+	r.Log, err = openAlone(&Env{
+		FS: disk, Logger: slog.New(slog.DiscardHandler), Clock: clock, UnsyncedBytes: 8 << 20, Replicated: true,
+		OnSync: func(time.Duration) {}, OnFail: func(err error) { r.failure.Store(&err) },
+	}, dir, s)
+	check(t, err)
+	t.Cleanup(func() { r.stop() })
+	return r
 }
+
+// reopenAsReplica stops a log, and opens its files as a node's.
+func (r *rig) reopenAsReplica() *rig { return openReplicaRig(r.t, r.stop(), r.clock, r.settings) }
 
 // largeBatch is the one record of 900 KiB at an offset. Two producers take turns.
 func largeBatch(offset int64) record.Batch {
