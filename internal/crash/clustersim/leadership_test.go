@@ -68,23 +68,32 @@ func TestALeaderIsDeposedAndElectedAgainAndGetsTheRetry(t *testing.T) {
 }
 
 // Raft drops proposals during a handover, and takes them again in the same term once it has timed out.
+// HandOver ends the leadership before raft can drop anything, so the test also begins one behind the node's back.
 func TestAHandoverTimesOutAndAProposalIsDropped(t *testing.T) {
-	onThree(t, func(w *world, a, b, _ *machine, orders clustercheck.Partition) {
-		first, term := a.session(), a.proc.View().Term
-		w.dropAll(pb.MsgTimeoutNow)
-		a.stalled[writer] = true // so the batch has its offset, and raft has yet to be given it
-		dropped := w.newProducer(orders).send(a)
-		w.runFor(10 * ms)
-		w.require(a.proc.HandOver(b.id), "no handover began")
-		a.proc.settle()
-		a.stalled[writer] = false
-		w.require(first.isOver(), "the leadership outlived the proposal")
+	for why, begin := range map[string]func(from, to *machine){
+		"handing over": func(from, to *machine) { from.proc.HandOver(to.id) },
+		"raft dropped a proposal": func(from, to *machine) {
+			from.proc.Step(message{From: to.id, To: from.id, Raft: &pb.Message{Type: new(pb.MsgTransferLeader), From: &to.id, To: &from.id}})
+		},
+	} {
+		onThree(t, func(w *world, a, b, _ *machine, orders clustercheck.Partition) {
+			first, term := a.session(), a.proc.View().Term
+			w.dropAll(pb.MsgTimeoutNow)
+			a.stalled[writer] = true // so the batch has its offset, and raft has yet to be given it
+			dropped := w.newProducer(orders).send(a)
+			w.runFor(10 * ms)
+			begin(a, b)
+			a.proc.settle()
+			a.stalled[writer] = false
+			w.runFor(50 * ms)
+			w.require(first.isOver() && a.said[why] == 1, "the leadership did not end with %q", why)
 
-		w.require(w.leader() == a && a.proc.View().Term == term, "the handover did not time out")
-		next := w.newProducer(orders).send(a)
-		w.awaitAck(next)
-		w.require(next.offset == 0 && !dropped.acknowledged, "the next batch is at offset %d", next.offset)
-	})
+			w.require(w.leader() == a && a.proc.View().Term == term, "the handover did not time out")
+			next := w.newProducer(orders).send(a)
+			w.awaitAck(next)
+			w.require(next.offset == 0 && !dropped.acknowledged, "the next batch is at offset %d", next.offset)
+		})
+	}
 }
 
 func TestALeaderWhoseDiskStallsGivesWay(t *testing.T) {

@@ -35,6 +35,7 @@ func TestKillsAndPartitionsWhileOneNodeGrowsToThree(t *testing.T) {
 		w.runFor(3 * time.Second)
 		b.restart()
 		a.start()
+		w.quiet = true
 		w.awaitWhole()
 		for _, m := range w.machines {
 			w.require(len(m.contents(old).Values) >= 200, "%s lacks old records", m.name)
