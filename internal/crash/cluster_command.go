@@ -41,7 +41,7 @@ so this needs Linux and root. The machine's own network is left alone.
   pause      SIGSTOP of one node
   term       SIGTERM of one node
   wipe       one node loses its power and its data, and joins again`,
-		Example: "  sudo weir-crash cluster --runs 500 --parallel 16",
+		Example: "  sudo weir-crash cluster --runs 500 --parallel 12",
 	}
 	h.addClusterFlags(cluster, allClusterFaults, "runs, of three faults each", func(asJSON bool) { run(h.crashClusters, asJSON) })
 

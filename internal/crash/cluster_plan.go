@@ -42,7 +42,7 @@ func randomClusterPlan(seed uint64, faults []string) clusterPlan {
 		seed:         seed,
 		durability:   pick(rng, allModes...),
 		compression:  pick(rng, "none", "none", "none", "zstd"),
-		journalBytes: pick(rng, 16<<10, 64<<10, 1<<20),
+		journalBytes: pick(rng, 2<<10, 8<<10, 256<<10),
 		segmentBytes: pick[int64](rng, 4<<10, 16<<10, 256<<10),
 		capacity:     pick[int64](rng, 5, 50),
 		oldRecords:   pick(rng, 10, 100, 1000),

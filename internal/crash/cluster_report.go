@@ -20,6 +20,7 @@ type ClusterRuns struct {
 	Faults        map[string]int            `json:"faults"`
 	WhileGrowing  int                       `json:"faults_while_growing"` // the status just before them did not show three voters
 	LeaderChanges int                       `json:"leader_changes"`       // the least that there were
+	Snapshots     int                       `json:"snapshots"`            // taken by nodes that had fallen behind
 	Acknowledged  int                       `json:"acknowledged"`         // not counting the records from before the cluster
 	Refused       int                       `json:"refused"`
 	Unknown       int                       `json:"unknown"`
@@ -36,6 +37,7 @@ func (sum *ClusterRuns) add(o clusterOutcome) {
 	}
 	sum.WhileGrowing += o.whileGrowing
 	sum.LeaderChanges += o.leaderChanges
+	sum.Snapshots += o.snapshots
 	sum.Acknowledged += o.acknowledged
 	sum.Refused += o.Refused
 	sum.Unknown += o.Unknown
@@ -83,8 +85,8 @@ func (sum *Failover) add(trials []FailoverTrial, o clusterOutcome) {
 func (r *ClusterReport) writeTables(w io.Writer) error {
 	t := tables{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
 	if c := r.Cluster; c != nil {
-		t.begin("A cluster of three", "RUNS", "FAULTS WHILE GROWING", "LEADER CHANGES", "ACKNOWLEDGED", "LOST", "OPERATIONS ORDERED", "BROKEN RUNS")
-		t.row(c.Runs, c.WhileGrowing, c.LeaderChanges, c.Acknowledged, c.Lost, c.Operations, c.BrokenRuns)
+		t.begin("A cluster of three", "RUNS", "FAULTS WHILE GROWING", "LEADER CHANGES", "SNAPSHOTS", "ACKNOWLEDGED", "LOST", "OPERATIONS ORDERED", "BROKEN RUNS")
+		t.row(c.Runs, c.WhileGrowing, c.LeaderChanges, c.Snapshots, c.Acknowledged, c.Lost, c.Operations, c.BrokenRuns)
 		t.begin("Its faults", "FAULT", "TIMES")
 		for _, fault := range allClusterFaults {
 			t.row(fault, c.Faults[fault])

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 	"time"
 
@@ -28,9 +30,12 @@ type clusterOutcome struct {
 	whileGrowing  int      // those of them that came before there were three voters
 	leaderChanges int      // between one look at the status and the next
 	acknowledged  int      // records, by the cluster rather than the broker that it grew from
+	snapshots     int      // taken by nodes that had fallen behind, rather than new ones
 	problems      []string
 	kept          string // where a broken run's files are
 }
+
+var snapshotLine = regexp.MustCompile(`msg="catching up" from=[1-9]`)
 
 var errClusterIdle = errors.New("the cluster acknowledged nothing, so the run proves nothing")
 
@@ -53,6 +58,8 @@ func (t *testbed) conclude(ctx context.Context, o *clusterOutcome, err error) er
 	if ctx.Err() != nil || errors.Is(err, errTestbed) || errors.Is(err, errClusterIdle) {
 		return errors.Join(err, ctx.Err(), t.close(false))
 	}
+	log, readErr := os.ReadFile(t.log.Name())
+	o.snapshots = len(snapshotLine.FindAll(log, -1))
 	if err != nil {
 		o.problems = lines(fmt.Errorf("stopped: %w", err))
 	}
@@ -62,7 +69,7 @@ func (t *testbed) conclude(ctx context.Context, o *clusterOutcome, err error) er
 	if len(o.problems) > 0 {
 		o.kept = t.dir
 	}
-	return t.close(o.kept != "")
+	return errors.Join(readErr, t.close(o.kept != ""))
 }
 
 func (r *clusterRun) play(ctx context.Context) error {
