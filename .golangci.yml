@@ -216,6 +216,7 @@ linters:
           files: ["${config-path}/internal/offline/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/weirmq/weir/internal/cluster/format$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
@@ -326,11 +327,21 @@ linters:
           files: ["${config-path}/internal/roster/*.go", "!$test"]
           allow:
             - $gostd
+        format:
+          list-mode: strict
+          files: ["${config-path}/internal/cluster/format/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/weirmq/weir/internal/settings$
+            - github.com/weirmq/weir/internal/commitlog$
+            - github.com/weirmq/weir/internal/datadir$
+            - github.com/weirmq/weir/internal/record$
         node:
           list-mode: strict
           files: ["${config-path}/internal/cluster/node/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/weirmq/weir/internal/cluster/format$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$
@@ -348,6 +359,7 @@ linters:
           files: ["${config-path}/internal/cluster/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/weirmq/weir/internal/cluster/format$
             - github.com/weirmq/weir/internal/errcode$
             - github.com/weirmq/weir/internal/limits$
             - github.com/weirmq/weir/internal/settings$

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/offline"
@@ -90,7 +91,7 @@ func (p Place) found() (key string, err error) {
 				return err
 			}
 		}
-		if err := node.Found(storage, node.Member{Name: p.Name, Peer: p.Peer}, secret, p.Logger); err != nil {
+		if err := node.Found(storage, format.Member{Name: p.Name, Peer: p.Peer}, secret, p.Logger); err != nil {
 			return err
 		}
 		return self.write(p.Dir)

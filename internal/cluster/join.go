@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/errcode"
@@ -35,9 +36,9 @@ var ErrNoPeer = errors.New("a node that joins needs --peer, the HOST:PORT at whi
 
 // An admission is what a joiner gets.
 type admission struct {
-	ID        uint64        `json:"id"`
-	Authority authority     `json:"authority"`
-	Members   []node.Member `json:"members"`
+	ID        uint64          `json:"id"`
+	Authority authority       `json:"authority"`
+	Members   []format.Member `json:"members"`
 }
 
 // Settle checks a directory against the flags, and has it join the cluster if it must and may. It
@@ -131,7 +132,7 @@ func (p Place) join(ctx context.Context, former *fingerprint, prepare func(vfs.F
 
 // askToJoin asks each address in turn, and the leader that any of them names, until one admits or refuses the node.
 func (p Place) askToJoin(ctx context.Context, key JoinKey) (*admission, error) {
-	g := greeting{For: forJoin, Secret: key.secret, Joiner: &node.Member{Name: p.Name, Peer: p.Peer, Attempt: rand.Text()}}
+	g := greeting{For: forJoin, Secret: key.secret, Joiner: &format.Member{Name: p.Name, Peer: p.Peer, Attempt: rand.Text()}}
 	others := slices.DeleteFunc(slices.Clone(p.Join), func(address string) bool { return address == p.Peer })
 	if len(others) == 0 {
 		return nil, errors.New("cannot join: --join names only this node itself; add another node's peer address")
@@ -187,7 +188,7 @@ func (m *Member) admit(l *link, g greeting) error {
 	if g.Joiner == nil || g.Joiner.Attempt == "" {
 		return errMalformed
 	}
-	joiner := node.Member{Name: g.Joiner.Name, Peer: g.Joiner.Peer, Attempt: g.Joiner.Attempt}
+	joiner := format.Member{Name: g.Joiner.Name, Peer: g.Joiner.Peer, Attempt: g.Joiner.Attempt}
 	if err := cmp.Or(CheckName(joiner.Name), CheckAddress(joiner.Peer)); err != nil {
 		return errcode.New(errcode.Invalid, "%v", err)
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirmq/weir/internal/cluster/node"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/errcode"
 	"github.com/weirmq/weir/internal/limits"
 	"github.com/weirmq/weir/internal/listener"
@@ -55,7 +55,7 @@ type greeting struct {
 	To      uint64 `json:"to,omitempty"` // the id that it means to reach
 
 	Client *listener.Relayed `json:"client,omitempty"`
-	Joiner *node.Member      `json:"joiner,omitempty"`
+	Joiner *format.Member    `json:"joiner,omitempty"`
 	Secret string            `json:"secret,omitempty"`
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
@@ -47,7 +48,7 @@ func TestANodeOfAnotherVersionIsRefusedAndToldWhatToDo(t *testing.T) {
 	for _, purpose := range []string{forJoin, forMessages} {
 		c, err := tls.Dial("tcp", m.self.Peer, m.dialTLS)
 		must(t, err)
-		joiner := &node.Member{Name: "b", Peer: "127.0.0.1:1", Attempt: "1"}
+		joiner := &format.Member{Name: "b", Peer: "127.0.0.1:1", Attempt: "1"}
 		must(t, writeJSON(c, greeting{Version: protocolVersion + 1, For: purpose, To: 1, Joiner: joiner, Secret: key.secret}))
 		var w welcome
 		must(t, readJSON(c, frameBytes, &w))

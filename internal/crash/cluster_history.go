@@ -118,10 +118,10 @@ func (c *clusterHistory) restarting() {
 
 // complete returns the history for the checker. It must follow the end of every client.
 func (c *clusterHistory) complete(replicas ...clustercheck.Replica) clustercheck.History {
-	// A node that starts learns of producers from its newest segments only,
-	// so a retry across a restart may be stored twice.
+	// A node that starts learns of producers from the batches that it holds,
+	// so it may store again the retry of a batch that a ring has dropped.
 	for i, p := range c.history.Produces {
-		if slices.ContainsFunc(c.restarts, func(at int64) bool { return p.Call <= at && at <= p.Return }) {
+		if p.Partition.Topic == ringTopic && slices.ContainsFunc(c.restarts, func(at int64) bool { return p.Call <= at && at <= p.Return }) {
 			c.history.Produces[i].MayRepeat = true
 		}
 	}

@@ -3,12 +3,12 @@ package offline
 import (
 	"encoding/binary"
 	"encoding/json"
-	"maps"
 	"path/filepath"
-	"slices"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
+	"github.com/weirmq/weir/internal/settings"
 )
 
 // node shows a node's file, without the certificate authority.
@@ -18,20 +18,20 @@ func (d dumper) node() error {
 		return err
 	}
 	var self struct {
-		member
+		format.Member
 		Retired string `json:"retired"`
 	}
 	if err := json.Unmarshal(data, &self); err != nil {
 		return err
 	}
-	fields := self.fields()
+	fields := memberFields(self.Member)
 	if self.Retired != "" {
 		fields = append(fields, Field{"retired", []byte(self.Retired)})
 	}
 	return d.item("node", fields...)
 }
 
-func (m member) fields() []Field {
+func memberFields(m format.Member) []Field {
 	fields := []Field{{"id", m.ID}, {"name", []byte(m.Name)}, {"peer", []byte(m.Peer)}}
 	if m.Address != "" {
 		fields = append(fields, Field{"address", []byte(m.Address)})
@@ -63,36 +63,32 @@ func (d dumper) nodeItem(run commitlog.Run, item commitlog.Item, intact bool) er
 }
 
 func (d dumper) entry(data []byte, pos int64) error {
-	decided, err := decodeDecision(data)
+	decided, err := format.DecodeDecision(data)
 	switch {
 	case err != nil:
 		return err
 	case decided.Topic != nil:
-		return d.topicDecision(decided.Topic.ID, decided.Topic.Name, decided.Topic.Settings)
+		return d.topicDecision(decided.Topic.ID, decided.Topic.Name, settings.Topic(decided.Topic.Settings))
 	case decided.Deleted != nil:
 		return d.item("delete-topic", topicField(*decided.Deleted))
 	case decided.Start != nil:
 		fields, _ := logFields(commitlog.LogID{Topic: decided.Start.Topic, Partition: decided.Start.Partition})
 		return d.item("move-start", append(fields, Field{"start", decided.Start.Start})...)
 	case decided.Member != nil:
-		return d.item("move-member", decided.Member.fields()...)
-	case bool(decided.Secret):
+		return d.item("move-member", memberFields(*decided.Member)...)
+	case decided.Secret != "":
 		return d.item("rotate-key")
 	}
-	return eachEntryBatch(data, func(e entryBatch) error {
-		fields, log := logFields(e.log)
-		if err := d.item("run", append(fields, Field{"start", e.start}, Field{"end", e.batch.End()})...); err != nil {
+	return format.EachBatch(data, func(e format.Batch) error {
+		fields, log := logFields(e.Log)
+		if err := d.item("run", append(fields, Field{"start", e.Start}, Field{"end", e.End()})...); err != nil {
 			return err
 		}
-		return d.wholeBatch(e.batch, pos+e.pos, log)
+		return d.wholeBatch(e.Batch, pos+e.Pos, log)
 	})
 }
 
-func (d dumper) topicDecision(id uint64, name string, encoded []byte) error {
-	s, err := datadir.DecodeSettings(encoded)
-	if err != nil {
-		return err
-	}
+func (d dumper) topicDecision(id uint64, name string, s settings.Topic) error {
 	if name == "" {
 		return d.item("alter-topic", append([]Field{topicField(id)}, settingsFields(s)...)...)
 	}
@@ -100,24 +96,24 @@ func (d dumper) topicDecision(id uint64, name string, encoded []byte) error {
 }
 
 func (d dumper) manifest(data []byte) error {
-	m, err := decodeManifest(data)
+	m, err := format.DecodeManifest(data)
 	if err != nil {
 		return err
 	}
 	var items []Item
 	for _, member := range m.Members {
 		role := "learner"
-		if slices.Contains(m.Voters, member.ID) {
+		if m.IsVoter(member.ID) {
 			role = "voter"
 		}
-		items = append(items, Item{"member", append(member.fields(), Field{"role", role})})
+		items = append(items, Item{"member", append(memberFields(member), Field{"role", role})})
 	}
 	for i, x := range m.Internal {
-		items = append(items, x.item(Field{"log", datadir.InternalLogs[i]}))
+		items = append(items, extentItem(x, Field{"log", datadir.InternalLogs[i]}))
 	}
-	for _, id := range slices.Sorted(maps.Keys(m.Topics)) {
+	for _, id := range m.TopicIDs() {
 		for i, x := range m.Topics[id].Partitions {
-			items = append(items, x.item(topicField(id), Field{"name", []byte(m.Topics[id].Name)}, Field{"partition", i}))
+			items = append(items, extentItem(x, topicField(id), Field{"name", []byte(m.Topics[id].Name)}, Field{"partition", i}))
 		}
 	}
 	for _, item := range items {
@@ -128,6 +124,6 @@ func (d dumper) manifest(data []byte) error {
 	return nil
 }
 
-func (x extent) item(log ...Field) Item {
+func extentItem(x format.Extent, log ...Field) Item {
 	return Item{"extent", append(log, Field{"start", x.Start}, Field{"end", x.End})}
 }

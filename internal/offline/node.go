@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/envelope"
@@ -23,7 +24,7 @@ import (
 type nodeJournal struct {
 	survey *commitlog.JournalSurvey
 
-	manifest      *manifest // the newest, or nil
+	manifest      *format.Manifest // the newest, or nil
 	manifestIndex uint64
 	commit        uint64
 	terms         map[uint64]uint64 // of the entry last written at each index
@@ -61,7 +62,8 @@ func (d *directory) readNodeJournal() error {
 	for id := range j.node.deleted {
 		delete(j.node.manifest.Topics, id)
 	}
-	for id, x := range j.node.manifest.extents() {
+	for _, id := range j.node.manifest.Logs() {
+		x := *j.node.manifest.Extent(id)
 		j.add(id, stretch{x.End, x.End})
 	}
 	return j.node.eachBatch(func(id commitlog.LogID, b record.Batch) error {
@@ -84,7 +86,7 @@ func (n *nodeJournal) note(item commitlog.Item) error {
 	switch item.Kind {
 	case commitlog.ItemEntry:
 		n.terms[item.Index] = item.Term
-		decided, err := decodeDecision(item.Data)
+		decided, err := format.DecodeDecision(item.Data)
 		if decided.Deleted != nil {
 			n.deleted[*decided.Deleted] = true
 		}
@@ -94,9 +96,9 @@ func (n *nodeJournal) note(item commitlog.Item) error {
 	case commitlog.ItemState:
 		n.commit = item.Index
 	case commitlog.ItemManifest, commitlog.ItemSnapshot:
-		m, err := decodeManifest(item.Data)
+		m, err := format.DecodeManifest(item.Data)
 		if err == nil && item.Index >= n.manifestIndex {
-			n.manifest, n.manifestIndex = &m, item.Index
+			n.manifest, n.manifestIndex = m, item.Index
 		}
 		return err
 	}
@@ -110,7 +112,7 @@ func (n *nodeJournal) eachBatch(visit func(commitlog.LogID, record.Batch) error)
 		if item.Kind != commitlog.ItemEntry || !replayed {
 			return nil
 		}
-		return eachEntryBatch(item.Data, func(e entryBatch) error { return visit(e.log, e.batch) })
+		return format.EachBatch(item.Data, func(e format.Batch) error { return visit(e.Log, e.Batch) })
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/cluster/nodetest"
 	"github.com/weirmq/weir/internal/commitlog"
@@ -43,7 +44,7 @@ func nodeConfig(disk *simfs.FS) broker.Config {
 func leadAlone(t *testing.T, disk *simfs.FS) *nodetest.Leader {
 	cfg := nodeConfig(disk)
 	storage := must(broker.OpenNode(cfg))
-	check(node.Found(storage, node.Member{Name: "a", Peer: "host1:7422"}, exampleSecret, cfg.Logger))
+	check(node.Found(storage, format.Member{Name: "a", Peer: "host1:7422"}, exampleSecret, cfg.Logger))
 	check(storage.CloseNode())
 	check(datadir.WriteNode(disk, dataDir, []byte(exampleNodeFile)))
 	return nodetest.Lead(t, cfg)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/cluster"
-	"github.com/weirmq/weir/internal/cluster/node"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/nodetest"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
@@ -93,7 +93,7 @@ func writeNode(t *testing.T) {
 
 	n.ChangeMembers(func() error { return n.SetSecret(rotatedSecret) })
 	n.ChangeMembers(func() error {
-		_, err := n.Admit(node.Member{Name: "b", Peer: "[::1]:0", Attempt: "first"}, rotatedSecret)
+		_, err := n.Admit(format.Member{Name: "b", Peer: "[::1]:0", Attempt: "first"}, rotatedSecret)
 		return err
 	})
 	n.Observe(fixtureSurroundings())

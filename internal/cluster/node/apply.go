@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
-	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -31,7 +31,7 @@ type applier struct {
 // An applyTask is committed entries, or else a leader's manifest that the journal has accepted.
 type applyTask struct {
 	message  *pb.Message
-	snapshot *manifest
+	snapshot *format.Manifest
 }
 
 func (n *Node) queueApply(task applyTask) {
@@ -105,9 +105,9 @@ func (n *Node) finishApplyTask(task applyTask, err error) {
 	}
 }
 
-func (n *Node) applySnapshot(m *manifest) {
+func (n *Node) applySnapshot(m *format.Manifest) {
 	n.Logger.Info("caught up", "to", m.Index)
-	n.contents = m.clone()
+	n.contents = m.Clone()
 	lacking := !n.holds(n.contents) // a topic that has been deleted since was not pulled
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -128,14 +128,14 @@ func (n *Node) applyData(data []byte) error {
 	switch {
 	case len(data) == 0:
 		return nil
-	case holdsBatches(data):
-		return eachBatch(data, n.applyBatch)
+	case format.HoldsBatches(data):
+		return format.EachBatch(data, n.applyBatch)
 	}
-	d, err := decodeDecision(data)
+	d, err := format.DecodeDecision(data)
 	if err != nil {
 		return err
 	}
-	if !d.isChange() {
+	if !d.IsChange() {
 		n.applyToMembers(d)
 		return nil
 	}
@@ -156,25 +156,32 @@ func (n *Node) applyData(data []byte) error {
 	return nil
 }
 
-func (n *Node) applyBatch(id commitlog.LogID, b record.Batch, start int64) {
-	x := n.contents.extent(id)
+func (n *Node) applyBatch(b format.Batch) error {
+	x := n.contents.Extent(b.Log)
 	if x == nil { // the topic was deleted after the batch was proposed
-		return
+		return nil
 	}
-	x.Start, x.End = max(x.Start, start), b.End()
-	if log := n.Storage.Logs().Log(id); log == nil || !log.ApplyCommitted(b, start) {
+	x.Start, x.End = max(x.Start, b.Start), b.End()
+	if !n.storeBatch(b) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.noteLack()
 	}
+	return nil
 }
 
-func (n *Node) applyChange(d decision) error {
+// storeBatch reports whether the storage now holds a batch.
+func (n *Node) storeBatch(b format.Batch) bool {
+	log := n.Storage.Logs().Log(b.Log)
+	return log != nil && log.ApplyCommitted(b.Batch, b.Start)
+}
+
+func (n *Node) applyChange(d format.Decision) error {
 	switch {
 	case d.Topic != nil && d.Topic.Name == "" && n.contents.Topics[d.Topic.ID] == nil:
 		return nil
 	case d.Topic != nil:
-		n.contents.setTopic(*d.Topic)
+		n.contents.SetTopic(*d.Topic)
 		return n.storeTopic(d.Topic.ID, n.contents.Topics[d.Topic.ID])
 	case d.Deleted != nil:
 		delete(n.contents.Topics, *d.Deleted)
@@ -184,13 +191,13 @@ func (n *Node) applyChange(d decision) error {
 		return nil
 	}
 	id := commitlog.LogID{Topic: d.Start.Topic, Partition: d.Start.Partition}
-	if x := n.contents.extent(id); x != nil {
+	if x := n.contents.Extent(id); x != nil {
 		x.Start = max(x.Start, min(d.Start.Start, x.End))
 	}
 	return n.Storage.Apply(broker.StartMoved{Log: id, Start: d.Start.Start})
 }
 
-func (n *Node) applyToMembers(d decision) {
+func (n *Node) applyToMembers(d format.Decision) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	members := n.members
@@ -198,14 +205,14 @@ func (n *Node) applyToMembers(d decision) {
 		members.Secret = d.Secret
 	}
 	if d.Member != nil && !members.HasRemoved(d.Member.ID) {
-		members = members.with(*d.Member)
+		members = members.With(*d.Member)
 	}
 	n.setMembers(members)
 }
 
 // applyMembership changes the voters or the learners. A change that admits a node describes it in its context.
 func (n *Node) applyMembership(e *pb.Entry) error {
-	change, admitted := new(pb.ConfChangeV2), new(Member)
+	change, admitted := new(pb.ConfChangeV2), new(format.Member)
 	if err := proto.Unmarshal(e.GetData(), change); err != nil {
 		return err
 	}
@@ -220,10 +227,10 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 	defer n.unlock()
 	members := n.members
 	if admitted != nil {
-		members = members.with(*admitted)
+		members = members.With(*admitted)
 	}
 	n.log.needsSaveAt = e.GetIndex()
-	n.setMembers(members.reconfigured(n.raft.ApplyConfChange(change)))
+	n.setMembers(reconfigured(members, n.raft.ApplyConfChange(change)))
 	n.askAgain()
 	if len(n.members.Outgoing) == 0 && e.GetIndex() > n.shortfall.replayTo {
 		n.Logger.Info("the members have changed", "voters", n.namesOf(n.members.Voters), "learners", n.namesOf(n.members.Learners))
@@ -232,7 +239,7 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 }
 
 // setMembers needs both applyMu and mu.
-func (n *Node) setMembers(m Membership) {
+func (n *Node) setMembers(m format.Membership) {
 	n.members = m
 	if m.HasRemoved(n.ID) {
 		n.stop(errRemoved)

@@ -17,7 +17,7 @@ func (n *Node) mendDamage(ask Ask) (err error) {
 	index := n.applied
 	n.mu.Unlock()
 	beyondMending, mended := map[commitlog.LogID][]commitlog.Damage{}, 0
-	for _, id := range n.storedContents().logs() {
+	for _, id := range n.storedContents().Logs() {
 		log := n.Storage.Logs().Log(id)
 		if log == nil || len(log.Damage()) == 0 {
 			continue
@@ -81,7 +81,7 @@ func (n *Node) endLeadershipIfDamaged() {
 func (n *Node) Verify(ask Ask, proceed func() error) (found roster.Finding) {
 	n.mender.damageMu.Lock()
 	defer n.mender.damageMu.Unlock()
-	for _, id := range n.storedContents().logs() {
+	for _, id := range n.storedContents().Logs() {
 		log := n.Storage.Logs().Log(id)
 		if log == nil {
 			continue

@@ -8,6 +8,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 )
 
@@ -16,11 +17,11 @@ import (
 // Found makes a storage the only member of a new cluster, with the id 1. If its journal is that of
 // an earlier cluster's node, every entry there is applied first, committed or not: the majority
 // that has been lost may have acknowledged it.
-func Found(storage *broker.Storage, self Member, secret string, logger *slog.Logger) error {
+func Found(storage *broker.Storage, self format.Member, secret string, logger *slog.Logger) error {
 	journal := storage.Logs().NodeJournal()
 	log, err := loadLog(journal)
 	if errors.Is(err, errNoManifest) && !storage.Logs().IsANodes() {
-		log, err = &raftLog{journal: journal, saved: &manifest{contents: emptyContents()}}, nil
+		log, err = &raftLog{journal: journal, saved: &format.Manifest{Contents: format.EmptyContents()}}, nil
 	}
 	if err != nil {
 		return err
@@ -38,9 +39,9 @@ func Found(storage *broker.Storage, self Member, secret string, logger *slog.Log
 		return err
 	}
 	self.ID = 1
-	m := &manifest{
-		Index: log.last() + 1, Term: log.state.term + 1, contents: n.storedContents(),
-		Membership: Membership{Members: []Member{self}, Voters: []uint64{self.ID}, NextID: self.ID + 1, Secret: secret},
+	m := &format.Manifest{
+		Index: log.last() + 1, Term: log.state.term + 1, Contents: n.storedContents(),
+		Membership: format.Membership{Members: []format.Member{self}, Voters: []uint64{self.ID}, NextID: self.ID + 1, Secret: secret},
 	}
 	if err := storage.Logs().FlushAll(); err != nil {
 		return err
@@ -50,14 +51,14 @@ func Found(storage *broker.Storage, self Member, secret string, logger *slog.Log
 
 // Enlist begins the empty journal of a node that has been admitted. Its log is empty, so its
 // leader will offer it a snapshot. Until then it needs to know only where its peers are.
-func Enlist(storage *broker.Storage, peers []Member) error {
-	m := &manifest{Membership: Membership{Members: peers}, contents: emptyContents()}
+func Enlist(storage *broker.Storage, peers []format.Member) error {
+	m := &format.Manifest{Membership: format.Membership{Members: peers}, Contents: format.EmptyContents()}
 	return beginJournal(storage.Logs().NodeJournal(), m)
 }
 
-func beginJournal(journal commitlog.NodeJournal, m *manifest) error {
+func beginJournal(journal commitlog.NodeJournal, m *format.Manifest) error {
 	f := framer{journal: journal, state: hardState{term: m.Term, commit: m.Index}}
-	f.addManifest(commitlog.ItemSnapshot, m, mustJSON(m))
+	f.addManifest(commitlog.ItemSnapshot, m, format.MustJSON(m))
 	if err := f.sync(); err != nil {
 		return err
 	}
@@ -90,8 +91,8 @@ func (n *Node) applyWholeJournal() error {
 // forfeitAll moves each log's end up to that in the contents. A topic that a later entry deletes
 // goes this way too, if it was deleted before the node stopped.
 func (n *Node) forfeitAll() error {
-	for _, id := range n.contents.logs() {
-		log, want := n.Storage.Logs().Log(id), n.contents.extent(id)
+	for _, id := range n.contents.Logs() {
+		log, want := n.Storage.Logs().Log(id), n.contents.Extent(id)
 		if log == nil {
 			continue
 		}
@@ -103,14 +104,14 @@ func (n *Node) forfeitAll() error {
 }
 
 // storedContents describes the storage as it is.
-func (n *Node) storedContents() contents {
-	c := emptyContents()
+func (n *Node) storedContents() format.Contents {
+	c := format.EmptyContents()
 	for _, t := range n.Storage.Topics() {
-		c.setTopic(topicDecision{t.ID, t.Name, topicSettings(t.Settings())})
+		c.SetTopic(format.TopicDecision{ID: t.ID, Name: t.Name, Settings: format.Settings(t.Settings())})
 	}
-	for _, id := range c.logs() {
+	for _, id := range c.Logs() {
 		if log := n.Storage.Logs().Log(id); log != nil {
-			x := c.extent(id)
+			x := c.Extent(id)
 			x.Start, x.End = log.Range()
 		}
 	}

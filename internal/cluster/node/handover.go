@@ -3,6 +3,7 @@ package node
 import (
 	"go.etcd.io/raft/v3"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/errcode"
 )
 
@@ -51,7 +52,7 @@ func (n *Node) bestHeir() (heir uint64) {
 // isFitHeir wants a fresher report than reaches does, since a transfer to a dead node stops all service for a while.
 func (n *Node) isFitHeir(id uint64) bool {
 	p := n.peers.byID[id]
-	return id != n.ID && n.members.isVoter(id) && n.reaches(id) && p.report.Fit && n.ticks-p.reportedAt <= 2*reportTicks
+	return id != n.ID && n.members.IsVoter(id) && n.reaches(id) && p.report.Fit && n.ticks-p.reportedAt <= 2*reportTicks
 }
 
 func (n *Node) transfer(heir uint64) {
@@ -61,7 +62,7 @@ func (n *Node) transfer(heir uint64) {
 
 // Heir checks that the named node could take the lead now, or with no name chooses a node. It
 // returns this node if that is the one named.
-func (n *Node) Heir(name string) (Member, error) {
+func (n *Node) Heir(name string) (format.Member, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if name == "" {
@@ -76,7 +77,7 @@ func (n *Node) Heir(name string) (Member, error) {
 	switch {
 	case err != nil || heir.ID == n.ID || n.isFitHeir(heir.ID):
 		return heir, err
-	case !n.members.isVoter(heir.ID):
+	case !n.members.IsVoter(heir.ID):
 		why = "is a learner"
 	case !n.reaches(heir.ID):
 		why = "is down"

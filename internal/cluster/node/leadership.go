@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/record"
 )
@@ -166,17 +167,17 @@ func (l *Leadership) ProposeBatch(id commitlog.LogID, b record.Batch, offset, ti
 	}
 	last := len(l.queue) - 1
 	if last < 0 || l.queue[last].done != nil || len(l.queue[last].data)+len(b) > entryBytes {
-		data := make([]byte, 0, max(l.lastSize, 1+batchPrefix+len(b)))
-		l.queue, last = append(l.queue, proposal{data: append(data, entryBatches)}), last+1
+		data := make([]byte, 0, max(l.lastSize, 1+format.BatchPrefix+len(b)))
+		l.queue, last = append(l.queue, proposal{data: append(data, format.KindBatches)}), last+1
 		signal(l.n.WriteDue)
 	}
-	l.queue[last].data = appendBatch(l.queue[last].data, id, b, offset, time, start)
+	l.queue[last].data = format.AppendBatch(l.queue[last].data, id, b, offset, time, start)
 }
 
 // ProposeChange calls done, which must neither block nor call the node, once the change has been
 // committed and applied here.
 func (l *Leadership) ProposeChange(c broker.Change, done func(error)) {
-	data := decisionOf(c).encode()
+	data := decisionOf(c).Encode()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed {

@@ -6,6 +6,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 )
 
@@ -24,7 +25,7 @@ type raftLog struct {
 	cache       []*pb.Entry // the newest entries
 	cachedBytes int
 
-	saved     *manifest // the newest in the journal
+	saved     *format.Manifest // the newest in the journal
 	savedData []byte
 	savedIn   int64 // the file that holds it
 	// needsSaveAt is the index of the last change of membership. An older manifest is no use to a
@@ -51,7 +52,7 @@ func (l *raftLog) at(index uint64) logEntry { return l.entries[index-l.base-1] }
 // that was saved with the last frame is lower.
 func (l *raftLog) InitialState() (*pb.HardState, *pb.ConfState, error) {
 	s := l.state
-	return &pb.HardState{Term: &s.term, Vote: &s.vote, Commit: new(max(s.commit, l.saved.Index))}, l.saved.confState(), nil
+	return &pb.HardState{Term: &s.term, Vote: &s.vote, Commit: new(max(s.commit, l.saved.Index))}, confState(l.saved.Membership), nil
 }
 
 // FirstIndex implements raft.Storage.
@@ -79,7 +80,7 @@ func (l *raftLog) Snapshot() (*pb.Snapshot, error) {
 	if m.Index < l.needsSaveAt {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
-	return &pb.Snapshot{Data: l.savedData, Metadata: &pb.SnapshotMetadata{Index: &m.Index, Term: &m.Term, ConfState: m.confState()}}, nil
+	return &pb.Snapshot{Data: l.savedData, Metadata: &pb.SnapshotMetadata{Index: &m.Index, Term: &m.Term, ConfState: confState(m.Membership)}}, nil
 }
 
 // Entries implements raft.Storage.
@@ -161,14 +162,14 @@ func (l *raftLog) forget(upTo uint64) {
 }
 
 // noteManifest notes a manifest that the journal has synced.
-func (l *raftLog) noteManifest(m *manifest, data []byte, place commitlog.Place) {
+func (l *raftLog) noteManifest(m *format.Manifest, data []byte, place commitlog.Place) {
 	if l.saved == nil || m.Index >= l.saved.Index {
 		l.saved, l.savedData, l.savedIn = m, data, place.File
 	}
 }
 
 // restart voids every entry, and goes on from a manifest.
-func (l *raftLog) restart(m *manifest) {
+func (l *raftLog) restart(m *format.Manifest) {
 	l.base, l.baseTerm, l.entries, l.cache, l.cachedBytes = m.Index, m.Term, nil, nil, 0
 }
 

@@ -2,11 +2,15 @@ package node
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 )
+
+var be = binary.BigEndian
 
 // ErrJournalDamaged means that a node may have forgotten a vote or an entry, and so must never run
 // under its id again.
@@ -64,7 +68,7 @@ func (l *raftLog) load(item commitlog.Item, place commitlog.Place) error {
 		}
 		l.state = hardState{term: item.Term, vote: be.Uint64(item.Data), commit: item.Index}
 	case commitlog.ItemManifest, commitlog.ItemSnapshot:
-		m, err := decodeManifest(item.Data)
+		m, err := format.DecodeManifest(item.Data)
 		if err != nil {
 			return fmt.Errorf("%w: the manifest at %d: %w", ErrJournalDamaged, item.Index, err)
 		}

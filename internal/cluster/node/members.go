@@ -9,6 +9,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/errcode"
 )
 
@@ -34,7 +35,7 @@ type memberChanges struct {
 }
 
 // Members is the membership that the node has applied.
-func (n *Node) Members() Membership {
+func (n *Node) Members() format.Membership {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.members
@@ -62,7 +63,7 @@ func step(kind pb.ConfChangeType, id uint64) *pb.ConfChangeSingle {
 }
 
 // Admit adds a node as a learner, and returns the id that it was given.
-func (n *Node) Admit(joiner Member, secret string) (id uint64, err error) {
+func (n *Node) Admit(joiner format.Member, secret string) (id uint64, err error) {
 	if !n.lock() {
 		return 0, ErrPending
 	}
@@ -83,7 +84,7 @@ func (n *Node) Admit(joiner Member, secret string) (id uint64, err error) {
 			return 0, errcode.New(errcode.Invalid, "a running node has the name %s and the peer address %s: give this node its own with --name and --peer", m.Name, m.Peer)
 		case n.reaches(m.ID): // its last report may be from before its disk was wiped
 			return 0, errcode.New(errcode.Unavailable, "node %s has the peer address %s, and was running a moment ago", m.Name, m.Peer)
-		case !n.members.isVoter(m.ID): // an earlier attempt of the same node
+		case !n.members.IsVoter(m.ID): // an earlier attempt of the same node
 			steps = append(steps, step(pb.ConfChangeRemoveNode, m.ID))
 		}
 	}
@@ -92,20 +93,20 @@ func (n *Node) Admit(joiner Member, secret string) (id uint64, err error) {
 	}
 	if n.mayChangeMembers() {
 		joiner.ID = n.members.NextID
-		n.proposeMembers(mustJSON(joiner), append(steps, step(pb.ConfChangeAddLearnerNode, joiner.ID))...)
+		n.proposeMembers(format.MustJSON(joiner), append(steps, step(pb.ConfChangeAddLearnerNode, joiner.ID))...)
 	}
 	return 0, ErrPending
 }
 
 // Named finds the member to remove. A node and its replacement may share a name, and the one that
 // is out of reach is then meant.
-func (n *Node) Named(name string) (Member, error) {
+func (n *Node) Named(name string) (format.Member, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.named(name, false)
 }
 
-func (n *Node) named(name string, preferReached bool) (found Member, err error) {
+func (n *Node) named(name string, preferReached bool) (found format.Member, err error) {
 	var names []string
 	for _, m := range n.members.Members {
 		names = append(names, m.Name)
@@ -134,7 +135,7 @@ func (n *Node) Remove(id uint64) error {
 	if len(left) == 0 {
 		return errcode.New(errcode.Invalid, "node %s is the only voter, and without it there would be no majority", n.nameOf(id))
 	}
-	if n.members.isVoter(id) && 2*len(reached) <= len(left) {
+	if n.members.IsVoter(id) && 2*len(reached) <= len(left) {
 		return errcode.New(errcode.Invalid, "without node %s the cluster would have %d voters with %d of them running, which is no majority: start or add another node first",
 			n.nameOf(id), len(left), len(reached))
 	}
@@ -154,7 +155,7 @@ func (n *Node) SetSecret(secret string) error {
 		return nil
 	}
 	if n.mayChangeMembers() {
-		n.noteProposed(n.raft.Propose(decision{Secret: secret}.encode()))
+		n.noteProposed(n.raft.Propose(format.Decision{Secret: secret}.Encode()))
 	}
 	return ErrPending
 }
@@ -170,7 +171,7 @@ func (n *Node) tendMembers() {
 	if steps := n.promotion(); len(steps) > 0 {
 		n.proposeMembers(nil, steps...)
 	} else if moved, found := n.movedMember(); found {
-		n.noteProposed(n.raft.Propose(decision{Member: &moved}.encode()))
+		n.noteProposed(n.raft.Propose(format.Decision{Member: &moved}.Encode()))
 	}
 }
 
@@ -194,10 +195,10 @@ func (n *Node) promotion() (steps []*pb.ConfChangeSingle) {
 }
 
 // readyLearners lists the learners that have every record, and are no more than a second or two behind.
-func (n *Node) readyLearners() (ready []Member) {
+func (n *Node) readyLearners() (ready []format.Member) {
 	progress := n.progressOf()
 	for _, m := range n.members.Members {
-		if p := n.peers.byID[m.ID]; !n.members.isVoter(m.ID) && n.reaches(m.ID) && p.report.Fit &&
+		if p := n.peers.byID[m.ID]; !n.members.IsVoter(m.ID) && n.reaches(m.ID) && p.report.Fit &&
 			p.report.Applied >= n.changes.commits[0] && progress[m.ID].State == tracker.StateReplicate {
 			ready = append(ready, m)
 		}
@@ -207,10 +208,10 @@ func (n *Node) readyLearners() (ready []Member) {
 
 // replacedBy is the voter whose place a learner should take, or 0. A voter with the learner's name
 // or address is its former self.
-func (n *Node) replacedBy(learner Member) (dead uint64) {
+func (n *Node) replacedBy(learner format.Member) (dead uint64) {
 	for _, m := range n.members.Members {
 		switch {
-		case !n.members.isVoter(m.ID) || n.reaches(m.ID):
+		case !n.members.IsVoter(m.ID) || n.reaches(m.ID):
 		case m.Name == learner.Name || m.Peer == learner.Peer:
 			return m.ID
 		case n.ticks-n.peer(m.ID).reportedAt > deadTicks && !n.hasSuccessor(m):
@@ -220,14 +221,14 @@ func (n *Node) replacedBy(learner Member) (dead uint64) {
 	return dead
 }
 
-func (n *Node) hasSuccessor(old Member) bool {
-	return slices.ContainsFunc(n.members.Members, func(m Member) bool {
+func (n *Node) hasSuccessor(old format.Member) bool {
+	return slices.ContainsFunc(n.members.Members, func(m format.Member) bool {
 		return m.ID != old.ID && (m.Name == old.Name || m.Peer == old.Peer)
 	})
 }
 
 // movedMember finds a member that now has other addresses for clients, and returns it with those.
-func (n *Node) movedMember() (Member, bool) {
+func (n *Node) movedMember() (format.Member, bool) {
 	for _, m := range n.members.Members {
 		s := n.peers.surroundings
 		if m.ID != n.ID {
@@ -241,5 +242,5 @@ func (n *Node) movedMember() (Member, bool) {
 			return m, true
 		}
 	}
-	return Member{}, false
+	return format.Member{}, false
 }

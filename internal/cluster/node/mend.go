@@ -8,8 +8,8 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
-	"github.com/weirmq/weir/internal/record"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -90,7 +90,7 @@ func (n *Node) Mend(ask Ask) error {
 
 // catchUp pulls all that a snapshot names, syncs it, and only then shows the snapshot to raft.
 func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
-	m, err := decodeManifest(offer.GetSnapshot().GetData())
+	m, err := format.DecodeManifest(offer.GetSnapshot().GetData())
 	if err != nil {
 		n.settleOffer(offer, false, 0)
 		return fmt.Errorf("the leader's manifest: %w", err)
@@ -100,7 +100,7 @@ func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
 	applied, needed := n.applied, m.Index > n.commit
 	n.mu.Unlock()
 	if needed {
-		err = errors.Join(n.deleteStrays(m.contents), n.storeTopics(m.contents))
+		err = errors.Join(n.deleteStrays(m.Contents), n.storeTopics(m.Contents))
 	}
 	n.applyMu.Unlock()
 	if !needed { // entries or a later snapshot have overtaken the offer
@@ -114,8 +114,8 @@ func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
 		n.mender.announced = m.Index
 		n.Logger.Info("catching up", "from", applied, "to", m.Index)
 	}
-	for _, id := range m.logs() {
-		if failure := n.pull(ask, id, *m.extent(id), m.Index); !errors.Is(failure, errGone) {
+	for _, id := range m.Logs() {
+		if failure := n.pull(ask, id, *m.Extent(id), m.Index); !errors.Is(failure, errGone) {
 			err = errors.Join(err, failure)
 		}
 	}
@@ -158,7 +158,7 @@ func (n *Node) dropOfferIfStale(offer *pb.Message) {
 // makeUp brings the storage up to the contents, while entries go on being applied.
 func (n *Node) makeUp(ask Ask) error {
 	n.applyMu.Lock()
-	want, index := n.contents.clone(), n.applied
+	want, index := n.contents.Clone(), n.applied
 	n.mu.Lock()
 	strays := n.shortfall.hasStrays
 	n.mu.Unlock()
@@ -170,10 +170,10 @@ func (n *Node) makeUp(ask Ask) error {
 	n.applyMu.Unlock()
 
 	err = shaped
-	for _, id := range want.logs() {
-		failure := n.pull(ask, id, *want.extent(id), index)
+	for _, id := range want.Logs() {
+		failure := n.pull(ask, id, *want.Extent(id), index)
 		if !errors.Is(failure, errGone) { // its deletion will be applied here soon
-			err = errors.Join(err, n.forfeitIfLost(id, *want.extent(id), failure))
+			err = errors.Join(err, n.forfeitIfLost(id, *want.Extent(id), failure))
 		}
 	}
 
@@ -211,11 +211,10 @@ func (n *Node) applyBatchesAgain(after uint64) error {
 		}
 		n.mu.Unlock()
 		for _, e := range entries {
-			if err == nil && e.GetType() == pb.EntryNormal && holdsBatches(e.GetData()) {
-				err = eachBatch(e.GetData(), func(id commitlog.LogID, b record.Batch, start int64) {
-					if log := n.Storage.Logs().Log(id); log != nil {
-						log.ApplyCommitted(b, start)
-					}
+			if err == nil && e.GetType() == pb.EntryNormal {
+				err = format.EachBatch(e.GetData(), func(b format.Batch) error {
+					n.storeBatch(b)
+					return nil
 				})
 			}
 		}
@@ -230,13 +229,13 @@ func (n *Node) applyBatchesAgain(after uint64) error {
 // forfeitIfLost gives up a log's missing records once no member has had them for a long time.
 // They become damage, as they would on one machine, and the cluster can go on. It returns failure,
 // the outcome of pulling them, unless it has given them up.
-func (n *Node) forfeitIfLost(id commitlog.LogID, want extent, failure error) error {
+func (n *Node) forfeitIfLost(id commitlog.LogID, want format.Extent, failure error) error {
 	if !errors.Is(failure, errNowhere) {
 		delete(n.mender.lostSince, id)
 		return failure
 	}
 	n.mu.Lock()
-	ticks, saved := n.ticks, n.log.saved.extent(id)
+	ticks, saved := n.ticks, n.log.saved.Extent(id)
 	n.mu.Unlock()
 	since, known := n.mender.lostSince[id]
 	if !known {

@@ -26,6 +26,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 )
 
@@ -62,7 +63,7 @@ type Node struct {
 	// applyMu is held across I/O, to apply entries or to change the storage's topics. It guards
 	// contents, and is taken before mu.
 	applyMu  sync.Mutex
-	contents contents // as of applied
+	contents format.Contents // as of applied
 
 	mender mender
 
@@ -82,7 +83,7 @@ type Node struct {
 
 	// These three change under both applyMu and mu.
 	applied, appliedTerm uint64
-	members              Membership
+	members              format.Membership
 
 	writer     writer
 	applier    applier
@@ -120,7 +121,7 @@ func Open(cfg Config) (*Node, error) {
 func (n *Node) begin() error {
 	n.mu.Lock()
 	defer n.unlock()
-	if len(n.members.Voters) == 1 && n.members.isVoter(n.ID) {
+	if len(n.members.Voters) == 1 && n.members.IsVoter(n.ID) {
 		return n.raft.Campaign()
 	}
 	return nil
@@ -131,7 +132,7 @@ func newNode(cfg Config, log *raftLog) *Node {
 	m := log.saved
 	n := &Node{
 		Config: cfg, WriteDue: due(), ApplyDue: due(), SaveDue: due(), MendDue: due(), changed: make(chan struct{}),
-		log: log, contents: m.clone(), members: m.Membership, applied: m.Index, appliedTerm: m.Term,
+		log: log, contents: m.Clone(), members: m.Membership, applied: m.Index, appliedTerm: m.Term,
 		term: log.state.term, commit: max(log.state.commit, m.Index), lastIndex: log.last(),
 	}
 	n.mender.lostSince = map[commitlog.LogID]int64{}

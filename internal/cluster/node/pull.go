@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 )
@@ -58,14 +59,14 @@ func (n *Node) Answer(r Request, buf []byte) (Verdict, commitlog.Extract) {
 	}
 	n.applyMu.Lock()
 	defer n.applyMu.Unlock()
-	if n.contents.extent(r.Log) == nil { // the entries say so: a missing directory would not
+	if n.contents.Extent(r.Log) == nil { // the entries say so: a missing directory would not
 		return Gone, commitlog.Extract{}
 	}
 	return Lacks, commitlog.Extract{}
 }
 
 // pull brings one log up to an extent.
-func (n *Node) pull(ask Ask, id commitlog.LogID, want extent, index uint64) error {
+func (n *Node) pull(ask Ask, id commitlog.LogID, want format.Extent, index uint64) error {
 	log := n.Storage.Logs().Log(id)
 	if log == nil {
 		return fmt.Errorf("%s is not open", n.describe(id))

@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/vfs"
 )
 
@@ -36,11 +37,11 @@ func (n *Node) saveManifest(now bool) error {
 	}
 	n.applyMu.Lock()
 	n.mu.Lock()
-	m := &manifest{Index: n.applied, Term: n.appliedTerm, Membership: n.members}
+	m := &format.Manifest{Index: n.applied, Term: n.appliedTerm, Membership: n.members}
 	// What the storage lacks may be only in the entries that this manifest would let go.
 	whole := !n.shortfall.lacking && n.err == nil
 	n.mu.Unlock()
-	m.contents = n.contents.clone()
+	m.Contents = n.contents.Clone()
 	n.applyMu.Unlock()
 	if !whole {
 		return nil

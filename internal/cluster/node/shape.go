@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/settings"
 )
@@ -12,18 +13,18 @@ import (
 // These methods compare the storage with contents, and make its topics agree. Their callers hold applyMu.
 
 // holds reports whether the storage has every topic of c, and reaches at least as far in every log.
-func (n *Node) holds(c contents) bool {
+func (n *Node) holds(c format.Contents) bool {
 	for id, want := range c.Topics {
 		if t, err := n.Storage.TopicByID(id); err != nil || t.Damage != nil || t.Settings() != settingsFor(t, want) {
 			return false
 		}
 	}
-	for _, id := range c.logs() {
+	for _, id := range c.Logs() {
 		log := n.Storage.Logs().Log(id)
 		if log == nil {
 			return false
 		}
-		if start, end := log.Range(); start < c.extent(id).Start || end < c.extent(id).End {
+		if start, end := log.Range(); start < c.Extent(id).Start || end < c.Extent(id).End {
 			return false
 		}
 	}
@@ -31,7 +32,7 @@ func (n *Node) holds(c contents) bool {
 }
 
 // settingsFor is what a stored topic's settings should be. A topic that is ahead keeps its partitions.
-func settingsFor(t *broker.Topic, want *topic) settings.Topic {
+func settingsFor(t *broker.Topic, want *format.Topic) settings.Topic {
 	s := settings.Topic(want.Settings)
 	s.Partitions = max(s.Partitions, t.Settings().Partitions)
 	return s
@@ -39,7 +40,7 @@ func settingsFor(t *broker.Topic, want *topic) settings.Topic {
 
 // storeTopic makes the storage's topic agree with want. Another topic of the same name gives way.
 // That is either an earlier one, or a later one that the entries still to come will make again.
-func (n *Node) storeTopic(id uint64, want *topic) error {
+func (n *Node) storeTopic(id uint64, want *format.Topic) error {
 	created := broker.TopicCreated{ID: id, Name: want.Name, Settings: settings.Topic(want.Settings)}
 	t, err := n.Storage.TopicByID(id)
 	switch {
@@ -66,13 +67,13 @@ func (n *Node) deleteTopics(match func(*broker.Topic) bool) (err error) {
 }
 
 // deleteStrays deletes the topics that c lacks.
-func (n *Node) deleteStrays(c contents) error {
+func (n *Node) deleteStrays(c format.Contents) error {
 	return n.deleteTopics(func(t *broker.Topic) bool { return c.Topics[t.ID] == nil })
 }
 
 // storeTopics is storeTopic for every topic of c.
-func (n *Node) storeTopics(c contents) (err error) {
-	for _, id := range c.topicIDs() {
+func (n *Node) storeTopics(c format.Contents) (err error) {
+	for _, id := range c.TopicIDs() {
 		err = errors.Join(err, n.storeTopic(id, c.Topics[id]))
 	}
 	return err
@@ -89,7 +90,7 @@ const mendFirstTicks = second
 func (n *Node) isFitToLead() bool {
 	holds, strays := n.holds(n.contents), len(n.Storage.Topics()) > len(n.contents.Topics)
 	intact := n.internalLogsAreIntact()
-	mending := n.Storage.Logs().MetDamage() && slices.ContainsFunc(n.contents.logs(), n.awaitsMending)
+	mending := n.Storage.Logs().MetDamage() && slices.ContainsFunc(n.contents.Logs(), n.awaitsMending)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s := &n.shortfall

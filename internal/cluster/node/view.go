@@ -22,7 +22,7 @@ func (n *Node) View() roster.View {
 		switch {
 		case m.ID == n.leader:
 			node.Role = roster.Leader
-		case n.members.isVoter(m.ID) || slices.Contains(n.members.Outgoing, m.ID):
+		case n.members.IsVoter(m.ID) || slices.Contains(n.members.Outgoing, m.ID):
 			node.Role = roster.Follower
 		}
 		report := n.peer(m.ID).report

@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/vfs"
 )
@@ -16,7 +17,7 @@ import (
 // writer is the state of Write. The node's mu guards it.
 type writer struct {
 	queue   []*pb.Message
-	unsaved *manifest // made by Save
+	unsaved *format.Manifest // made by Save
 	progress
 }
 
@@ -138,17 +139,17 @@ type writtenItem struct {
 	item     commitlog.Item
 	place    commitlog.Place
 	entry    *pb.Entry
-	manifest *manifest
+	manifest *format.Manifest
 }
 
-func (f *framer) write(unsaved *manifest, requests []*pb.Message) error {
+func (f *framer) write(unsaved *format.Manifest, requests []*pb.Message) error {
 	if unsaved != nil {
-		f.addManifest(commitlog.ItemManifest, unsaved, mustJSON(unsaved))
+		f.addManifest(commitlog.ItemManifest, unsaved, format.MustJSON(unsaved))
 	}
 	for _, m := range requests {
 		f.state = f.state.after(m)
 		if snapshot := m.GetSnapshot(); snapshot != nil {
-			restored, err := decodeManifest(snapshot.GetData())
+			restored, err := format.DecodeManifest(snapshot.GetData())
 			if err != nil { // it was decoded once already, to catch up
 				return vfs.Unsure(err)
 			}
@@ -163,7 +164,7 @@ func (f *framer) write(unsaved *manifest, requests []*pb.Message) error {
 	return f.sync()
 }
 
-func (f *framer) addManifest(kind commitlog.ItemKind, m *manifest, data []byte) {
+func (f *framer) addManifest(kind commitlog.ItemKind, m *format.Manifest, data []byte) {
 	f.written = append(f.written, writtenItem{item: commitlog.Item{Kind: kind, Term: m.Term, Index: m.Index, Data: data}, manifest: m})
 	f.size += len(data)
 	if kind == commitlog.ItemSnapshot {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weir/internal/broker"
+	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/vfs/simfs"
@@ -53,7 +54,7 @@ func (m *machine) Wall() int64 { return firstDate + (m.w.now + m.skew).Milliseco
 // Mono implements commitlog.Clock.
 func (m *machine) Mono() time.Duration { return m.w.now }
 
-func (m *machine) member() node.Member { return node.Member{Name: m.name, Peer: m.name + ":7422"} }
+func (m *machine) member() format.Member { return format.Member{Name: m.name, Peer: m.name + ":7422"} }
 
 func (m *machine) config() broker.Config {
 	return broker.Config{Dir: dataDir, FS: m.disk, Logger: slog.New(logbook{m}), Clock: m, Limits: m.w.limits, InOrder: true}

@@ -1,28 +1,26 @@
-package node
+package format
 
 import (
 	"encoding/json"
 	"maps"
 	"slices"
 
-	pb "go.etcd.io/raft/v3/raftpb"
-
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/settings"
 )
 
-// A manifest is what the entries up to an index add up to, except for the records themselves. A
+// A Manifest is what the entries up to an index add up to, except for the records themselves. A
 // node saves one once its segments hold those records, and may then drop the entries. The same
-// manifest is the snapshot for a follower that needs dropped entries.
+// Manifest is the snapshot for a follower that needs dropped entries.
 //
 // A manifest follows from the entries alone, and never from a disk. So a node that has lost a
 // file cannot pass the loss on, and finds what it lacks by comparing its storage with its manifest.
-type manifest struct {
+type Manifest struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
 	Membership
-	contents
+	Contents
 }
 
 // Membership is who is in the cluster. A value is replaced, and never changed.
@@ -62,14 +60,11 @@ func (m Membership) HasRemoved(id uint64) bool {
 	return !present && id < m.NextID
 }
 
-func (m Membership) isVoter(id uint64) bool { return slices.Contains(m.Voters, id) }
+// IsVoter leaves out the outgoing voters of a joint change.
+func (m Membership) IsVoter(id uint64) bool { return slices.Contains(m.Voters, id) }
 
-func (m Membership) confState() *pb.ConfState {
-	return &pb.ConfState{Voters: m.Voters, Learners: m.Learners, VotersOutgoing: m.Outgoing, AutoLeave: new(len(m.Outgoing) > 0)}
-}
-
-// with returns the membership with a member added or replaced.
-func (m Membership) with(member Member) Membership {
+// With returns the membership with a member added or replaced.
+func (m Membership) With(member Member) Membership {
 	m.Members = slices.Clone(m.Members)
 	if i := slices.IndexFunc(m.Members, func(old Member) bool { return old.ID == member.ID }); i >= 0 {
 		m.Members[i] = member
@@ -80,48 +75,43 @@ func (m Membership) with(member Member) Membership {
 	return m
 }
 
-// reconfigured returns the membership with raft's new roles, and without the members that have none.
-func (m Membership) reconfigured(c *pb.ConfState) Membership {
-	m.Voters, m.Learners, m.Outgoing = c.GetVoters(), c.GetLearners(), c.GetVotersOutgoing()
-	all := slices.Concat(m.Voters, m.Learners, m.Outgoing)
-	m.Members = slices.DeleteFunc(slices.Clone(m.Members), func(member Member) bool { return !slices.Contains(all, member.ID) })
-	return m
+// Contents is the topics, and how far every log reaches.
+type Contents struct {
+	Internal []Extent          `json:"internal"` // as in datadir.InternalLogs
+	Topics   map[uint64]*Topic `json:"topics"`
 }
 
-// contents is the topics, and how far every log reaches.
-type contents struct {
-	Internal []extent          `json:"internal"` // as in datadir.InternalLogs
-	Topics   map[uint64]*topic `json:"topics"`
+// Topic is one topic of the contents.
+type Topic struct {
+	Name       string   `json:"name"`
+	Settings   Settings `json:"settings"`
+	Partitions []Extent `json:"partitions"`
 }
 
-type topic struct {
-	Name       string        `json:"name"`
-	Settings   topicSettings `json:"settings"`
-	Partitions []extent      `json:"partitions"`
-}
-
-// An extent is a log's retained offsets, End not included.
-type extent struct {
+// An Extent is a log's retained offsets, End not included.
+type Extent struct {
 	Start int64 `json:"start"`
 	End   int64 `json:"end"`
 }
 
-func (x extent) isMalformed() bool { return x.Start < 0 || x.Start > x.End }
+func (x Extent) isMalformed() bool { return x.Start < 0 || x.Start > x.End }
 
-func emptyContents() contents {
-	return contents{Internal: make([]extent, len(datadir.InternalLogs)), Topics: map[uint64]*topic{}}
+// EmptyContents has no topic, and no record.
+func EmptyContents() Contents {
+	return Contents{Internal: make([]Extent, len(datadir.InternalLogs)), Topics: map[uint64]*Topic{}}
 }
 
-func (c contents) clone() contents {
-	cloned := contents{Internal: slices.Clone(c.Internal), Topics: make(map[uint64]*topic, len(c.Topics))}
+// Clone shares no memory with c.
+func (c Contents) Clone() Contents {
+	cloned := Contents{Internal: slices.Clone(c.Internal), Topics: make(map[uint64]*Topic, len(c.Topics))}
 	for id, t := range c.Topics {
-		cloned.Topics[id] = &topic{t.Name, t.Settings, slices.Clone(t.Partitions)}
+		cloned.Topics[id] = &Topic{t.Name, t.Settings, slices.Clone(t.Partitions)}
 	}
 	return cloned
 }
 
-// extent finds a log's extent. It returns nil if there is no such log.
-func (c contents) extent(id commitlog.LogID) *extent {
+// Extent finds a log's extent. It returns nil if there is no such log.
+func (c Contents) Extent(id commitlog.LogID) *Extent {
 	if _, internal := datadir.InternalLogName(id); internal && id.Topic < uint64(len(c.Internal)) {
 		return &c.Internal[id.Topic]
 	}
@@ -131,14 +121,15 @@ func (c contents) extent(id commitlog.LogID) *extent {
 	return nil
 }
 
-func (c contents) topicIDs() []uint64 { return slices.Sorted(maps.Keys(c.Topics)) }
+// TopicIDs lists the topics, in order.
+func (c Contents) TopicIDs() []uint64 { return slices.Sorted(maps.Keys(c.Topics)) }
 
-// logs lists every log, in a fixed order.
-func (c contents) logs() (ids []commitlog.LogID) {
+// Logs lists every log, in a fixed order.
+func (c Contents) Logs() (ids []commitlog.LogID) {
 	for _, name := range datadir.InternalLogs {
 		ids = append(ids, datadir.InternalLogID(name))
 	}
-	for _, id := range c.topicIDs() {
+	for _, id := range c.TopicIDs() {
 		for i := range c.Topics[id].Partitions {
 			ids = append(ids, commitlog.LogID{Topic: id, Partition: int32(i)})
 		}
@@ -146,58 +137,59 @@ func (c contents) logs() (ids []commitlog.LogID) {
 	return ids
 }
 
-// setTopic makes a topic or alters it. New partitions are empty.
-func (c contents) setTopic(d topicDecision) {
+// SetTopic makes a topic or alters it. New partitions are empty.
+func (c Contents) SetTopic(d TopicDecision) {
 	t := c.Topics[d.ID]
 	if t == nil {
-		t = &topic{Name: d.Name}
+		t = &Topic{Name: d.Name}
 		c.Topics[d.ID] = t
 	}
 	t.Settings = d.Settings
 	for int64(len(t.Partitions)) < t.Settings.Partitions {
-		t.Partitions = append(t.Partitions, extent{})
+		t.Partitions = append(t.Partitions, Extent{})
 	}
 }
 
-// topicSettings has the JSON of a topic's settings file.
-type topicSettings settings.Topic
+// Settings has the JSON of a topic's settings file.
+type Settings settings.Topic
 
-func (s topicSettings) MarshalJSON() ([]byte, error) {
+func (s Settings) MarshalJSON() ([]byte, error) {
 	return datadir.EncodeSettings(settings.Topic(s)), nil
 }
 
-func (s *topicSettings) UnmarshalJSON(data []byte) error {
+func (s *Settings) UnmarshalJSON(data []byte) error {
 	decoded, err := datadir.DecodeSettings(data)
-	*s = topicSettings(decoded)
+	*s = Settings(decoded)
 	return err
 }
 
-func decodeManifest(data []byte) (*manifest, error) {
-	m := &manifest{contents: emptyContents()}
-	if err := json.Unmarshal(data, m); err != nil {
-		return nil, err
+// DecodeManifest undoes MustJSON.
+func DecodeManifest(data []byte) (*Manifest, error) {
+	m := &Manifest{Contents: EmptyContents()}
+	if json.Unmarshal(data, m) != nil {
+		return nil, ErrMalformed
 	}
 	return m, m.check()
 }
 
 // check refuses a manifest that no node could have made.
-func (m *manifest) check() error {
-	if len(m.Internal) != len(datadir.InternalLogs) || m.Topics == nil || slices.ContainsFunc(m.Internal, extent.isMalformed) {
-		return errMalformed
+func (m *Manifest) check() error {
+	if len(m.Internal) != len(datadir.InternalLogs) || m.Topics == nil || slices.ContainsFunc(m.Internal, Extent.isMalformed) {
+		return ErrMalformed
 	}
 	for _, t := range m.Topics {
 		if t == nil || settings.CheckTopicName(t.Name) != nil || int64(len(t.Partitions)) != t.Settings.Partitions {
-			return errMalformed
+			return ErrMalformed
 		}
-		if len(t.Partitions) == 0 || slices.ContainsFunc(t.Partitions, extent.isMalformed) {
-			return errMalformed
+		if len(t.Partitions) == 0 || slices.ContainsFunc(t.Partitions, Extent.isMalformed) {
+			return ErrMalformed
 		}
 	}
 	return nil
 }
 
-// mustJSON encodes a value of this package's own types, all of which can be encoded.
-func mustJSON(v any) []byte {
+// MustJSON encodes a value of this package's own types, all of which can be encoded.
+func MustJSON(v any) []byte {
 	data, err := json.Marshal(v)
 	if err != nil {
 		panic(err)
