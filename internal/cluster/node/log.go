@@ -11,7 +11,7 @@ import (
 )
 
 // cacheBytes bounds the entries that stay in memory for the applier or for a slow follower.
-const cacheBytes = 8 << 20
+const cacheBytes = 1 << 20
 
 // raftLog is what the journal holds, as raft reads it. It implements raft.Storage. It changes only
 // after the journal has synced the change. The node's mu guards it.

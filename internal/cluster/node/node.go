@@ -38,9 +38,9 @@ const (
 	heartbeatTicks = 2
 	electionTicks  = 15 // a follower waits for one to two times this
 
-	messageBytes  = 1 << 20 // of the entries in one message, unless it has only one
-	inflightBytes = 8 << 20 // sent to one follower and not yet acknowledged
-	applyingBytes = 4 << 20 // handed to the applier and not yet applied
+	messageBytes  = 256 << 10 // of the entries in one message, unless it has only one
+	inflightBytes = 1 << 20   // sent to one follower and not yet acknowledged
+	applyingBytes = 512 << 10 // handed to the applier and not yet applied
 )
 
 // Config is what a node needs. All its fields are required.
