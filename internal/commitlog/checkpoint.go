@@ -61,6 +61,7 @@ type checkpointFile struct {
 	// unreadable says that the file lies on a bad sector, so it is replaced and not overwritten.
 	unreadable bool
 	closed     bool
+	failed     bool // the last save failed, so the file may hold anything
 }
 
 const unreadableCopy = "the disk cannot read one of its two copies"
@@ -93,6 +94,7 @@ func readCheckpoint(fsys vfs.FS, dir string) (*checkpointFile, error) {
 
 // save writes c. It overwrites a copy only while the other copy is on the disk.
 func (file *checkpointFile) save(fsys vfs.FS, dir string, c Checkpoint) (err error) {
+	defer func() { file.failed = err != nil }()
 	path := filepath.Join(dir, CheckpointName)
 	if file.mustBeReplaced() {
 		if err = vfs.Replace(fsys, path, c.File()); err == nil {

@@ -236,3 +236,22 @@ func TestReplayCountsTheProducersThatItFinds(t *testing.T) {
 		t.Fatalf("the log has one producer, and %d count towards the broker's bound", r.producersCounted)
 	}
 }
+
+// A failed write may have changed the file, and that is not the work of another program.
+func TestJournalsCheckpointThatFailedIsNotTakenForReplaced(t *testing.T) {
+	_, disk := bareJournal(t)
+	s, err := NewScheduler(journalEnv(disk), journalDir)
+	check(t, err)
+	j := s.journal
+	check(t, addRecord(j, logA, 0))
+	check(t, j.seal())
+	failEvery(disk, simfs.Sync)
+	if j.saveCheckpoint() == nil {
+		t.Fatal("the save did not fail")
+	}
+	disk.Intercept(nil)
+	j.inspect()
+	if len(j.misplaced) > 0 {
+		t.Errorf("reported: %v", j.misplaced)
+	}
+}

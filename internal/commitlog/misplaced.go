@@ -222,7 +222,7 @@ func (j *journal) checkInPlace() {
 
 // inspect looks for the journal's checkpoint and its kept files. The caller holds upkeepMu.
 func (j *journal) inspect() {
-	if d, harmed := j.checkpoint.inspect(j.env.FS, j.dir, true); harmed {
+	if d, harmed := j.checkpoint.inspect(j.env.FS, j.dir, !j.checkpoint.failed); harmed {
 		j.reportMisplaced(d)
 	}
 	j.mu.Lock()
