@@ -23,7 +23,7 @@ type producer struct {
 	partition clustercheck.Partition
 	sequence  uint32
 	pending   []*batch // from the oldest that is unresolved
-	gone      bool     // its topic has been deleted
+	gone      bool     // it has given up
 
 	session *session
 	sent    int // how many of pending have been sent to session
@@ -100,11 +100,16 @@ func (p *producer) sendTo(s *session) {
 	p.sent = len(p.pending)
 }
 
+func (p *producer) topicDrops() bool {
+	_, drops := p.w.history.Capacities[p.partition.Topic]
+	return drops
+}
+
 // noteRetry excuses a second copy in a topic that drops its records. A node learns of producers from
 // the batches that it holds, so it cannot recognise the retry of a batch that has been dropped.
 func (p *producer) noteRetry(b *batch) {
 	p.w.counts["retries"]++
-	if _, drops := p.w.history.Capacities[p.partition.Topic]; drops {
+	if p.topicDrops() {
 		for i := range p.records(b) {
 			p.records(b)[i].MayRepeat, p.records(b)[i].Stream = true, ""
 		}
@@ -150,7 +155,12 @@ func (p *producer) acknowledged(b *batch, offset int64) {
 }
 
 func (p *producer) refused(b *batch, err error) {
-	p.w.tracef("producer %d: sequence %d was refused: %v", p.id, b.data.Sequence(), err)
+	p.w.tracef("producer %d of %v: sequence %d was refused: %v", p.id, p.partition, b.data.Sequence(), err)
+	if errcode.Is(err, errcode.StaleSequence) && p.topicDrops() { // see noteRetry; the outcome is unknown
+		p.w.counts["retries_too_old"]++
+		p.pending, p.sent, p.gone = nil, 0, true
+		return
+	}
 	b.refusals, b.refusal, p.sent = b.refusals+1, err, 0
 }
 
