@@ -244,6 +244,8 @@ func TestJournalsCheckpointThatFailedIsNotTakenForReplaced(t *testing.T) {
 	check(t, err)
 	j := s.journal
 	check(t, addRecord(j, logA, 0))
+	check(t, j.saveCheckpoint())
+	check(t, addRecord(j, logA, 1))
 	check(t, j.seal())
 	failEvery(disk, simfs.Sync)
 	if j.saveCheckpoint() == nil {
