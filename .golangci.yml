@@ -451,6 +451,7 @@ linters:
             - github.com/weirmq/weir/internal/ledger$
             - github.com/weirmq/weir/internal/roster$
             - github.com/weirmq/weir/internal/broker$
+            - github.com/weirmq/weir/internal/cluster/format$
             - github.com/weirmq/weir/internal/cluster/node$
             - github.com/weirmq/weir/internal/crash/clustercheck$
         crash-explain:
