@@ -96,6 +96,12 @@ func (st *Storage) Spare() (int64, error) {
 	return free - st.cfg.Limits.MinFree - st.reserve.missing(), err
 }
 
+// IsExhausted reports whether the disk is full, and has little left beyond the last part of its reserve.
+func (st *Storage) IsExhausted() bool {
+	free, err := st.Free()
+	return err == nil && free+st.reserve.held.Load() < 3*st.reserve.lastPart()
+}
+
 // NodeProblems lists what is wrong with a node's storage, and with its broker if it has one.
 func (st *Storage) NodeProblems() []string {
 	if b := st.broker.Load(); b != nil && b.queues.loaded.Load() {

@@ -156,7 +156,7 @@ func (b *Broker) loadShared(name string, saved dispatch.Saved, topics map[uint64
 // the log must fit in the reserve's room.
 func (b *Broker) queueSnapshotBytes() int64 {
 	size := int64(b.cfg.Limits.SnapshotBytes)
-	if b.reserve.IsSpent() {
+	if b.reserve.IsSpent() || b.followerIsFull.Load() {
 		return size
 	}
 	return 32 * size

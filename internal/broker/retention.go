@@ -14,8 +14,8 @@ func (b *Broker) sweep() {
 	for {
 		select {
 		case <-tick.C:
-			b.space.credit.Store(0) // other programs may have written to the disk meanwhile
-			b.followersCredit.Store(0)
+			b.space.credit.Store(0)  // other programs may have written to the disk meanwhile
+			_ = b.measureFollowers() // the next produce is told of a full disk
 			b.Retain()
 		case <-b.life.Done():
 			b.watchClock()

@@ -105,7 +105,7 @@ func (m *Member) observe() {
 	if err == nil { // otherwise it is one of the storage's problems
 		s.Spare = spare
 	}
-	s.Unwritable = m.Storage.Logs().AnyUnwritable()
+	s.Unwritable, s.Exhausted = m.Storage.Logs().AnyUnwritable(), m.Storage.IsExhausted()
 	s.Problems = append(m.ownProblems(), s.Problems...)
 	s.Problems = s.Problems[:min(len(s.Problems), reportedProblems)]
 	m.node.Observe(s)

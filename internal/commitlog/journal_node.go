@@ -55,6 +55,8 @@ func (r Run) Item() (Item, bool) {
 // FullFrame is how many bytes of items a frame should have at most, unless it has only one entry.
 const FullFrame = fullFrame / 2
 
+const scarceFileBytes = 64 << 10
+
 // A Place is where an item's data is.
 type Place struct {
 	File      int64 // the index of the file's first frame
@@ -153,7 +155,8 @@ func (j NodeJournal) Append(term uint64, items []Item, places []Place) ([]Place,
 	for run := range frame.Runs() {
 		places = append(places, placeOf(a.journalFile, a.pos-frame.Size, run))
 	}
-	if a.pos >= a.limit {
+	// On a full disk the files are small, so that they are soon dropped and their room is used again.
+	if a.pos >= a.limit || a.pos >= scarceFileBytes && j.env.isShortOfRoom() {
 		j.warn("close a file of the journal", j.sealActive())
 	}
 	return places, nil

@@ -21,6 +21,8 @@ type Proposer interface {
 	// ProposeBatch copies a batch and stamps the copy. start is the log's start once the batch is
 	// applied. It is called with the log's lock held, and must not block.
 	ProposeBatch(id LogID, b record.Batch, offset, time, start int64)
+	// Refusal is why no batch may be proposed now, or nil. It is called as ProposeBatch is.
+	Refusal() error
 	// MoveStart returns once a log's new start has been committed, and applied with TrimTo.
 	MoveStart(id LogID, start int64) error
 }
@@ -49,6 +51,8 @@ func (l *Log) propose(b record.Batch, oldest int64, own bool, done Done) {
 	d, err := l.decide(b, oldest, own)
 	if proposer == nil {
 		err = ErrDeposed
+	} else if err == nil && !d.repeat {
+		err = (*proposer).Refusal()
 	}
 	if err != nil {
 		l.mu.Unlock()

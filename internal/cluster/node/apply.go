@@ -139,6 +139,9 @@ func (n *Node) applyData(data []byte) error {
 		n.applyToMembers(d)
 		return nil
 	}
+	if d.Start == nil {
+		n.allowForTopic()
+	}
 	err = n.applyChange(d)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -162,6 +165,7 @@ func (n *Node) applyBatch(b format.Batch) error {
 		return nil
 	}
 	x.Start, x.End = max(x.Start, b.Start), b.End()
+	n.applierMoved.Store(true)
 	if !n.storeBatch(b) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
@@ -238,11 +242,8 @@ func (n *Node) applyMembership(e *pb.Entry) error {
 	return nil
 }
 
-// setMembers needs both applyMu and mu.
+// setMembers needs both applyMu and mu. A node that has been removed goes on voting until a peer tells it to stop.
 func (n *Node) setMembers(m format.Membership) {
 	n.members = m
-	if m.HasRemoved(n.ID) {
-		n.stop(errRemoved)
-	}
 	n.announce()
 }

@@ -10,6 +10,7 @@ import (
 const (
 	slowTicks    = second / 2     // a node whose disk has been stuck for this long is not fit to lead
 	stalledTicks = 3 * second / 2 // and a leader then gives way, if another node is fit
+	topicTicks   = 30 * second
 )
 
 // watchWorkers counts how long the writer and the applier have had work without finishing any.
@@ -20,6 +21,20 @@ func (n *Node) watchWorkers() {
 	if a := &n.applier; a.busy || len(a.queue) > 0 {
 		a.stuckFor++
 	}
+	if n.writerMoved.Swap(false) {
+		n.writer.stuckFor = 0
+	}
+	if n.applierMoved.Swap(false) {
+		n.applier.stuckFor = 0
+	}
+}
+
+// allowForTopic gives the applier longer than usual, since a topic takes several fsyncs for each partition.
+func (n *Node) allowForTopic() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.applierMoved.Store(false)
+	n.applier.stuckFor = -topicTicks
 }
 
 func (n *Node) stuckFor() int64 { return max(n.writer.stuckFor, n.applier.stuckFor) }
@@ -27,7 +42,7 @@ func (n *Node) stuckFor() int64 { return max(n.writer.stuckFor, n.applier.stuckF
 // giveWayIfUnfit passes the lead on from a node that cannot serve. Raft would let it keep the lead
 // for ever, since heartbeats need no disk.
 func (n *Node) giveWayIfUnfit() {
-	stalled := n.stuckFor() >= stalledTicks || n.peers.surroundings != nil && n.peers.surroundings.Unwritable
+	stalled := n.stuckFor() >= stalledTicks || n.peers.surroundings != nil && n.peers.surroundings.refusesWrites()
 	idle := !n.leading() && (n.stopping || n.shortfall.unfit && n.ticks-n.leaderSince >= stalledTicks)
 	if !stalled && !idle || n.raft.BasicStatus().LeadTransferee != raft.None {
 		return

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +34,7 @@ type Leadership struct {
 	changes         []func(error) // of the changes that raft has taken, in order
 
 	proposedBytes atomic.Int64
+	exhausted     atomic.Bool // see room.go
 
 	mu       sync.Mutex // guards the rest; nests inside every other lock
 	queue    []proposal
@@ -237,25 +237,4 @@ func (n *Node) Propose() (worked bool) {
 		n.endLeadership("raft dropped a proposal")
 	}
 	return len(queue) > 0
-}
-
-// Spare implements broker.Leadership. A follower writes what has been proposed since its last
-// report twice: to its journal, and to a segment.
-func (l *Leadership) Spare() (bytes int64, node string) {
-	n := l.n
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	bytes = math.MaxInt64
-	for _, id := range n.members.Voters {
-		if p := n.peers.byID[id]; n.reaches(id) && id != n.ID {
-			spare := p.report.Spare
-			if p.reportedTo == l {
-				spare -= 2 * (l.proposedBytes.Load() - p.proposedBytes)
-			}
-			if spare < bytes {
-				bytes, node = spare, n.nameOf(id)
-			}
-		}
-	}
-	return bytes, node
 }

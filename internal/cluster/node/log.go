@@ -31,6 +31,7 @@ type raftLog struct {
 	// needsSaveAt is the index of the last change of membership. An older manifest is no use to a
 	// member that it does not name.
 	needsSaveAt uint64
+	wantsSaveAt uint64 // a follower could use a manifest of this index
 }
 
 type hardState struct{ term, vote, commit uint64 }

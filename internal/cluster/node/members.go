@@ -127,8 +127,11 @@ func (n *Node) Remove(id uint64) error {
 		return ErrPending
 	}
 	defer n.unlock()
-	if n.members.HasRemoved(id) {
+	if n.log.saved.HasRemoved(id) {
 		return nil
+	}
+	if n.members.HasRemoved(id) { // a restart could still forget that
+		return ErrPending
 	}
 	left := slices.DeleteFunc(slices.Clone(n.members.Voters), func(voter uint64) bool { return voter == id })
 	reached := slices.DeleteFunc(slices.Clone(left), func(voter uint64) bool { return !n.reaches(voter) })
@@ -164,6 +167,10 @@ func (n *Node) SetSecret(secret string) error {
 func (n *Node) tendMembers() {
 	if c := &n.changes; n.ticks%second == 0 {
 		c.commits = [2]uint64{c.commits[1], n.commit}
+	}
+	// Raft ends a joint change when it next applies an entry, and drops that step during a handover.
+	if n.leading() && len(n.members.Outgoing) > 0 && n.applied == n.lastIndex {
+		n.noteProposed(n.raft.Propose(nil))
 	}
 	if !n.mayChangeMembers() {
 		return
@@ -230,14 +237,7 @@ func (n *Node) hasSuccessor(old format.Member) bool {
 // movedMember finds a member that now has other addresses for clients, and returns it with those.
 func (n *Node) movedMember() (format.Member, bool) {
 	for _, m := range n.members.Members {
-		s := n.peers.surroundings
-		if m.ID != n.ID {
-			s = nil
-			if n.reaches(m.ID) {
-				s = &n.peers.byID[m.ID].report.Surroundings
-			}
-		}
-		if s != nil && (s.Address != m.Address || s.Kafka != m.Kafka) {
+		if s := n.surroundingsOf(m.ID); s != nil && (s.Address != m.Address || s.Kafka != m.Kafka) {
 			m.Address, m.Kafka = s.Address, s.Kafka
 			return m, true
 		}

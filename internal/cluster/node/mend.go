@@ -30,6 +30,8 @@ type shortfall struct {
 	unfit     bool        // the last attempt to begin a leadership found something wrong
 	mended    int64
 
+	failedOffer uint64 // the index of the last offer with which a catch-up failed
+
 	// replayTo is the commit at the start, or the last snapshot that raft was given. Until it is
 	// applied, the contents are older than the storage, which may only seem to lack things.
 	replayTo uint64
@@ -42,6 +44,7 @@ type mender struct {
 	damageMu sync.Mutex // held to mend damage, which Verify does too
 
 	damageDue   int64                     // the tick at which to try again to mend damage
+	roomDue     int64                     // and at which to ask again for deleted topics
 	lostSince   map[commitlog.LogID]int64 // the tick since which no member has had what a log lacks
 	extractRoom []byte
 	announced   uint64 // the index of the last catch-up that was logged
@@ -63,6 +66,7 @@ func (n *Node) Mend(ask Ask) error {
 		return nil
 	}
 	s, replayed, ticks := n.shortfall, n.applied >= n.shortfall.replayTo, n.ticks
+	full := n.writer.full
 	urgent := n.role == raft.StateLeader && s.unfit // the cluster is waiting for this node
 	n.mu.Unlock()
 	defer func() { n.mender.extractRoom = nil }()
@@ -70,9 +74,14 @@ func (n *Node) Mend(ask Ask) error {
 	var err error
 	switch {
 	case s.offer != nil:
-		err = n.catchUp(s.offer, ask)
+		if err = n.catchUp(s.offer, ask); err != nil {
+			n.noteFailedOffer(s.offer)
+		}
 	case s.lacking && replayed:
 		err = n.makeUp(ask)
+	}
+	if full && ticks >= n.mender.roomDue {
+		err, n.mender.roomDue = errors.Join(err, n.deleteGone(ask)), ticks+second
 	}
 	if (urgent || ticks >= n.mender.damageDue) && n.Storage.Logs().MetDamage() && n.mender.damageMu.TryLock() {
 		defer n.mender.damageMu.Unlock()
@@ -123,7 +132,6 @@ func (n *Node) catchUp(offer *pb.Message, ask Ask) error {
 		err = n.Storage.Logs().FlushAll()
 	}
 	if err != nil {
-		n.dropOfferIfStale(offer)
 		return err
 	}
 	n.settleOffer(offer, true, applied)
@@ -146,10 +154,11 @@ func (n *Node) settleOffer(offer *pb.Message, accept bool, applied uint64) {
 	}
 }
 
-// dropOfferIfStale forgets the offer of a leader that has been succeeded. The next may not need a snapshot.
-func (n *Node) dropOfferIfStale(offer *pb.Message) {
+// noteFailedOffer asks for a newer offer. It forgets that of a leader that has been succeeded: the next may not need a snapshot.
+func (n *Node) noteFailedOffer(offer *pb.Message) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.shortfall.failedOffer = offer.GetSnapshot().GetMetadata().GetIndex()
 	if n.shortfall.offer == offer && offer.GetTerm() < n.term {
 		n.shortfall.offer = nil
 	}

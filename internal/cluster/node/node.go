@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -66,6 +67,9 @@ type Node struct {
 	contents format.Contents // as of applied
 
 	mender mender
+
+	// Each is set when its worker has finished a step of a long task, and cleared at the next tick.
+	writerMoved, applierMoved atomic.Bool
 
 	mu      sync.Mutex // guards the rest; release it with unlock wherever raft is called
 	raft    *raft.RawNode
@@ -233,6 +237,7 @@ func (n *Node) Tick() {
 	n.trimCache()
 	if n.role == raft.StateLeader {
 		n.giveWayIfUnfit()
+		n.guardLastRoom()
 		n.retryLostSnapshots()
 		n.tendMembers()
 		if n.leadership == nil {

@@ -31,13 +31,19 @@ type Surroundings struct {
 	Problems []string `json:"problems,omitempty"`
 	// Unwritable says that a segment refuses its batches, so as a leader the node would refuse produces.
 	Unwritable bool `json:"unwritable,omitempty"`
+	// Exhausted says that its disk is full, and that little is left of its reserve.
+	Exhausted bool `json:"exhausted,omitempty"`
 }
+
+func (s Surroundings) refusesWrites() bool { return s.Unwritable || s.Exhausted }
 
 // A Report goes from every node to every other, several times a second. Nothing that must be safe depends on one.
 type Report struct {
 	Surroundings
 	Applied  uint64 `json:"applied"`
+	Saved    uint64 `json:"saved"`             // the index of its manifest
 	Pulling  uint64 `json:"pulling,omitempty"` // the index of the manifest that it is catching up with
+	Failing  bool   `json:"failing,omitempty"` // its last try at that failed
 	Fit      bool   `json:"fit"`               // it could lead
 	Stopping bool   `json:"stopping,omitempty"`
 }
@@ -46,6 +52,7 @@ const (
 	reportTicks  = 4
 	silentTicks  = 2 * second // after which a peer counts as out of reach
 	snapshotWait = second     // for a follower to say that it has a snapshot
+	renewTicks   = 5 * second // between the manifests that are saved for a follower whose catch-up fails
 )
 
 // peers is what a node knows of the others. The node's mu guards it.
@@ -99,17 +106,29 @@ func (n *Node) reaches(id uint64) bool {
 	return id == n.ID || p != nil && p.report != nil && !p.report.Stopping && n.ticks-p.reportedAt <= silentTicks
 }
 
+// surroundingsOf returns nil for a node that is out of reach.
+func (n *Node) surroundingsOf(id uint64) *Surroundings {
+	switch {
+	case id == n.ID:
+		return n.peers.surroundings
+	case n.reaches(id):
+		return &n.peers.byID[id].report.Surroundings
+	}
+	return nil
+}
+
 func (n *Node) send(m Message) {
 	m.From, m.Frames, m.Seen = n.ID, n.peers.frames, n.peer(m.To).frames
 	n.Send(m)
 }
 
 func (n *Node) ownReport() *Report {
-	r := &Report{Applied: n.applied, Stopping: n.stopping, Pulling: n.shortfall.offer.GetSnapshot().GetMetadata().GetIndex()}
+	r := &Report{Applied: n.applied, Saved: n.log.saved.Index, Stopping: n.stopping, Pulling: n.shortfall.offer.GetSnapshot().GetMetadata().GetIndex()}
 	if s := n.peers.surroundings; s != nil {
 		r.Surroundings = *s
 	}
-	r.Fit = n.applied > 0 && r.Pulling == 0 && !r.Unwritable && !n.shortfall.lacking && !n.stopping && n.stuckFor() < slowTicks
+	r.Failing = r.Pulling != 0 && n.shortfall.failedOffer == r.Pulling
+	r.Fit = n.applied >= max(1, n.shortfall.replayTo) && r.Pulling == 0 && !r.refusesWrites() && !n.shortfall.lacking && !n.stopping && n.stuckFor() < slowTicks
 	return r
 }
 
@@ -135,7 +154,7 @@ func (n *Node) Step(m Message) {
 	case m.To != n.ID:
 		return
 	case n.members.HasRemoved(m.From):
-		if !m.Removed {
+		if !m.Removed && n.log.saved.HasRemoved(m.From) { // until that is saved, a restart here may need its vote
 			n.send(Message{To: m.From, Removed: true})
 		}
 		return
@@ -204,12 +223,18 @@ func (n *Node) progressOf() map[uint64]tracker.Progress {
 }
 
 // retryLostSnapshots has raft send a snapshot again, if a follower has lost it or has restarted.
+// A follower whose catch-up fails gets a newer one, since a deletion or a purge may have removed the obstacle.
 func (n *Node) retryLostSnapshots() {
 	progress := n.progressOf()
 	for _, m := range n.members.Members {
 		p, sent := n.peer(m.ID), progress[m.ID]
 		p.unanswered++
-		if sent.State != tracker.StateSnapshot || n.reaches(m.ID) && p.report.Pulling == sent.PendingSnapshot {
+		pulling := sent.State == tracker.StateSnapshot && n.reaches(m.ID) && p.report.Pulling == sent.PendingSnapshot
+		failing := pulling && p.report.Failing
+		if failing && n.ticks%renewTicks == 0 {
+			n.log.wantsSaveAt = n.applied
+		}
+		if sent.State != tracker.StateSnapshot || pulling && (!failing || n.log.saved.Index == sent.PendingSnapshot) {
 			p.unanswered = 0
 		}
 		if p.unanswered > snapshotWait {

@@ -76,8 +76,10 @@ func (n *Node) pull(ask Ask, id commitlog.LogID, want format.Extent, index uint6
 		if end >= want.End && start >= want.Start {
 			return nil
 		}
-		if end >= want.End {
-			return log.TrimTo(want.Start)
+		if spent := min(want.Start, end); start < spent { // first, since the rest may need the room
+			if err := log.TrimTo(spent); err != nil || end >= want.End {
+				return err
+			}
 		}
 		x, err := n.fetch(ask, Request{Log: id, Offset: end, Index: index}, n.mender.extractRoom)
 		if err == nil {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weirmq/weir/internal/cluster/format"
 	"github.com/weirmq/weir/internal/vfs"
@@ -66,7 +67,11 @@ func (n *Node) manifestIsDue(now bool) bool {
 	}
 	newest := files[len(files)-1]
 	inFullFiles := n.log.lastBefore(newest)
-	return now || saved < n.log.needsSaveAt || n.applied >= inFullFiles && (saved < inFullFiles || n.log.savedIn < newest)
+	freesAFile := slices.ContainsFunc(files, func(file int64) bool {
+		last := n.log.lastBefore(file)
+		return saved < last && last <= n.applied
+	})
+	return now || saved < max(n.log.needsSaveAt, n.log.wantsSaveAt) || freesAFile || n.applied >= inFullFiles && n.log.savedIn < newest
 }
 
 func (n *Node) dropFiles() error {

@@ -47,9 +47,9 @@ func (n *Node) View() roster.View {
 }
 
 // isChangingMembers reports whether the node that made a report may still count votes by older
-// members. It then needs a majority of the old voters too, so the cluster cannot yet spare one.
+// members, now or after a restart. It then needs a majority of the old voters too, so the cluster cannot yet spare one.
 func (n *Node) isChangingMembers(r *Report) bool {
-	return len(n.members.Outgoing) > 0 || r.Applied < n.log.needsSaveAt
+	return len(n.members.Outgoing) > 0 || r.Saved < n.log.needsSaveAt
 }
 
 // problems lists what is wrong with the node that made a report. own is the report of the node that asks.
@@ -60,8 +60,8 @@ func (r *Report) problems(own *Report) []string {
 		problems = append(problems, "it is catching up")
 	case r.Stopping:
 		problems = append(problems, "it is stopping")
-	case r.Unwritable:
-		problems = append(problems, "its disk refuses to write a segment: check its room, its quota and the node's log")
+	case r.refusesWrites():
+		problems = append(problems, "its disk refuses writes: check its room, its quota and the node's log")
 	case !r.Fit:
 		problems = append(problems, "its disk is stalled, or it has yet to get some records from its peers")
 	}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"sync/atomic"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -18,6 +19,7 @@ import (
 type writer struct {
 	queue   []*pb.Message
 	unsaved *format.Manifest // made by Save
+	full    bool             // the last attempt found no room
 	progress
 }
 
@@ -64,6 +66,9 @@ func (n *Node) Write() (worked bool, err error) {
 	w := &n.writer
 	requests, unsaved := w.queue, w.unsaved
 	frames := framer{journal: n.log.journal, state: n.log.state, last: n.log.last()}
+	if !w.busy { // otherwise this is a retry, which repeats its frames
+		frames.moved = &n.writerMoved
+	}
 	w.busy = len(requests) > 0 || unsaved != nil
 	worked = w.busy
 	n.mu.Unlock()
@@ -78,6 +83,7 @@ func (n *Node) Write() (worked bool, err error) {
 	}
 	defer n.unlock()
 	n.peers.frames = n.log.journal.Frames()
+	w.full = vfs.IsFull(err)
 	if errors.Is(err, vfs.ErrUnsure) {
 		n.fail(err)
 	}
@@ -129,6 +135,8 @@ type framer struct {
 	state   hardState
 	last    uint64 // the index up to which the journal's entries, with those added, are the leader's
 
+	moved *atomic.Bool // or nil; set when a frame is synced and more are to come
+
 	written []writtenItem
 	synced  int // how many of written are in frames
 	size    int // of the rest
@@ -177,6 +185,9 @@ func (f *framer) addEntry(e *pb.Entry) error {
 	if f.size > 0 && f.size+len(e.GetData()) > commitlog.FullFrame {
 		if err := f.sync(); err != nil {
 			return err
+		}
+		if f.moved != nil {
+			f.moved.Store(true)
 		}
 	}
 	item := commitlog.Item{Kind: commitlog.ItemEntry, Term: e.GetTerm(), Index: e.GetIndex(), Data: e.GetData()}

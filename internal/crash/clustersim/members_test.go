@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/weirmq/weir/internal/cluster/node"
 	"github.com/weirmq/weir/internal/crash/clustercheck"
 	"github.com/weirmq/weir/internal/roster"
@@ -154,5 +156,58 @@ func TestAConfirmationOutlivesTheRemovalOfTheLastFollower(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+func TestTheLastVoterCrashesJustAfterItsPeerIsRemoved(t *testing.T) {
+	onThree(t, func(w *world, a, b, c *machine, _ clustercheck.Partition) {
+		b.mayRetire, c.mayRetire = true, true
+		remove := func(m *machine) bool { defer a.proc.settle(); return a.proc.Remove(m.id) == nil }
+		w.poll("c is removed", soon, func() bool { return remove(c) })
+		w.runFor(2 * time.Second)
+		a.stalled[saver] = true // it is flushing its logs
+		w.runUntil(time.Second, func() bool { return remove(b) && b.retired != nil })
+		a.kill()
+		a.stalled[saver] = false
+		a.start()
+		w.await("a leads", time.Minute, func() bool { return a.session() != nil })
+		w.poll("b is removed", soon, func() bool { return remove(b) && b.retired != nil })
+		w.machines = w.machines[:1]
+	})
+}
+
+func TestAJointChangeMeetsAHandoverThatFails(t *testing.T) {
+	onThree(t, func(w *world, a, b, _ *machine, _ clustercheck.Partition) {
+		w.filter = func(_, _ *machine, m message) bool {
+			for _, e := range m.Raft.GetEntries() {
+				if e.GetType() == pb.EntryConfChangeV2 && len(e.GetData()) < 30 { // the promotion
+					w.after(0, func() { a.proc.HandOver(b.id); a.proc.settle() })
+				}
+			}
+			return m.Raft.GetType() != pb.MsgTimeoutNow
+		}
+		w.addMachine().join()
+		w.addMachine().join()
+		w.await("the change is joint", soon, func() bool { return len(a.proc.Members().Outgoing) > 0 })
+		w.dropAll(pb.MsgTimeoutNow)
+		w.runFor(time.Minute)
+		w.require(len(a.proc.Members().Outgoing) == 0, "the change is still joint")
+		w.filter = nil
+		w.create(scratch, smallTopic(1, 0))
+	})
+}
+
+func TestVotersLookHealthyOnlyOnceARestartCouldNotForgetTheirPromotion(t *testing.T) {
+	scripted(t, func(w *world) {
+		a, b, c := w.addMachine(), w.addMachine(), w.addMachine()
+		a.found()
+		b.join()
+		c.join()
+		w.await("both are learners with records", soon, func() bool { return b.said["caught up"] > 0 && c.said["caught up"] > 0 })
+		b.stalled[saver], c.stalled[saver] = true, true
+		w.runFor(soon)
+		w.require(len(a.proc.Members().Voters) == 3, "they were not promoted")
+		w.require(len(a.proc.View().Nodes[1].Problems) > 0, "a node that would restart as a learner looks healthy")
+		b.stalled[saver], c.stalled[saver] = false, false
 	})
 }

@@ -126,7 +126,7 @@ func (p *process) settle() {
 func (p *process) observe() {
 	spare, err := p.Storage.Spare()
 	p.w.must(err)
-	p.Observe(node.Surroundings{Address: p.name + ":7420", Spare: spare})
+	p.Observe(node.Surroundings{Address: p.name + ":7420", Spare: spare, Exhausted: p.Storage.IsExhausted()})
 }
 
 // wake has a worker called soon.
