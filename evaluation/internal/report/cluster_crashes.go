@@ -74,3 +74,27 @@ func clusterFailover(b *block) {
 	}
 	b.table("", rows)
 }
+
+// simulatedCluster is the summary that scripts/simulate-cluster prints.
+type simulatedCluster struct {
+	Histories    int            `json:"histories"`
+	FailedSeeds  []uint64       `json:"failed_seeds"`
+	Acknowledged int            `json:"acknowledged"`
+	Faults       map[string]int `json:"faults"`
+	Events       map[string]int `json:"events"`
+}
+
+func clusterSimulation(b *block) {
+	rows := [][]string{{"histories", "faults", "leaderships", "snapshots sent", "segments mended", "acknowledged", "histories that broke a promise"}}
+	for _, s := range recorded[simulatedCluster](b, "cluster-sim*.json") {
+		faults := 0
+		for _, times := range s.Faults {
+			faults += times
+		}
+		rows = append(rows, []string{
+			count(s.Histories), count(faults), count(s.Events["leaderships"]), count(s.Events["snapshots_sent"]),
+			count(s.Events["segments_mended"]), count(s.Acknowledged), count(len(s.FailedSeeds)),
+		})
+	}
+	b.table("", rows)
+}

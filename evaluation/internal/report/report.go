@@ -40,6 +40,7 @@ var blocks = map[string]func(*block){
 	"forwarding":     forwardCrashes,
 	"flaky-link":     flakyLink,
 	"three-crashes":  clusterCrashes,
+	"three-sim":      clusterSimulation,
 	"three-failover": clusterFailover,
 	"three-targets":  clusterTargets,
 	"three-speed":    clusterSpeed,
