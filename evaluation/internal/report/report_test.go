@@ -89,6 +89,10 @@ func inventResults(t *testing.T) string {
 			{Fault: "term", Trials: 7, GapMs: crash.Spread{P99: 200}, Errors: 1},
 		},
 	}}
+	simulated := result.Recorded[simulatedCluster]{Provenance: madeUp, Result: simulatedCluster{
+		Histories: 30, FailedSeeds: []uint64{4}, Acknowledged: 6000,
+		Faults: map[string]int{"wipe": 4, "kill": 5}, Events: map[string]int{"leaderships": 70, "snapshots_sent": 8, "segments_mended": 2},
+	}}
 	figures := result.Recorded[[]result.Figure]{Provenance: madeUp, Result: []result.Figure{
 		{What: "forwarding", Unit: "records/s", Rounds: []float64{30, 40, 50}, Against: "straight", Baseline: []float64{100}, AtLeast: 0.5},
 	}}
@@ -107,6 +111,7 @@ func inventResults(t *testing.T) string {
 		"kafka-cuts footprint":                             other,
 		"forward-crashes-1 forward-crashes-2 forward-link": forwarded,
 		"cluster-crashes cluster-failover":                 clustered,
+		"cluster-sim":                                      simulated,
 		"edge-loopback":                                    figures,
 	} {
 		for name := range strings.FieldsSeq(files) {
@@ -146,6 +151,7 @@ func TestEveryBlockAndGraphIsDrawn(t *testing.T) {
 		"*Not measured yet: `link`, `memory`,",
 		"| 1x1 | records a second | 6.00k | redis-safest |",
 		"| ext4 | 9 | 0 | 0 | 5,000 | 2 | 0 | 1 |",
+		"| 30 | 9 | 70 | 8 | 2 | 6,000 | 1 |",
 		"| p99 within 3,000 ms | met |",
 		"| p99 within 300 ms, and no error | **MISSED** |",
 		"| three nodes: ahead of NATS's default | 16x100 |",
