@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/weirmq/weir"
 	"github.com/weirmq/weir/internal/client"
-	"github.com/weirmq/weir/internal/datadir"
 	"github.com/weirmq/weir/internal/wire"
 )
 
@@ -86,16 +84,15 @@ func (t *testbed) isWhole(status wire.Cluster) bool {
 	return len(status.Nodes) == len(nodeNames)
 }
 
-// awaitApplied makes a new topic, and waits until it is on every disk.
-// Each node has then applied all that came before it.
+// awaitApplied makes a new topic, and waits until each node has applied all that came before it.
+// The topic being on every disk is not enough: a node that catches up makes the topics before it has their records.
 func (t *testbed) awaitApplied(ctx context.Context, topic string) error {
 	if _, err := t.admin.CreateTopic(ctx, topic); err != nil && !errors.Is(err, weir.ErrTopicExists) { // which a retry may find
 		return err
 	}
-	return each(t.nodes, func(n *node) error {
-		return t.await(ctx, "node "+n.name+" to apply the whole log", func() (bool, error) {
-			found, err := filepath.Glob(filepath.Join(n.data(), datadir.TopicsName, "*-"+topic+".topic"))
-			return len(found) > 0, err
-		})
+	return t.ask(ctx, "every node to apply the whole log", func() (bool, error) {
+		status, err := client.Of(t.admin).ClusterStatus(ctx)
+		behind := slices.ContainsFunc(status.Nodes, func(n wire.Node) bool { return n.Lag > 0 })
+		return err == nil && t.isWhole(status) && !behind, err
 	})
 }
