@@ -116,6 +116,15 @@ func (c *cache) setIndex(s *segment, index []Mark) {
 	s.index = index
 }
 
+// dropIdleIndex frees a sealed segment's index, unless the segment has a user. The next reader loads it.
+func (c *cache) dropIdleIndex(s *segment) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.users == 0 {
+		s.index = nil
+	}
+}
+
 // table returns a compressed segment's block table, as index returns a plain segment's index.
 func (c *cache) table(s *segment) *BlockTable {
 	c.mu.Lock()

@@ -91,3 +91,20 @@ func TestAReplicaThatCannotWriteKeepsOnlySoMuchInMemory(t *testing.T) {
 		t.Fatal("it did not go on once the disk took its writes")
 	}
 }
+
+func TestAReplicaKeepsNoIndexOfASegmentThatNobodyHasRead(t *testing.T) {
+	r := newRig(t).reopenAsReplica()
+	for offset := range int64(3) {
+		check(t, r.ApplyExtract(Extract{Batches: largeBatch(offset)}))
+		check(t, r.Roll())
+	}
+	for _, s := range r.segments[:3] {
+		if r.env.cache.index(s) != nil {
+			t.Errorf("the index of segment %d is in memory", s.base)
+		}
+	}
+	x, err := r.Extract(1, 1<<20, nil)
+	if err != nil || record.Batch(x.Batches).Offset() != 1 {
+		t.Fatalf("reading a sealed segment gave %d bytes, and the error %v", len(x.Batches), err)
+	}
+}

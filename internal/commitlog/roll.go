@@ -57,6 +57,9 @@ func (l *Log) rollTo(skipTo Mark) error {
 
 	l.saveIndex(sealed.segment, l.env.cache.index(sealed.segment))
 	l.warn("close a sealed segment", l.env.cache.release(sealed.segment))
+	if l.env.Replicated { // a follower reads nothing, so its memory would grow with what it copies
+		l.env.cache.dropIdleIndex(sealed.segment)
+	}
 	l.warn("remove old segments", l.Prune())
 	return nil
 }
