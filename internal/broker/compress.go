@@ -68,8 +68,8 @@ func (st *Storage) compress(rest func()) {
 
 // canSpare reports whether work that can wait may write this many bytes and still leave min-free for producers.
 func (st *Storage) canSpare(bytes int64) bool {
-	free, err := st.Free()
-	return err == nil && !st.reserve.IsSpent() && free-bytes >= st.cfg.Limits.MinFree+st.reserve.missing()
+	spare, err := st.Spare()
+	return err == nil && !st.reserve.IsSpent() && spare >= bytes
 }
 
 func (st *Storage) warnCompression(p *Partition, err error) {

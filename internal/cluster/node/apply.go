@@ -189,16 +189,21 @@ func (n *Node) applyChange(d format.Decision) error {
 		return n.storeTopic(d.Topic.ID, n.contents.Topics[d.Topic.ID])
 	case d.Deleted != nil:
 		delete(n.contents.Topics, *d.Deleted)
-		if _, err := n.Storage.TopicByID(*d.Deleted); err == nil {
-			return n.Storage.Apply(broker.TopicDeleted{ID: *d.Deleted})
-		}
-		return nil
+		return n.deleteIfStored(*d.Deleted)
 	}
 	id := commitlog.LogID{Topic: d.Start.Topic, Partition: d.Start.Partition}
 	if x := n.contents.Extent(id); x != nil {
 		x.Start = max(x.Start, min(d.Start.Start, x.End))
 	}
 	return n.Storage.Apply(broker.StartMoved{Log: id, Start: d.Start.Start})
+}
+
+// deleteIfStored deletes a topic, unless the storage is already without it. The caller holds applyMu.
+func (n *Node) deleteIfStored(id uint64) error {
+	if _, err := n.Storage.TopicByID(id); err == nil {
+		return n.Storage.Apply(broker.TopicDeleted{ID: id})
+	}
+	return nil
 }
 
 func (n *Node) applyToMembers(d format.Decision) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 
-	"github.com/weirmq/weir/internal/broker"
 	"github.com/weirmq/weir/internal/commitlog"
 	"github.com/weirmq/weir/internal/errcode"
 )
@@ -76,9 +75,7 @@ func (n *Node) deleteGone(ask Ask) (err error) {
 			continue
 		}
 		n.applyMu.Lock()
-		if _, missing := n.Storage.TopicByID(id); missing == nil {
-			err = errors.Join(err, n.Storage.Apply(broker.TopicDeleted{ID: id}))
-		}
+		err = errors.Join(err, n.deleteIfStored(id))
 		n.applyMu.Unlock()
 	}
 	return err
