@@ -35,7 +35,7 @@ var hastyFollower = plantedFault{name: "follower-answers-before-its-sync", edits
 func TestAFollowerThatAnswersBeforeItsSyncIsCaught(t *testing.T) {
 	const runs, rounds = 3, 5
 	patches := []plantedFault{hastyFollower}
-	patchSources(t, "../..", patches) // which fails if it no longer applies
+	patchSources(t, patches) // which fails if it no longer applies
 	needMachines(t)
 	t.Parallel()
 	program := buildPlanted(t, patches)

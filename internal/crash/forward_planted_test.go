@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/weirmq/weir/internal/crash/forwardcheck"
+	"github.com/weirmq/weir/internal/crash/plant"
 )
 
 // A forwardingFault is a patch, as planted_test.go describes them, and the command that must catch it.
@@ -69,7 +70,7 @@ func TestPlantedFaultsOfForwardingAreCaught(t *testing.T) {
 		patches = append(patches, plantedFault{name: f.name, edits: edits})
 	}
 	if testing.Short() {
-		patchSources(t, "../..", patches) // which fails if one no longer applies
+		patchSources(t, patches) // which fails if one no longer applies
 		return
 	}
 	t.Parallel()
@@ -101,7 +102,7 @@ func subcommandPlanted(t *testing.T, program, fault, command string, seed int) (
 	t.Helper()
 	args := fmt.Sprintf("%s --seed %d --format json", command, seed)
 	cmd := exec.CommandContext(t.Context(), program, strings.Fields(args)...)
-	cmd.Env = append(os.Environ(), plantedVariable+"="+fault, "TMPDIR="+t.TempDir())
+	cmd.Env = append(os.Environ(), plant.Choose(fault), "TMPDIR="+t.TempDir())
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

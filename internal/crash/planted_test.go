@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/weirmq/weir/internal/crash/plant"
 )
 
 // Each file in testdata/planted is a fault in the broker, and its name begins with
@@ -24,9 +26,7 @@ import (
 // Where several rules guard a promise, the comment at the top ends with "Caught as: "
 // and some words of the problem that the right rule reports.
 //
-// To spare the time of many builds, one build has all the patches. The word PLANTED
-// in a patch becomes a condition, which holds if plantedVariable names that patch.
-const plantedVariable = "CRASH_TEST_PLANTED"
+// Package plant says how the patches are applied.
 
 // plantedSeeds is how many runs may miss a fault. Most are caught by the first or second.
 const plantedSeeds = 100
@@ -50,7 +50,7 @@ func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 			t.Fatalf("%s must have its faults, and then pairs of sections", path)
 		}
 		f := plantedFault{name: strings.TrimSuffix(filepath.Base(path), ".txtar"), edits: archive.Files[1:]}
-		f.runs = strings.Split(section(archive.Files[0]), "\n")
+		f.runs = strings.Split(plant.Section(archive.Files[0]), "\n")
 		_, f.words, _ = strings.Cut(strings.TrimSpace(string(archive.Comment)), "Caught as: ")
 		f.promise, err = strconv.Atoi(f.name[:2])
 		must(t, err)
@@ -59,29 +59,11 @@ func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 	return faults
 }
 
-func section(f txtar.File) string { return strings.TrimSpace(string(f.Data)) }
-
-// patchSources returns the patched source files, and one more for each of their packages, by path.
-func patchSources(t *testing.T, root string, faults []plantedFault) map[string]string {
+func patchSources(t *testing.T, faults []plantedFault) plant.Sources {
 	t.Helper()
-	const condition = "package %s\n\nimport \"os\"\n\nvar planted = os.Getenv(%q)\n"
-	sources := map[string]string{}
+	sources := plant.Sources{}
 	for _, f := range faults {
-		for i := 0; i < len(f.edits); i += 2 {
-			path, old := filepath.Join(root, f.edits[i].Name), section(f.edits[i])
-			if sources[path] == "" {
-				text, err := os.ReadFile(path)
-				must(t, err)
-				sources[path] = string(text)
-			}
-			if n := strings.Count(sources[path], old); n != 1 {
-				t.Fatalf("testdata/planted/%s.txtar no longer applies: %s has %q %d times", f.name, f.edits[i].Name, old, n)
-			}
-			patched := strings.ReplaceAll(section(f.edits[i+1]), "PLANTED", fmt.Sprintf("(planted == %q)", f.name))
-			sources[path] = strings.Replace(sources[path], old, patched, 1)
-			dir := filepath.Dir(path)
-			sources[filepath.Join(dir, "planted.go")] = fmt.Sprintf(condition, filepath.Base(dir), plantedVariable)
-		}
+		must(t, sources.Patch("../..", f.name, f.edits))
 	}
 	return sources
 }
@@ -89,17 +71,10 @@ func patchSources(t *testing.T, root string, faults []plantedFault) map[string]s
 // buildPlanted builds weir and weir-crash with the patches, and returns the path of weir-crash.
 func buildPlanted(t *testing.T, faults []plantedFault) string {
 	t.Helper()
-	root, err := filepath.Abs("../..")
+	dir := t.TempDir()
+	overlay, err := patchSources(t, faults).Overlay(dir)
 	must(t, err)
-	dir, replace := t.TempDir(), map[string]string{}
-	for path, text := range patchSources(t, root, faults) {
-		replace[path] = filepath.Join(dir, strconv.Itoa(len(replace))+".go")
-		must(t, os.WriteFile(replace[path], []byte(text), 0o600))
-	}
-	overlay, err := json.Marshal(map[string]any{"Replace": replace})
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o600))
-	build := exec.CommandContext(t.Context(), "go", "build", "-C", root, "-overlay", filepath.Join(dir, "overlay.json"), "-ldflags=-w", "-o", dir, "./cmd/...")
+	build := exec.CommandContext(t.Context(), "go", "build", "-C", "../..", "-overlay", overlay, "-ldflags=-w", "-o", dir, "./cmd/...")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("the patched broker does not build: %v\n%s", err, out)
 	}
@@ -111,7 +86,7 @@ func runPlanted(t *testing.T, program, fault, flags string, seed int) (problems 
 	t.Helper()
 	args := fmt.Sprintf("--workload jobs %s --seed %d --runs 1 --parallel 1 --format json", flags, seed)
 	cmd := exec.CommandContext(t.Context(), program, strings.Fields(args)...)
-	cmd.Env = append(os.Environ(), plantedVariable+"="+fault, "TMPDIR="+t.TempDir())
+	cmd.Env = append(os.Environ(), plant.Choose(fault), "TMPDIR="+t.TempDir())
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -171,7 +146,7 @@ func wantCaught(t *testing.T, program string, f plantedFault, flags string) {
 
 func TestEachPromiseOfAQueueHasAPlantedFault(t *testing.T) {
 	faults := readPlantedFaults(t)
-	patchSources(t, "../..", faults) // which fails if one no longer applies
+	patchSources(t, faults) // which fails if one no longer applies
 	planted := map[int]bool{}
 	for _, f := range faults {
 		planted[f.promise] = true

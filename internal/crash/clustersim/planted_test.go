@@ -1,8 +1,6 @@
 package clustersim
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/weirmq/weir/internal/crash/plant"
 )
 
 // Each file in testdata/planted is a fault in the product. Its comment ends with "Caught as: " and
@@ -20,9 +20,7 @@ import (
 //	-- PATH --        text that occurs once in that source file
 //	-- becomes --     what replaces that text; more such pairs may follow
 //
-// One build of these tests has all the patches. The word PLANTED in a patch becomes a condition,
-// which holds if plantedVariable names that patch.
-const plantedVariable = "CLUSTERSIM_PLANTED"
+// Package plant says how the patches are applied.
 
 // A test plays up to plantedSeeds seeds, seedsAtOnce in each process, to catch a fault.
 const plantedSeeds, seedsAtOnce = 300, 10
@@ -40,8 +38,6 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func section(f txtar.File) string { return strings.TrimSpace(string(f.Data)) }
-
 func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 	t.Helper()
 	paths, err := filepath.Glob("testdata/planted/*.txtar")
@@ -54,7 +50,7 @@ func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 			t.Fatalf("%s must have its rule, its tests, and then pairs of sections", path)
 		}
 		name := strings.TrimSuffix(filepath.Base(path), ".txtar")
-		faults = append(faults, plantedFault{name, rule, strings.Fields(section(archive.Files[0])), archive.Files[1:]})
+		faults = append(faults, plantedFault{name, rule, strings.Fields(plant.Section(archive.Files[0])), archive.Files[1:]})
 	}
 	if len(faults) == 0 {
 		t.Fatal("no fault is planted")
@@ -62,46 +58,23 @@ func readPlantedFaults(t *testing.T) (faults []plantedFault) {
 	return faults
 }
 
-// patchSources returns the patched source files, and one more for each of their packages, by path.
-func patchSources(t *testing.T, faults []plantedFault) map[string]string {
+func patchSources(t *testing.T, faults []plantedFault) plant.Sources {
 	t.Helper()
-	const condition = "package %s\n\nimport \"os\"\n\nvar planted = os.Getenv(%q)\n"
-	root, err := filepath.Abs("../../..")
-	must(t, err)
-	sources := map[string]string{}
+	sources := plant.Sources{}
 	for _, f := range faults {
-		for i := 0; i < len(f.edits); i += 2 {
-			path, old := filepath.Join(root, f.edits[i].Name), section(f.edits[i])
-			if sources[path] == "" {
-				text, err := os.ReadFile(path)
-				must(t, err)
-				sources[path] = string(text)
-			}
-			if n := strings.Count(sources[path], old); n != 1 {
-				t.Fatalf("testdata/planted/%s.txtar no longer applies: %s has %q %d times", f.name, f.edits[i].Name, old, n)
-			}
-			patched := strings.ReplaceAll(section(f.edits[i+1]), "PLANTED", fmt.Sprintf("(planted == %q)", f.name))
-			sources[path] = strings.Replace(sources[path], old, patched, 1)
-			dir := filepath.Dir(path)
-			sources[filepath.Join(dir, "planted.go")] = fmt.Sprintf(condition, filepath.Base(dir), plantedVariable)
-		}
+		must(t, sources.Patch("../../..", f.name, f.edits))
 	}
 	return sources
 }
 
 // buildPlanted builds these tests with patched sources, and returns the program's path.
-func buildPlanted(t *testing.T, sources map[string]string) string {
+func buildPlanted(t *testing.T, sources plant.Sources) string {
 	t.Helper()
-	dir, replace := t.TempDir(), map[string]string{}
-	for path, text := range sources {
-		replace[path] = filepath.Join(dir, strconv.Itoa(len(replace))+".go")
-		must(t, os.WriteFile(replace[path], []byte(text), 0o600))
-	}
-	overlay, err := json.Marshal(map[string]any{"Replace": replace})
+	dir := t.TempDir()
+	overlay, err := sources.Overlay(dir)
 	must(t, err)
-	overlayPath, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "planted.exe")
-	must(t, os.WriteFile(overlayPath, overlay, 0o600))
-	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlayPath, "-ldflags=-w", "-o", program).CombinedOutput()
+	program := filepath.Join(dir, "planted.exe")
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlay, "-ldflags=-w", "-o", program).CombinedOutput()
 	if err != nil {
 		t.Fatalf("the patched node does not build: %v\n%s", err, out)
 	}
@@ -111,7 +84,7 @@ func buildPlanted(t *testing.T, sources map[string]string) string {
 func runPlanted(t *testing.T, program, fault, test string, seed int) (output string, passed bool) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), program, "-test.run", "^"+test+"$", "-seed", strconv.Itoa(seed), "-histories", strconv.Itoa(seedsAtOnce))
-	cmd.Env = append(os.Environ(), plantedVariable+"="+fault)
+	cmd.Env = append(os.Environ(), plant.Choose(fault))
 	out, err := cmd.CombinedOutput()
 	return string(out), err == nil
 }
